@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := cli sandbox policy recipe runner
+SYNC := $(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode
+
+.PHONY: demo test lint bench
+
+demo: .venv/.product
+	$(BIN)/cloche recipe run examples/demo.yaml
+
+test: lint
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+lint: .venv/.dev
+	$(BIN)/uv lock --check --offline --quiet
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/.product: pyproject.toml uv.lock | $(BIN)/uv
+	$(SYNC) --no-default-groups
+	touch $@
+
+.venv/.dev: pyproject.toml uv.lock | $(BIN)/uv
+	$(SYNC)
+	touch $@

@@ -1,0 +1,1 @@
+"""Commands and terminal output. The logic lives in the packages below."""

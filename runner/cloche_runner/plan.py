@@ -1,0 +1,75 @@
+"""The plan: all that the runner is told about a recipe, as plain JSON data.
+
+A *template* is text with `{{name}}` placeholders, which `values.render` fills.
+"""
+
+from typing import Any, Literal, Required, TypedDict
+
+StepKind = Literal["bash", "agent", "recipe"]
+
+
+class Slot(TypedDict):
+    """One value that a script reads from the shell variable `values.slot_name(index)`."""
+
+    template: str
+    integer: bool  # bash would evaluate it as arithmetic, so only an integer or nothing may pass
+
+
+class Script(TypedDict):
+    """Shell text in which each placeholder has become a variable reference, quoted to suit its position."""
+
+    text: str
+    slots: list[Slot]
+
+
+class PlanStep(TypedDict, total=False):
+    """Fields at their default (absent, false, empty) are left out."""
+
+    id: Required[str]
+    kind: Required[StepKind]
+    name: str
+    defect: str  # why the step cannot run; it fails with this when reached
+    filtered: bool  # dropped by the tag filter
+    condition: str
+    script: Script
+    agent: str
+    prompt: str  # template
+    model: str
+    recipe: str  # as the step wrote it
+    child: str  # key in Plan.recipes
+    context: dict[str, Any]  # overrides for the child; top-level strings are templates
+    output: str
+    parse_json: bool
+    parse_json_required: bool
+    working_dir: str  # template
+    timeout: int  # seconds, with the policy's rules applied
+    tolerated: bool
+    group: str
+    auto_stage: bool
+    recover: bool
+
+
+class PlanRecipe(TypedDict):
+    """A recipe with `extends` expanded."""
+
+    name: str
+    defaults: dict[str, Any]
+    rules: dict[str, str]  # context_validation
+    hooks: dict[str, Script]  # pre_step, post_step, on_error
+    steps: list[PlanStep]
+
+
+class Denylist(TypedDict):
+    """Upper-case names that context never sets in a step's environment."""
+
+    names: list[str]
+    prefixes: list[str]
+
+
+class Plan(TypedDict):
+    recipes: dict[str, PlanRecipe]
+    top: str  # key in recipes
+    given: dict[str, str]  # text laid over the top recipe's defaults, typed by `values.from_text`
+    max_depth: int
+    max_total_steps: int
+    denylist: Denylist

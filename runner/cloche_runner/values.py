@@ -1,0 +1,121 @@
+"""Context values: how text is typed, how a value is written, and how templates are filled."""
+
+from __future__ import annotations
+
+import json
+import re
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+PLACEHOLDER = re.compile(r"\{\{([A-Za-z0-9_.-]+)\}\}")
+MAX_JSON_DEPTH = 128
+_DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_quote = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class WrittenInt(int):
+    """An integer that keeps its spelling, such as `007`."""
+
+    text: str
+
+
+class WrittenFloat(float):
+    """A float that keeps its spelling, such as `1.10` or the commit id `1234567e8`."""
+
+    text: str
+
+
+def number(text: str) -> int | float | None:
+    """The finite decimal number that `text` spells, if any."""
+    if len(text) > 4000 or not re.fullmatch(_DECIMAL, text):
+        return None
+    value = WrittenInt(text) if text.lstrip("+-").isdigit() else WrittenFloat(text)
+    value.text = text
+    return None if abs(value) == float("inf") else value
+
+
+def _json_number(text: str) -> int | float:
+    if (value := number(text)) is None:
+        raise ValueError(f"not a finite number: {text[:20]}")
+    return value
+
+
+_decoder = json.JSONDecoder(parse_int=_json_number, parse_float=_json_number, parse_constant=_json_number)
+
+
+def parse_json(text: str) -> Any:
+    """Strict JSON whose numbers keep their spelling. Raises ValueError for anything else, or for deep nesting."""
+    try:
+        value = _decoder.decode(text)
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            member
+            for item in level
+            if isinstance(item, dict | list)
+            for member in (item.values() if isinstance(item, dict) else item)
+        ]
+        if not level:
+            return value
+    raise ValueError("JSON is nested too deeply")
+
+
+def from_output(text: str) -> Any:
+    """What a step's output is stored as."""
+    try:
+        return parse_json(text)
+    except ValueError:
+        return text
+
+
+def from_text(text: str) -> Any:
+    """What text from the command line, a variable or the top recipe's defaults is stored as."""
+    if text in ("True", "False"):
+        return text == "True"
+    if not isinstance(value := from_output(text), str):
+        return value
+    return text if (value := number(text)) is None else value
+
+
+def to_json(value: Any) -> str:
+    """Compact JSON with sorted keys."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_quote(key)}:{to_json(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(to_json, value)) + "]"
+    if isinstance(value, WrittenInt | WrittenFloat):
+        # `007` and `.5` are numbers to a recipe, but not to JSON.
+        if re.fullmatch(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?", value.text):
+            return value.text
+    return _quote(value)
+
+
+def text_form(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, WrittenInt | WrittenFloat):
+        return value.text
+    return "" if value is None else to_json(value)
+
+
+def lookup(context: Mapping[str, Any], name: str) -> Any:
+    """The value of a placeholder's name. Dots descend through maps only; anything missing is None."""
+    value: Any = context
+    for part in name.split("."):
+        if not isinstance(value, dict):
+            return None
+        value = value.get(part)
+    return value
+
+
+def render(template: str, context: Mapping[str, Any]) -> str:
+    return PLACEHOLDER.sub(lambda match: text_form(lookup(context, match[1])), template)
+
+
+def slot_name(index: int) -> str:
+    return f"CLOCHE_VALUE_{index}"

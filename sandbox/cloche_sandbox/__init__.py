@@ -1,0 +1,1 @@
+"""The host side of a run: container, workspace and run records."""
