@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+    from cloche_runner.plan import Plan
+
 PLACEHOLDER = re.compile(r"\{\{([A-Za-z0-9_.-]+)\}\}")
 MAX_JSON_DEPTH = 128
 _DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
@@ -80,6 +82,10 @@ def from_text(text: str) -> Any:
     if not isinstance(value := from_output(text), str):
         return value
     return text if (value := number(text)) is None else value
+
+
+def starting_context(plan: Plan) -> dict[str, Any]:
+    return {**plan["recipes"][plan["top"]]["defaults"], **{key: from_text(text) for key, text in plan["given"].items()}}
 
 
 def to_json(value: Any) -> str:

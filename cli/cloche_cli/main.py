@@ -1,0 +1,80 @@
+"""The `cloche` command: its tree of subcommands, and the one place where errors become exit codes."""
+
+import gc
+import importlib
+import os
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from cloche_cli import output
+from cloche_runner.errors import ClocheError
+
+
+class LazyGroup(click.Group):
+    """Imports a subcommand only when it is used. `members` maps its name to `module:attribute` and its summary."""
+
+    def __init__(self, name: str, summary: str, members: dict[str, tuple[str, str]], **options: Any) -> None:
+        super().__init__(name, help=summary, **options)
+        self.members = members
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.members)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.members:
+            return None
+        module, attribute = self.members[cmd_name][0].split(":")
+        command: click.Command = getattr(importlib.import_module(f"cloche_cli.{module}"), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in self.members.items()])
+
+
+recipe = LazyGroup(
+    "recipe",
+    "Find, check and run recipes.",
+    {
+        "list": ("recipe_info:list_command", "List the recipes on the search path."),
+        "show": ("recipe_info:show_command", "Show a recipe's steps and context."),
+        "validate": ("recipe_info:validate_command", "Check a recipe without running it."),
+        "run": ("recipe_run:run_command", "Run a recipe in a disposable container."),
+    },
+)
+cloche = LazyGroup(
+    "cloche",
+    "Run amplihack recipes in disposable containers, under a policy that only you set.",
+    {
+        "recipe": ("main:recipe", "Find, check and run recipes."),
+        "runs": ("runs:runs", "Review past runs and their held changes."),
+        "policy": ("policy:policy", "Show or start a policy."),
+    },
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+click.version_option(package_name="cloche")(cloche)
+
+
+def serve(command: click.Command, name: str) -> NoReturn:
+    gc.freeze()
+    gc.set_threshold(50_000)  # most of a short run is imports, which make no garbage
+    for stream in (sys.stdout, sys.stderr):
+        if stream is not None:
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
+    code: Any = 1
+    try:
+        command.main(prog_name=name)
+    except SystemExit as leaving:
+        code = leaving.code
+    except ClocheError as error:
+        output.warn("Error: " + str(error).replace("\nInvalid context format", "\nError: Invalid context format"))
+    except OSError as error:
+        output.warn(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+    output.write(sys.stdout, [])
+    os._exit(code or 0)  # tearing the interpreter down costs 15 ms and frees nothing that matters
+
+
+def main() -> NoReturn:
+    serve(cloche, "cloche")

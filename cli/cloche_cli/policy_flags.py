@@ -1,0 +1,63 @@
+"""The flags that set policy. Every command that starts or describes a run takes the same ones."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from cloche_policy.layers import Layer, flag, settle
+
+# flag, the key that it sets, how click reads it
+_FLAGS: list[tuple[str, str, dict[str, Any]]] = [
+    ("--image", "image", {"metavar": "IMAGE", "help": "host, standard, or any Linux image with bash."}),
+    ("--scratch", "workspace.scratch", {"is_flag": True, "help": "Start in an empty directory."}),
+    ("--env", "env.pass", {"multiple": True, "metavar": "NAME[=VALUE]", "help": "Pass or set a variable."}),
+    ("--mount", "workspace.mounts", {"multiple": True, "metavar": "PATH", "help": "Let steps read a path."}),
+    ("--tool", "workspace.tools", {"multiple": True, "metavar": "PROGRAM", "help": "Let steps run a program of yours."}),
+    ("--show", "workspace.show", {"multiple": True, "metavar": "PATTERN", "help": "Let steps see a hidden file."}),
+    (
+        "--step-timeout",
+        "timeouts.step",
+        {"type": click.IntRange(0), "metavar": "SECONDS", "help": "Cap every step; 0 lifts all step timeouts."},
+    ),
+]
+
+
+def _layers(name: str, key: str, value: Any) -> list[Layer]:
+    if value is None or value is False or value == ():
+        return []
+    if name == "--env":
+        pairs = (item.partition("=") for item in value)
+        return [flag(name, f"env.set.{var}", text) if equals else flag(name, key, [var]) for var, equals, text in pairs]
+    return [flag(name, key, list(value) if isinstance(value, tuple) else value)]
+
+
+def flag_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the command `policy_choice` and `flags`."""
+
+    @functools.wraps(command)
+    def with_layers(**options: Any) -> Any:
+        flags = [layer for name, key, _ in _FLAGS for layer in _layers(name, key, options.pop(_parameter(name)))]
+        return command(flags=flags, **options)
+
+    for name, _, settings in reversed(_FLAGS):
+        click.option(name, _parameter(name), **settings)(with_layers)
+    return click.option("--policy", "policy_choice", metavar="NAME|FILE", help="default, ci, or a policy file.")(
+        with_layers
+    )
+
+
+def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the command `settled`: the policy, and where each value came from."""
+
+    @functools.wraps(command)
+    def with_policy(policy_choice: str | None, flags: list[Layer], **options: Any) -> Any:
+        return command(settled=settle(policy_choice, flags, os.environ), **options)
+
+    return flag_options(with_policy)
+
+
+def _parameter(name: str) -> str:
+    return "flag_" + name[2:].replace("-", "_")

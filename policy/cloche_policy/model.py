@@ -1,0 +1,116 @@
+"""The policy: everything that an operator can decide about a run."""
+
+import re
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, ClassVar, Literal
+
+FORMAT_VERSION = 1
+_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+
+
+def key_of(name: str) -> str:
+    """A field's key in a file: `pass` cannot be an attribute."""
+    return name.rstrip("_")
+
+
+def size_in_bytes(size: str | int) -> int:
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b)?", str(size).lower())):
+        raise ValueError(f"'{size}' is not a size; write it like 512m or 8g")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def _at_least(least: float, **values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not least <= value < 1 << 62:
+            raise ValueError(f"{name} must be at least {least}")
+
+
+def _check_variable(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError(f"'{name}' is not a variable name")
+
+
+class Section:
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid", "alias_generator": key_of}
+
+
+@dataclass(frozen=True)
+class Workspace(Section):
+    changes: Literal["hold", "apply", "discard"] = "hold"
+    transfer: Literal["auto", "mount", "copy"] = "auto"
+    scratch: bool = False
+    hide: tuple[str, ...] = ()
+    show: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Env(Section):
+    pass_: tuple[str, ...] = ()
+    set: dict[str, str | bool | int | float] = field(default_factory=dict)
+    reserved: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in (*self.pass_, *self.set, *(name.removesuffix("*") for name in self.reserved)):
+            _check_variable(name)
+        if any("\0" in str(value) for value in self.set.values()):
+            raise ValueError("a variable cannot hold a NUL byte")
+
+
+@dataclass(frozen=True)
+class Timeouts(Section):
+    step: int | None = None
+    run: int | None = 21600
+    network_floor: int | None = None
+
+    def __post_init__(self) -> None:
+        _at_least(0, step=self.step, run=self.run, network_floor=self.network_floor)
+
+
+@dataclass(frozen=True)
+class Limits(Section):
+    memory: str | int = "8g"
+    cpus: float | None = None
+    pids: int = 2048
+    disk: str | int = "20g"
+
+    def __post_init__(self) -> None:
+        if size_in_bytes(self.memory) < 32 << 20:
+            raise ValueError("memory must be at least 32m")
+        _at_least(1, disk=size_in_bytes(self.disk))
+        _at_least(8, pids=self.pids)
+        _at_least(0.01, cpus=self.cpus)
+
+
+@dataclass(frozen=True)
+class Policy(Section):
+    version: Literal[1] = 1
+    extends: Literal["default", "ci"] = "default"
+    image: str = "auto"
+    runtime: str | None = None
+    workspace: Workspace = field(default_factory=Workspace)
+    env: Env = field(default_factory=Env)
+    timeouts: Timeouts = field(default_factory=Timeouts)
+    limits: Limits = field(default_factory=Limits)
+
+
+def to_data(value: Any) -> Any:
+    """A policy, or part of one, as it is written in a file."""
+    if is_dataclass(value):
+        return {key_of(each.name): to_data(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, dict):
+        return {key: to_data(member) for key, member in value.items()}
+    return [to_data(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def from_data(data: dict[str, Any], kind: Any = Policy) -> Any:
+    """The reverse, for data whose types are already known to be right."""
+    values = {}
+    for each in fields(kind):
+        if key_of(each.name) in data:
+            value = data[key_of(each.name)]
+            if is_dataclass(each.type):
+                value = from_data(value, each.type)
+            values[each.name] = tuple(value) if isinstance(value, list) else value
+    return kind(**values)

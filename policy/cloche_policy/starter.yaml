@@ -1,0 +1,31 @@
+# Cloche policy. Each commented value is the default; `cloche policy show` prints what is in force.
+version: 1
+extends: default            # or ci: the standard image, changes applied on success
+
+# image: auto               # host, standard, or any Linux image with bash
+# runtime: null             # an OCI runtime that the engine knows, such as runsc
+
+workspace:
+  # changes: hold           # hold, apply or discard
+  # transfer: auto          # mount or copy
+  # scratch: false          # start in an empty directory
+  # hide: []                # more untracked files to hide, such as "*.sqlite"
+  # show: []                # hidden files to let through, such as .env.test
+  # mounts: []              # paths that steps may read
+  # tools: []               # programs whose install prefix steps may read
+
+env:
+  # pass: []                # variables of yours that steps get
+  # set: {}
+  # reserved: []            # more names (or PREFIX*) that context may not set
+
+timeouts:
+  # step: null              # seconds; caps every step, and 0 lifts them all
+  # run: 21600
+  # network_floor: null     # the least timeout of a step that uses the network
+
+limits:
+  # memory: 8g
+  # cpus: null
+  # pids: 2048
+  # disk: 20g

@@ -1,0 +1,75 @@
+"""Runs a script, handing it each placeholder's value as data."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from cloche_runner import processes
+from cloche_runner.environment import encode
+from cloche_runner.errors import StepError
+from cloche_runner.state import Outcome, failed
+from cloche_runner.values import render, slot_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from cloche_runner.environment import Variables
+    from cloche_runner.plan import Script
+    from cloche_runner.state import Deadline, Frame
+
+# Beyond this, values and the script itself are read from a descriptor: arguments and variables have a size limit.
+MAX_INLINE = 65_536
+
+
+def invocation(script: Script, values: Mapping[str, Any]) -> tuple[bytes, Variables, bytes]:
+    """The text for `bash -c`, further variables, and what bash reads from `processes.EXTRA_FD`."""
+    variables: Variables = {}
+    large: Variables = {}
+    room = MAX_INLINE
+    for index, slot in enumerate(script["slots"]):
+        value = render(slot["template"], values)
+        if slot["integer"] and not re.fullmatch(r"(?:[+-]?[0-9]+)?", value):
+            raise StepError(f"{slot['template']} is used as a number, but its value is not an integer")
+        data = encode(value).replace(b"\0", b"")
+        fits = len(data) + 32 <= room
+        (variables if fits else large)[slot_name(index).encode()] = data
+        room -= (len(data) + 32) * fits
+    text = encode(script["text"]).replace(b"\0", b"")
+    if len(text) > MAX_INLINE:
+        large[b"CLOCHE_SCRIPT"], text = text, b'eval "$CLOCHE_SCRIPT"'
+    if large:
+        reads = b"".join(b"LC_ALL=C IFS= read -rd '' -u%d %s; " % (processes.EXTRA_FD, name) for name in large)
+        text = b"%sexec %d<&-; %s" % (reads, processes.EXTRA_FD, text)
+    return text, variables, b"".join(data + b"\0" for data in large.values())
+
+
+def find_bash(environment: Variables) -> str:
+    if bash := "/bin/bash" if os.path.exists("/bin/bash") else processes.which("bash", environment):
+        return bash
+    raise StepError("the image has no bash; choose one that does with --image")
+
+
+async def run_script(frame: Frame, script: Script, directory: str, deadline: Deadline, key: str | None) -> Outcome:
+    text, variables, extra = invocation(script, frame.context.values)
+    environment = frame.context.environment()
+    environment.update(variables)
+    process = processes.Process([find_bash(environment), "-c", text], environment, directory, key=key, extra=extra)
+    code, cause = await finish(frame, process, deadline)
+    if code == 0 and not cause:
+        return Outcome("completed", process.text().strip(), pid=process.pid, output_truncated=process.truncated)
+    detail = "\n".join(filter(None, (cause, process.error_text())))
+    return failed(f"bash step failed: Command failed (exit {code}): {detail}", pid=process.pid, exit_code=code)
+
+
+async def finish(frame: Frame, process: processes.Process, deadline: Deadline) -> tuple[int, str]:
+    """The exit code, and what cut the process short if anything did."""
+    run = frame.run
+    code = await process.wait(deadline[0], run.stopped)
+    if code is None:
+        return (-1, run.stopped.value) if run.stopped.done else (124, deadline[1])
+    if cause := run.limits.reached():
+        processes.kill_all(cause)
+    return code, process.cause or cause or (run.limits.explain_failure() if code else "")

@@ -1,0 +1,50 @@
+"""The runner's end of the channel, on its standard input and output."""
+
+from __future__ import annotations
+
+import os
+
+from cloche_runner import loop
+from cloche_runner.frames import CHUNK, FrameReader, pack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from cloche_runner.frames import Message
+
+handlers: dict[str, Callable[[Message, bytes], object]] = {}
+_reader = FrameReader(max_header=1 << 31, max_body=1 << 31)  # the host is trusted
+
+
+def listen() -> None:
+    loop.watch(0, loop.READ, _receive)
+
+
+def _receive() -> None:
+    if not (data := os.read(0, CHUNK)):
+        os._exit(1)  # the CLI is gone, and the container goes with PID 1
+    for message, body in _reader.feed(data):
+        handlers[message["kind"]](message, body)
+
+
+def expect(kind: str) -> loop.Future:
+    """The next message of this kind."""
+    arrived = loop.Future()
+    handlers[kind] = lambda message, _body: arrived.set(message)
+    return arrived
+
+
+def write(data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(1, view) :]
+
+
+def send(kind: str, body: bytes = b"", /, **fields: Any) -> None:
+    write(pack({"kind": kind, **fields}, body))
+
+
+def note(text: str, *, detail: bool = False) -> None:
+    send("note", text=text[:2000], detail=detail)

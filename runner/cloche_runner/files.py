@@ -1,0 +1,124 @@
+"""Fills the workspaces before a run, and reports what changed in them after it."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from cloche_runner import channel, tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from cloche_runner.frames import Message
+    from cloche_runner.messages import Root
+
+    Found = tuple[str, os.stat_result | None, bool]  # path, what is there, whether a directory is sent whole
+
+# With `xino`, an overlay puts the layer's number in an inode's top bits.
+INODE_BITS = (1 << 48) - 1
+
+
+def _signature(info: os.stat_result) -> tuple[int, ...]:
+    if stat.S_ISDIR(info.st_mode):
+        return (info.st_mode,)
+    return info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
+
+
+class Workspaces:
+    def __init__(self, roots: list[Root]) -> None:
+        self.roots = roots
+        self.baselines: dict[int, dict[str, tuple[int, ...]]] = {}
+        self.folder_modes: list[tuple[str, int]] = []
+        self.file = -1
+        self.entry: Message = {}
+        channel.handlers.update(entry=self._entry, data=self._data, settle=self._settle)
+
+    def _entry(self, entry: Message, body: bytes) -> None:
+        path = f"{self.roots[entry['root']]['path']}/{entry['path']}"
+        if entry["type"] == "gone":
+            tree.remove(path)
+        elif entry["type"] == "dir":
+            os.makedirs(path, exist_ok=True)
+            self.folder_modes.append((path, entry["mode"]))
+        elif entry["type"] == "link":
+            os.symlink(entry["target"], path)
+        elif entry["type"] == "file":
+            self.file, self.entry = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), entry
+            self._data(entry, body)
+
+    def _data(self, message: Message, body: bytes) -> None:
+        while body:
+            body = body[os.write(self.file, body) :]
+        if not message["more"]:
+            os.fchmod(self.file, self.entry["mode"])
+            os.utime(self.file, ns=(self.entry["mtime"], self.entry["mtime"]))
+            os.close(self.file)
+
+    def _settle(self, message: Message, _body: bytes) -> None:
+        """Ends a batch of entries. Copied roots are compared with their state after the `baseline` batch."""
+        while self.folder_modes:
+            os.chmod(*self.folder_modes.pop())
+        for index in message["baseline"]:
+            self.baselines[index] = {path: _signature(info) for path, info in tree.walk(self.roots[index]["path"])}
+
+    def send_changes(self, look: dict[str, list[tuple[str, int, int]]], budget: int) -> None:
+        """`look` has, for each root to report, the paths of its overlay's upper layer with their inodes there and below."""
+        found = [
+            (int(index), *item)
+            for index, upper in look.items()
+            for item in (self._compare(int(index)) if self.roots[int(index)]["copied"] else self._read(int(index), upper))
+        ]
+        # Past the disk limit the largest files are left behind, which keeps most of the work.
+        omitted = set()
+        for size, index, path in sorted((info.st_size, i, path) for i, path, info, _ in found if info and _is_file(info)):
+            if (budget := budget - size) < 0:
+                omitted.add((index, path))
+        frames = (frame for item in found for frame in self._frames(*item, omit=item[:2] in omitted))
+        for batch in tree.batched(frames):
+            channel.write(batch)
+
+    def _frames(self, index: int, path: str, info: os.stat_result | None, whole: bool, *, omit: bool) -> Iterator[bytes]:
+        if info is None or omit:
+            yield tree.bare_frame(index, path, "omitted" if omit else "gone")
+        else:
+            source = f"{self.roots[index]['path']}/{path}"
+            tree.unlock_path(source, info)
+            yield from tree.entry_frames(index, path, source, info, whole=whole)
+
+    def _compare(self, index: int) -> Iterator[Found]:
+        baseline = self.baselines.get(index, {})
+        for path, info in tree.walk(self.roots[index]["path"], unlock=True):
+            if baseline.pop(path, None) != _signature(info):
+                yield path, info, False
+        for path in baseline:
+            yield path, None, False
+
+    def _read(self, index: int, upper: list[tuple[str, int, int]]) -> Iterator[Found]:
+        """Only root can read the marks on renamed and recreated directories, so inodes tell which those are."""
+        root = self.roots[index]["path"]
+        tree.unlock_path(root, os.lstat(root))
+        merged = {""}
+        for path, upper_inode, lower_inode in upper:
+            if path.rpartition("/")[0] not in merged:
+                continue
+            try:
+                info = os.lstat(f"{root}/{path}")
+            except FileNotFoundError:
+                yield path, None, False
+                continue
+            if not stat.S_ISDIR(info.st_mode):
+                yield path, info, False
+            elif info.st_ino & INODE_BITS == lower_inode and info.st_ino != upper_inode:
+                tree.unlock_path(f"{root}/{path}", info)
+                merged.add(path)
+                yield path, info, False
+            else:
+                yield path, info, True
+                for below, below_info in tree.walk(root, path, unlock=True):
+                    yield below, below_info, True
+
+
+def _is_file(info: os.stat_result) -> bool:
+    return stat.S_ISREG(info.st_mode)

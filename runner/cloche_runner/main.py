@@ -1,0 +1,95 @@
+"""PID 1: one conversation with the host, from `setup` to `collected`."""
+
+from __future__ import annotations
+
+import os
+
+from cloche_runner import channel, loop, processes
+from cloche_runner.environment import Context, Exports
+from cloche_runner.files import Workspaces
+from cloche_runner.frames import MAX_BODY
+from cloche_runner.interpreter import run_top
+from cloche_runner.limits import Limits
+from cloche_runner.state import NEVER, Frame, Run
+from cloche_runner.values import parse_json, starting_context, to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cloche_runner.frames import Message
+    from cloche_runner.messages import Setup, Start
+    from cloche_runner.plan import Plan
+
+
+def main() -> None:
+    processes.become_init()
+    os.umask(0o022)
+    try:
+        loop.run(_converse())
+    except OSError as error:
+        os.write(2, f"{error}\n".encode(errors="replace"))
+        os._exit(1)
+    os._exit(0)
+
+
+async def _converse() -> None:
+    prepared, ordered, stopped = loop.Future(), loop.Future(), loop.Future()
+
+    def on_setup(message: Message, _body: bytes) -> None:
+        prepared.set((message["setup"], Workspaces(message["setup"]["roots"])))
+
+    channel.handlers.update(
+        setup=on_setup,
+        run=lambda message, body: ordered.set((message["start"], parse_json(body.decode()))),
+        stop=lambda message, _body: stopped.set(message["reason"]),
+    )
+    collect = channel.expect("collect")
+    channel.listen()
+    setup, workspaces = await prepared
+    channel.send("ready", **_protections())
+    await loop.first(ordered, collect)
+    if ordered.done:
+        await _run(setup, *ordered.value, stopped)
+    workspaces.send_changes((await collect)["look"], setup["disk"])
+    channel.send("collected")
+
+
+async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> None:
+    home = setup["fixed"]["HOME"]
+    os.makedirs(setup["fixed"]["TMPDIR"], exist_ok=True)
+    os.makedirs(setup["fixed"]["AMPLIHACK_WORKFLOW_ARTIFACT_DIR"], exist_ok=True)
+    for name, text in setup["home_files"].items():
+        with open(os.path.join(home, name), "w", errors="surrogateescape") as file:
+            file.write(text)
+    limits = Limits([root["path"] for root in setup["roots"]], setup["disk"], ["/tmp", "/var/tmp", "/dev/shm", home])
+    loop.start(limits.watch())
+    values = starting_context(plan)
+    context = Context(Exports(setup, plan["denylist"], values), values)
+    frame = Frame(Run(plan, start, limits, stopped), plan["recipes"][plan["top"]], context, setup["directory"], NEVER, "", 0)
+    frame.deadline = frame.deadline_for(start["timeout"], "the run")
+    success, error = await run_top(frame)
+    await processes.end_all(min(setup["grace"], 1) if stopped.done else setup["grace"])
+    final = to_json(context.values).encode(errors="replace") if start["want_context"] else b""
+    channel.send("finished", final if len(final) <= MAX_BODY else b"", success=success, error=error)
+
+
+def _protections() -> Message:
+    with open("/proc/self/status") as file:
+        status = dict(line.partition(":")[::2] for line in file)
+    with open("/proc/net/dev") as file:
+        interfaces = [line.partition(":")[0].strip() for line in file if ":" in line]
+    return {
+        "capabilities": int(status["CapEff"], 16) | int(status["CapBnd"], 16),
+        "no_new_privileges": processes.has_no_new_privileges(),
+        "seccomp": status.get("Seccomp", "").strip() == "2",
+        "interfaces": [name for name in interfaces if _is_up(name)],
+        "read_only_root": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
+    }
+
+
+def _is_up(interface: str) -> bool:
+    """Some kernels give every namespace idle tunnel devices, which nothing without capabilities can raise."""
+    try:
+        with open(f"/sys/class/net/{interface}/flags") as file:
+            return bool(int(file.read(), 16) & 1)
+    except OSError:
+        return True

@@ -1,0 +1,145 @@
+"""What the host and the runner say to each other. Each message travels as one frame.
+
+host:   setup, [entry, data]*, run, answer*, stop?, collect
+runner: ready, (started, log, ended, note, ask)*, finished, [entry, data]*, collected
+"""
+
+from typing import Literal, NotRequired, TypedDict
+
+from cloche_runner.plan import StepKind
+
+Status = Literal["completed", "failed", "skipped"]
+
+
+class Root(TypedDict):
+    """A directory whose changes come back."""
+
+    path: str
+    copied: bool  # filled from the channel, and so compared with what arrived; else an overlay
+
+
+class Setup(TypedDict):
+    roots: list[Root]
+    directory: str
+    home_files: dict[str, str]
+    environment: dict[str, str]  # context may replace these
+    fixed: dict[str, str]  # context never replaces these
+    environment_budget: int | None
+    disk: int
+    grace: float
+
+
+class Replayed(TypedDict):
+    """A step that an earlier run finished."""
+
+    status: Status
+    output: str
+    error: str
+
+
+class Start(TypedDict):
+    """Travels beside the plan in `run`."""
+
+    timeout: int | None
+    replay: dict[str, Replayed]  # by step key
+    want_context: bool
+
+
+class Ready(TypedDict):
+    """The protections in force, as seen from inside."""
+
+    kind: str
+    capabilities: int
+    no_new_privileges: bool
+    seccomp: bool
+    interfaces: list[str]
+    read_only_root: bool
+
+
+class Started(TypedDict):
+    """A step was reached. Its `key` is its position at each depth, such as `2.0.5`."""
+
+    kind: str
+    key: str
+    recipe: str
+    id: str
+    name: str
+    phase: StepKind
+    index: int
+    total: int
+    child: str
+    runs: bool  # false when it is about to be skipped or replayed
+
+
+class Ended(TypedDict):
+    """The body is the step's output."""
+
+    kind: str
+    key: str
+    status: Status
+    error: str
+    duration: float
+    exit_code: NotRequired[int]
+    pid: NotRequired[int]
+    tolerated: NotRequired[bool]
+    degraded: NotRequired[bool]
+    output_truncated: NotRequired[bool]
+    replayed: NotRequired[bool]
+
+
+class Log(TypedDict):
+    """The body is what the step printed."""
+
+    kind: str
+    key: str
+    stream: Literal["stdout", "stderr"]
+
+
+class Note(TypedDict):
+    kind: str
+    text: str
+    detail: bool  # shown only on request
+
+
+class Finished(TypedDict):
+    """The body is the final context as JSON, when it was asked for."""
+
+    kind: str
+    success: bool
+    error: str
+
+
+class Entry(TypedDict):
+    """One path below a root. A file's content is the body, then `data` frames while `more` is true."""
+
+    kind: str
+    root: int
+    path: str
+    type: Literal["file", "dir", "link", "gone", "special", "omitted"]
+    mode: int
+    target: NotRequired[str]
+    mtime: NotRequired[int]
+    whole: NotRequired[bool]  # a directory all of whose content follows; anything else that was in it is gone
+    more: NotRequired[bool]
+
+
+class Data(TypedDict):
+    kind: str
+    more: bool
+
+
+class Collected(TypedDict):
+    kind: str
+
+
+FROM_RUNNER: dict[str, type] = {
+    "ready": Ready,
+    "started": Started,
+    "ended": Ended,
+    "log": Log,
+    "note": Note,
+    "finished": Finished,
+    "entry": Entry,
+    "data": Data,
+    "collected": Collected,
+}

@@ -1,0 +1,44 @@
+"""`context_validation`: the checks on a recipe's context before its first step."""
+
+from __future__ import annotations
+
+import os
+
+from cloche_runner import channel, git
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from cloche_runner.plan import PlanRecipe
+
+STEP_ID = "preflight-validation"
+
+
+def check(
+    recipe: PlanRecipe, context: Mapping[str, Any], directory: str, report: Callable[[str], None] = channel.note
+) -> str:
+    """The error, or nothing if every rule passes."""
+    lines, git_errors = [], []
+    for name, rule in recipe["rules"].items():
+        value = context.get(name)
+        problem = ""
+        if rule == "nonempty" and (value is None or (isinstance(value, str) and not value.strip())):
+            problem = "is required but empty or missing"
+        elif rule in ("path", "git_repo"):
+            if not isinstance(value, str) or not value:
+                problem = f"is required (must be a {'valid' if rule == 'path' else 'git repo'} path)"
+            elif not os.path.exists(path := os.path.join(directory, value)):
+                problem = f"path '{value}' does not exist"
+            elif rule == "git_repo" and not (os.path.isdir(path) and git.top_level(path)):
+                problem = f"path '{value}' is not a git repository"
+                git_errors.append(git.required(recipe["name"], STEP_ID, os.path.normpath(path)))
+        if problem:
+            lines.append(f"  ✗ '{name}' {problem}")
+    if not lines:
+        return ""
+    for error in git_errors:
+        report(error)
+    heading = f"=== PRE-FLIGHT VALIDATION FAILED for '{recipe['name']}' ==="
+    return "\n".join([heading, *lines, *git_errors, "Give each value with -c NAME=VALUE."])
