@@ -1,0 +1,16 @@
+"""Turns a script's placeholders into variable references, so that values reach bash as data and never as text."""
+
+from cloche_recipe.shell_commands import CommandScanner
+from cloche_recipe.shell_slots import Slots
+from cloche_recipe.shell_words import Compilation
+from cloche_runner.plan import Script
+from cloche_runner.values import PLACEHOLDER
+
+
+def compile_script(text: str) -> Script:
+    """Raises ClocheError for a placeholder that cannot be data where it stands. Bad syntax is left to bash."""
+    if not PLACEHOLDER.search(text):
+        return {"text": text, "slots": []}
+    slots = Slots()
+    compiled = CommandScanner(text, Compilation(text, slots)).script()
+    return {"text": compiled, "slots": slots.finish()}
