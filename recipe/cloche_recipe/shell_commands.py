@@ -86,14 +86,16 @@ class CommandScanner(WordScanner):
         words: list[Word] = []
         while True:
             self.take(_BLANKS)
+            in_loop_head = len(words) == 2 and words[0].source in ("for", "select")
             if operator := self.take(_REDIRECTION):
                 self._redirection(operator)
-            elif self.peek() in "#\n;&|()":
-                break
-            elif len(words) == 2 and words[0].source in ("for", "select") and self.take("do" + _WHOLE):
+            elif self.peek() in "#\n;&|()" or (in_loop_head and self.take("do" + _WHOLE)):
                 break
             elif array := self.take(NAME + r"\+?=\("):
-                self._array(array.rstrip("+=("))
+                variable = array.rstrip("+=(")
+                self._array(variable)
+                if words:  # an argument of `declare`, whose options apply to it
+                    words.append(Word(variable, []))
             elif words:
                 words.append(self._word())
             else:
