@@ -1,0 +1,38 @@
+"""When a step is timed out, and which timeouts are likely to end healthy work."""
+
+from collections.abc import Iterator
+
+from cloche_recipe.commands import uses_network
+from cloche_recipe.model import Recipe, Step
+
+ADVISED_NETWORK_FLOOR = 1800
+
+
+def seconds_for(step: Step, cap: int | None, network_floor: int | None) -> int | None:
+    """A cap of 0 lifts every timeout. Any other wins over the floor, and spares recipe steps: it bounds their steps."""
+    if cap == 0:
+        return None
+    own = step.timeout or None
+    if own and network_floor and own < network_floor and step.kind == "bash" and uses_network(step.command or ""):
+        own = network_floor
+    return own if cap is None or step.kind == "recipe" else min(own or cap, cap)
+
+
+def warnings(recipe: Recipe) -> Iterator[str]:
+    """A rule for `lint.warnings`."""
+    for step in recipe.steps:
+        if step.timeout and (concern := _concern(step, step.timeout)):
+            field = "timeout" if "timeout" in step.origin.lines else "timeout_seconds"
+            yield f"{step.origin.at(field)}: step '{step.id}' has a timeout of {step.timeout}s {concern}"
+
+
+def _concern(step: Step, seconds: int) -> str | None:
+    if step.kind == "agent":
+        return "on an agent, which may be cut off in mid-work; remove it, or use --step-timeout for one run"
+    if step.kind == "recipe":
+        return None
+    if not uses_network(step.command or ""):
+        return "but no network use, so it may only end slow, healthy work; remove it unless the command can hang"
+    if seconds < ADVISED_NETWORK_FLOOR:
+        return f"on network use, which a slow link can exceed; allow at least {ADVISED_NETWORK_FLOOR}s"
+    return None

@@ -1,0 +1,87 @@
+"""What `list`, `show` and `validate` report, as plain data."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cloche_recipe import lint, loader, search
+from cloche_recipe.model import Recipe, Step
+from cloche_recipe.search import Places
+from cloche_recipe.tree import ExtendsError, load_tree
+from cloche_runner.errors import ClocheError
+
+
+class Listing(NamedTuple):
+    recipes: list[dict[str, Any]]
+    passed_over: list[str]  # why each other file is not among them
+
+
+class Verdict(NamedTuple):
+    report: dict[str, Any]  # valid, errors, and recipe_name if it is valid
+    warnings: list[str]
+    recipe: Recipe | None
+
+
+def listing(places: Places, directory: Path | None = None, tags: Sequence[str] = ()) -> Listing:
+    """The recipes in one directory, or on the search path, that have every one of `tags`."""
+    directory = places.absolute(directory) if directory else None
+    roots = search.Roots(directory, places)
+    by_name: dict[str, Recipe] = {}
+    passed_over = []
+    for folder in [directory] if directory else reversed(search.search_path(places)):
+        if not roots.covers(folder):
+            if directory or os.path.isdir(folder):
+                passed_over.append(f"{folder}: not a directory, or a link that leaves the workspace")
+            continue
+        for path in sorted(folder.glob("*.yaml")):
+            try:
+                if not roots.admit(path):
+                    raise ClocheError(f"{path}: a link must lead to a YAML file within the search roots")
+                recipe = loader.load(path)
+                by_name[recipe.name] = recipe
+            except ClocheError as error:
+                passed_over.append(str(error))
+    chosen = [recipe for _, recipe in sorted(by_name.items()) if set(tags) <= set(recipe.tags)]
+    return Listing([_summary(recipe) | {"step_count": len(recipe.steps)} for recipe in chosen], passed_over)
+
+
+def description(
+    argument: str, places: Places, *, steps: bool = True, context: bool = True, every_field: bool = False
+) -> dict[str, Any]:
+    recipe = loader.load(search.find(argument, places))
+    data = _summary(recipe)
+    if steps:
+        data["steps"] = [_step(step, every_field=every_field) for step in recipe.steps]
+    if context:
+        data["context"] = dict(sorted(recipe.context.items()))
+    return data
+
+
+def verdict(argument: str, places: Places, rules: Sequence[lint.Rule] = ()) -> Verdict:
+    """A recipe is valid if its own file loads. Its parents and sub-recipes bear only on the warnings."""
+    try:
+        path = search.find(argument, places)
+        try:
+            tree = load_tree(path, places)
+            recipe = tree.written[tree.key]
+            warnings = lint.warnings(recipe, tree, rules)
+        except ExtendsError as error:
+            recipe = loader.load(path)
+            warnings = [str(error), *lint.warnings(recipe, None, rules)]
+    except ClocheError as error:
+        return Verdict({"valid": False, "errors": [str(error)]}, [], None)
+    return Verdict({"valid": True, "errors": [], "recipe_name": recipe.name}, warnings, recipe)
+
+
+def _summary(recipe: Recipe) -> dict[str, Any]:
+    texts = {field: getattr(recipe, field) for field in ("name", "description", "version", "author")}
+    return {**texts, "tags": list(recipe.tags)}
+
+
+def _step(step: Step, *, every_field: bool) -> dict[str, Any]:
+    data = {"id": step.id, "type": step.kind, "command": step.command, "agent": step.agent, "prompt": step.prompt}
+    if not every_field:
+        return data
+    rest = {field: value for field, value in step._asdict().items() if field not in ("kind", "ignored", "origin")}
+    return {**data, **rest, "context": dict(step.context), "when_tags": list(step.when_tags)}

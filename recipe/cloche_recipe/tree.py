@@ -1,0 +1,166 @@
+"""A recipe together with its parents and every sub-recipe that it can reach."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from cloche_recipe import loader, search
+from cloche_recipe.model import Recipe, Recursion, Step
+from cloche_recipe.search import Places
+from cloche_runner.errors import ClocheError
+
+MAX_FILES = 500
+MAX_LOOKUPS = 2000
+MAX_TOTAL_BYTES = 10_000_000
+MAX_TOTAL_WEIGHT = 64_000_000  # aliases and shared parents make small files large
+
+Call = tuple[str, str]  # the file that holds a recipe step, and what the step names
+
+
+class ExtendsError(ClocheError):
+    """The file loads, but cannot be joined to its parents."""
+
+    def __init__(self, message: str, recipe_name: str) -> None:
+        super().__init__(message)
+        self.recipe_name = recipe_name
+
+
+class RecipeTree(NamedTuple):
+    path: Path
+    key: str  # of the top recipe
+    recipes: Mapping[str, Recipe]  # by real path, with `extends` expanded
+    written: Mapping[str, Recipe]  # every file that loaded, as it stands
+    children: Mapping[Call, str]  # keys in `recipes`
+    defects: Mapping[Call, str]  # why a call has no child
+    contents: tuple[bytes, ...]
+
+    @property
+    def top(self) -> Recipe:
+        return self.recipes[self.key]
+
+    @property
+    def digest(self) -> str:
+        import hashlib
+
+        return hashlib.sha256(b"".join(b"%d:%b" % (len(data), data) for data in self.contents)).hexdigest()
+
+
+def call_of(step: Step) -> Call:
+    return step.origin.source, step.recipe or ""
+
+
+def inherit(parent: Recipe, child: Recipe) -> Recipe:
+    earlier = {step.id: step for step in parent.steps}
+    for step in child.steps:
+        if step.id in earlier:
+            other = earlier[step.id].origin.at("id")
+            raise ClocheError(
+                f"{step.origin.at('id')}: Duplicate step id: '{step.id}' is inherited from {other}; rename one"
+            )
+    return child._replace(
+        steps=parent.steps + child.steps,
+        tags=tuple(dict.fromkeys(parent.tags + child.tags)),
+        context={**parent.context, **child.context},
+        context_validation={**parent.context_validation, **child.context_validation},
+        hooks={**parent.hooks, **child.hooks},
+        recursion=parent.recursion if child.recursion == Recursion() else child.recursion,
+        weight=parent.weight + child.weight,
+    )
+
+
+def load_tree(path: Path, places: Places, *, open_children: bool = True) -> RecipeTree:
+    path = places.absolute(path)
+    data = loader.read(path)
+    top, key = loader.loads(data, str(path)), os.path.realpath(path)
+    walk = _Walk(path.parent, places)
+    walk.contents.append(data)
+    walk.written[key] = top
+    try:
+        walk.add(key)
+    except ClocheError as error:
+        raise ExtendsError(str(error), top.name) from None
+    if open_children:
+        walk.open_children()
+    return RecipeTree(path, key, walk.recipes, walk.written, walk.children, walk.defects, tuple(walk.contents))
+
+
+class _Walk:
+    def __init__(self, top_dir: Path, places: Places) -> None:
+        self.top_dir, self.places = top_dir, places
+        self.recipes: dict[str, Recipe] = {}
+        self.written: dict[str, Recipe] = {}
+        self.children: dict[Call, str] = {}
+        self.defects: dict[Call, str] = {}
+        self.contents: list[bytes] = []
+        self._broken: dict[str, str] = {}
+        self._roots: search.Roots | None = None
+        self._calls: list[Step] = []
+        self._lookups = self._weight = 0
+
+    def _spend(self, weight: int) -> None:
+        self._weight += weight
+        if self._weight > MAX_TOTAL_WEIGHT:
+            raise ClocheError("the recipes expand to too much data; split the run")
+
+    def _find(self, reference: str, source: str, *, parent: bool) -> str:
+        self._lookups += 1
+        if self._lookups > MAX_LOOKUPS:
+            raise ClocheError(f"the recipes refer to others more than {MAX_LOOKUPS} times; split the run")
+        self._roots = roots = self._roots or search.Roots(self.top_dir, self.places)
+        beside = Path(source).parent
+        if not parent:
+            return str(roots.resolve(reference, beside, roots.directories, "Sub-recipe"))
+        directories = list(dict.fromkeys([self.top_dir, *search.search_path(self.places), beside, search.PACKAGED]))
+        return str(roots.resolve(reference, beside, directories, "Parent recipe"))
+
+    def _load(self, key: str) -> Recipe:
+        if key not in self.written and key not in self._broken:
+            self._spend(0)
+            if len(self.contents) >= MAX_FILES or sum(map(len, self.contents)) >= MAX_TOTAL_BYTES:
+                raise ClocheError(f"a run reads at most {MAX_FILES} recipes or {MAX_TOTAL_BYTES} bytes; split the run")
+            try:
+                self.contents.append(loader.read(Path(key)))
+                self.written[key] = loader.loads(self.contents[-1], key)
+            except ClocheError as error:
+                self._broken[key] = str(error)
+        if key in self._broken:
+            raise ClocheError(self._broken[key])
+        return self.written[key]
+
+    def add(self, key: str) -> None:
+        """Puts a file in the table with its parents' content."""
+        recipe = last = self._load(key)
+        chain = {key: last.name}
+        self._spend(recipe.weight)
+        ancestors = []
+        while last.extends:
+            try:
+                above = self._find(last.extends, last.origin.source, parent=True)
+                if above in chain:
+                    raise ClocheError(f"'extends' forms a cycle: {' -> '.join([*chain.values(), chain[above]])}")
+                parent = self._load(above)
+            except ClocheError as error:
+                raise ClocheError(f"{last.origin.at('extends')}: {error}") from None
+            self._spend(parent.weight)
+            chain[above], last = parent.name, parent
+            ancestors.append(parent)
+        for parent in ancestors:
+            recipe = inherit(parent, recipe)
+        self.recipes[key] = recipe
+        self._calls += [step for step in recipe.steps if step.kind == "recipe" and not step.lack]
+
+    def open_children(self) -> None:
+        # The list grows as it is walked, so the bounds cut off the most distant recipes first.
+        for step in self._calls:
+            source, reference = call = call_of(step)
+            if call in self.children or call in self.defects:
+                continue
+            try:
+                if (key := self._find(reference, source, parent=False)) not in self.recipes:
+                    self.add(key)
+                self.children[call] = key
+            except search.RecipeNotFound as error:
+                self.defects[call] = str(error)
+            except ClocheError as error:
+                self.defects[call] = f"Sub-recipe '{reference[:200]}' did not load: {str(error)[:2000]}"
