@@ -1,14 +1,17 @@
 """What `list`, `show` and `validate` report, as plain data."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cloche_recipe import lint, loader, search
 from cloche_recipe.model import Recipe, Step
 from cloche_recipe.search import Places
-from cloche_recipe.tree import ExtendsError, load_tree
+from cloche_recipe.tree import MAX_FILES, ExtendsError, load_tree
 from cloche_runner.errors import ClocheError
 
 
@@ -65,13 +68,27 @@ def verdict(argument: str, places: Places, rules: Sequence[lint.Rule] = ()) -> V
         try:
             tree = load_tree(path, places)
             recipe = tree.written[tree.key]
-            warnings = lint.warnings(recipe, tree, rules)
+            warnings = lint.warnings(recipe, tree, rules, is_part=_is_part(tree.path, places))
         except ExtendsError as error:
             recipe = loader.load(path)
             warnings = [str(error), *lint.warnings(recipe, None, rules)]
     except ClocheError as error:
         return Verdict({"valid": False, "errors": [str(error)]}, [], None)
     return Verdict({"valid": True, "errors": [], "recipe_name": recipe.name}, warnings, recipe)
+
+
+def _is_part(path: Path, places: Places) -> bool:
+    """Whether a recipe beside this one calls or extends it. Judged from the text: loading them all is too slow."""
+    name = os.fsencode(path.stem)
+    mention = re.compile(rb"""(?:recipe|extends): *["']?(?:\./)?%b(?:\.ya?ml)?(?![\w./-])""" % re.escape(name))
+    roots = search.Roots(path.parent, places)
+    for other in islice(path.parent.glob("*.y*ml"), MAX_FILES):
+        with suppress(ClocheError):
+            if other != path and (not os.path.islink(other) or roots.admit(other)):
+                data = loader.read(other)
+                if name in data and mention.search(data):
+                    return True
+    return False
 
 
 def _summary(recipe: Recipe) -> dict[str, Any]:

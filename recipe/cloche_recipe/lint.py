@@ -13,10 +13,15 @@ Rule = Callable[[Recipe], Iterable[str]]
 MAX_WARNINGS = 200
 
 
-def warnings(recipe: Recipe, tree: RecipeTree | None = None, rules: Sequence[Rule] = ()) -> list[str]:
-    """All that `validate` says of one file. `tree` is the one that it tops; `rules` come from the packages above."""
-    checks = (_fields, _conditions, *rules)
-    return _first([*(check(recipe) for check in checks), _sub_recipes(recipe, tree), _placeholders(recipe, tree)])
+def warnings(
+    recipe: Recipe, tree: RecipeTree | None = None, rules: Sequence[Rule] = (), *, is_part: bool = False
+) -> list[str]:
+    """All that `validate` says of one file. `tree` is the one that it tops; `rules` come from the packages above.
+
+    A recipe that is part of another gets that one's context, so its placeholders are not judged.
+    """
+    found = [check(recipe) for check in (_fields, _conditions, *rules)]
+    return _first([*found, _sub_recipes(recipe, tree), () if is_part else _placeholders(recipe, tree)])
 
 
 def run_warnings(tree: RecipeTree) -> list[str]:

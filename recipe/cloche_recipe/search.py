@@ -98,11 +98,12 @@ class Roots:
         self.directories = sub_recipe_path(top_dir, places)
         home = places.variable("HOME")
         self._home = _real(home) if home else None
-        self._operators = home / ".amplihack" if home else None
         root = git_root(places.base)
         workspace = _real(root) if root else None
         # A repository of dotfiles does not make the whole home directory a project.
         self._workspace = workspace if workspace and not self._holds_home(workspace) else _real(places.base)
+        at_home = self._workspace and self._holds_home(self._workspace)
+        self._operators = home / ".amplihack" if home and at_home else None  # its links are the operator's own
         self._real = _distinct(self._trusted(directory) for directory in self.directories if os.path.isdir(directory))
 
     def _holds_home(self, directory: Path) -> bool:

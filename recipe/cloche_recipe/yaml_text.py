@@ -93,12 +93,10 @@ def compose(data: bytes, source: str) -> Node:
         raise ClocheError(f"{source}:1: too many %TAG directives; remove them")
     try:
         return _Composer(text, source).document()
-    except yaml.YAMLError:
-        # The scanner trips on lines of nothing but blanks. They can be content, so they go only from a file that fails.
-        text = re.sub(_BLANK_LINE, r"\1", text)
-    try:
-        return _Composer(text, source).document()
     except yaml.YAMLError as error:
+        # The scanner trips on lines of nothing but blanks. They can be content, so they go only from a file that fails.
+        if (tidied := re.sub(_BLANK_LINE, r"\1", text)) != text:
+            return compose(tidied.encode(), source)
         raise ClocheError(f"{source}:{_explain(error, text)}") from None
 
 

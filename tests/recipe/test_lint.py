@@ -1,0 +1,79 @@
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from cloche_recipe import lint
+from cloche_recipe.catalog import verdict
+from cloche_recipe.commands import uses_network
+from cloche_recipe.loader import loads
+from cloche_recipe.search import Places
+from cloche_recipe.tree import load_tree
+
+Write = Callable[..., Path]
+
+CARELESS = b"""name: r
+inputs: [asked]
+shared: &shared {description: fine}
+hooks:
+  pre_stpe: ls
+context: {branch: main}
+steps:
+  - id: a
+    comand: ls
+  - <<: *shared
+    id: b
+    condition: x = 1
+    command: echo {{asked}} {{brnch}} {{brnch}} {{out.k}}
+    output: out
+"""
+
+
+def test_each_warning_names_its_line() -> None:
+    assert lint.warnings(loads(CARELESS, "f")) == [
+        "f:5: unknown field 'hooks.pre_stpe' is ignored; did you mean 'hooks.pre_step'?",
+        "f:9: unknown field 'comand' is ignored; did you mean 'command'?",
+        "f:8: bash step 'a' has no 'command', and will fail when it is reached",
+        "f:12: the condition of step 'b' will fail: Parse error: expected the end, found '='; use == to compare",
+        "f:13: nothing defines {{brnch}}, so it is empty unless -c or a calling recipe sets it; did you mean 'branch'?",
+    ]
+
+
+def test_a_run_warns_only_of_fields_but_in_every_file(places: Places, write: Write) -> None:
+    kid = write("kid.yaml", steps="[{id: k, agent: x}]")
+    tree = load_tree(write("r.yaml", steps="[{id: a, recipe: kid, condition: '=', working_dir: '{{x}}'}]"), places)
+    assert lint.run_warnings(tree) == [f"{kid}:2: agent step 'k' has no 'prompt', and will fail when it is reached"]
+
+
+def test_parents_children_and_callers_define_names(places: Places, write: Write) -> None:
+    write("base.yaml", "context: {inherited: 1}")
+    write("kid.yaml", steps="[{id: k, command: 'echo {{inherited}}', output: made}]")
+    write("r.yaml", "extends: base", "[{id: b, recipe: kid}, {id: c, prompt: '{{inherited}} {{made}} {{never}}'}]")
+    (warning,) = verdict("r.yaml", places).warnings
+    assert "nothing defines {{never}}" in warning
+    assert verdict("kid.yaml", places).warnings == []
+
+
+@pytest.mark.parametrize(("rest", "step"), [("extends: absent", "command: ls"), ("", "recipe: absent")])
+def test_a_missing_relative_is_the_only_warning(places: Places, write: Write, rest: str, step: str) -> None:
+    write("r.yaml", rest, f"[{{id: a, {step}, working_dir: '{{{{x}}}}'}}]")
+    report, (warning,), _ = verdict("r.yaml", places)
+    assert report["valid"]
+    assert "'absent' not found" in warning
+
+
+def test_warnings_are_bounded() -> None:
+    text = "name: r\nsteps:\n" + "".join(f"- id: s{index}\n" for index in range(500))
+    assert len(lint.warnings(loads(text.encode(), "f"))) == lint.MAX_WARNINGS + 1
+
+
+@pytest.mark.parametrize(
+    "script", ["x=$(/usr/bin/curl {{url}})", "git -C d fetch", "ls | timeout 5 gh api x", "python3 -m pip install x"]
+)
+def test_network_commands(script: str) -> None:
+    assert uses_network(script)
+
+
+@pytest.mark.parametrize("script", ["", "echo curl", "# wget", "git status", "command -v gh", "cat <<E\ncurl x\nE"])
+def test_local_commands(script: str) -> None:
+    assert not uses_network(script)
