@@ -11,7 +11,7 @@ from cloche_runner.values import PLACEHOLDER
 _WORD_ENDS = " \t\n;&|()<>"
 _WHOLE = r"(?![^ \t\n;&|()<>])"
 _BLANKS = r"(?:[ \t]+|\\\n)*"
-_BEFORE_COMMAND = r"(?:if|then|elif|else|while|until|do|time(?:[ \t]+-p)?|coproc|[!{])" + _WHOLE
+_BEFORE_COMMAND = r"(?:if|then|elif|else|while|until|do|time(?:[ \t]+-p)?|coproc(?: +\w+ +\{)?|[!{])" + _WHOLE
 _REDIRECTION = r"[0-9]*(?:<<<|<<-?|[<>]&|>[>|]|<>|[<>](?!\())|&>>?"
 _QUOTED = r"""\\(.)|\$?'([^']*)'|\$?"((?:[^"\\]|\\.)*)\""""
 

@@ -84,6 +84,7 @@ ARITHMETIC = [
     "if [[ -n x && ( 1 -lt '{{v}}' ) ]]; then :; fi",
     'let "x = {{v}}"',
     "y=1 builtin let x={{v}}",
+    "coproc NAMED { let {{v}}; }; wait",
     "declare -i x={{v}}",
     'function f { local -ri x="{{v}}"; }; f',
     "declare -i x; x+={{v}}",
@@ -159,7 +160,8 @@ def test_refuses_what_cannot_be_data(text: str) -> None:
 
 @pytest.mark.parametrize("text", ["echo 'open", "echo {{ v }} {{v|x}} {{}}", "true # {{v}}", "cat <<'E'\n$x\nE #{{}}"])
 def test_script_without_live_placeholders_is_unchanged(text: str) -> None:
-    assert compile_script(text) == {"text": text, "slots": []}
+    script = compile_script(text)
+    assert (script["text"], script["slots"]) == (text, [])
 
 
 def test_uses_of_one_name_share_a_slot() -> None:
