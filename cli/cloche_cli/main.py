@@ -62,7 +62,7 @@ def serve(command: click.Command, name: str) -> NoReturn:
     gc.set_threshold(50_000)  # most of a short run is imports, which make no garbage
     for stream in (sys.stdout, sys.stderr):
         if stream is not None:
-            stream.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code: Any = 1
     try:
         command.main(prog_name=name)

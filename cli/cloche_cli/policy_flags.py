@@ -15,7 +15,11 @@ _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
     ("--scratch", "workspace.scratch", {"is_flag": True, "help": "Start in an empty directory."}),
     ("--env", "env.pass", {"multiple": True, "metavar": "NAME[=VALUE]", "help": "Pass or set a variable."}),
     ("--mount", "workspace.mounts", {"multiple": True, "metavar": "PATH", "help": "Let steps read a path."}),
-    ("--tool", "workspace.tools", {"multiple": True, "metavar": "PROGRAM", "help": "Let steps run a program of yours."}),
+    (
+        "--tool",
+        "workspace.tools",
+        {"multiple": True, "metavar": "PROGRAM", "help": "Let steps run a program of yours."},
+    ),
     ("--show", "workspace.show", {"multiple": True, "metavar": "PATTERN", "help": "Let steps see a hidden file."}),
     (
         "--step-timeout",

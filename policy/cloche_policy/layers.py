@@ -17,7 +17,6 @@ BUILT_IN: dict[str, dict[str, Any]] = {
     "ci": {"extends": "ci", "image": "standard", "workspace": {"changes": "apply"}},
 }
 RUN_TIMEOUT_VARIABLE = "AMPLIHACK_RECIPE_RUNNER_TIMEOUT_SECS"
-MAX_FILE_BYTES = 1_000_000
 
 
 class Layer(NamedTuple):
@@ -84,12 +83,11 @@ def _chosen(choice: str | None, environ: Mapping[str, str]) -> Iterator[Layer]:
 
 def _file(path: Path, environ: Mapping[str, str]) -> Layer:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        content = yaml_text.read(path)
     except OSError as error:
         raise ClocheError(f"Cannot read the policy file {path}: {error.strerror}") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise ClocheError(f"{path}: a policy file may have at most {MAX_FILE_BYTES} bytes")
+    except yaml_text.TooLarge:
+        raise ClocheError(f"{path}: a policy file may have at most 1,000,000 bytes") from None
     from cloche_policy.validation import file_layer
 
     data = yaml_text.parse(content, str(path))

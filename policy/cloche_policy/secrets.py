@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from cloche_policy.model import Policy
@@ -24,3 +25,14 @@ def granted_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, s
 
 def shown_value(key: str, value: Any) -> Any:
     return "***" if key.startswith("env.set.") and looks_secret(key.removeprefix("env.set."), str(value)) else value
+
+
+def to_mask(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in granted_variables(policy, environ).items() if looks_secret(name, value)}
+
+
+def without_secrets(policy: Policy) -> Policy:
+    """A policy that is fit to store: a secret that it sets is passed by name instead."""
+    names = [name for name, value in policy.env.set.items() if looks_secret(name, text_form(value))]
+    kept = {name: value for name, value in policy.env.set.items() if name not in names}
+    return replace(policy, env=replace(policy.env, pass_=(*policy.env.pass_, *names), set=kept))

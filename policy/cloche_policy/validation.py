@@ -1,6 +1,6 @@
 """Checks a policy file or the `CLOCHE_*` variables against the model.
 
-Importing pydantic takes longer than the rest of a run's start, so this is imported only when there is something to check.
+Importing pydantic takes longer than the rest of a run's start, so this is imported only when it is needed.
 """
 
 import difflib
@@ -52,7 +52,7 @@ def _keep_case(data: dict[str, Any], path: list[str], value: str) -> dict[str, A
 
 def _checked(data: dict[str, Any], source: str, validate: Callable[[], Policy]) -> dict[str, Any]:
     try:
-        return _only(to_data(validate()), data)
+        return dict(_only(to_data(validate()), data))
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         path = [str(part) for part in problem["loc"]]

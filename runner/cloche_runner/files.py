@@ -63,23 +63,33 @@ class Workspaces:
         for index in message["baseline"]:
             self.baselines[index] = {path: _signature(info) for path, info in tree.walk(self.roots[index]["path"])}
 
-    def send_changes(self, look: dict[str, list[tuple[str, int, int]]], budget: int) -> None:
-        """`look` has, for each root to report, the paths of its overlay's upper layer with their inodes there and below."""
+    def send_changes(self, look: dict[str, list[tuple[str, int, int]]], only: dict[str, str], budget: int) -> None:
+        """`look` has, for each root to report, the paths in its overlay's upper layer and their inodes there and below.
+
+        `only` limits a root to one of its folders.
+        """
         found = [
             (int(index), *item)
             for index, upper in look.items()
-            for item in (self._compare(int(index)) if self.roots[int(index)]["copied"] else self._read(int(index), upper))
+            for item in (
+                self._compare(int(index)) if self.roots[int(index)]["copied"] else self._read(int(index), upper)
+            )
+            if index not in only or f"{item[0]}/".startswith(f"{only[index]}/")
         ]
         # Past the disk limit the largest files are left behind, which keeps most of the work.
         omitted = set()
-        for size, index, path in sorted((info.st_size, i, path) for i, path, info, _ in found if info and _is_file(info)):
+        for size, index, path in sorted(
+            (info.st_size, i, path) for i, path, info, _ in found if info and _is_file(info)
+        ):
             if (budget := budget - size) < 0:
                 omitted.add((index, path))
         frames = (frame for item in found for frame in self._frames(*item, omit=item[:2] in omitted))
         for batch in tree.batched(frames):
             channel.write(batch)
 
-    def _frames(self, index: int, path: str, info: os.stat_result | None, whole: bool, *, omit: bool) -> Iterator[bytes]:
+    def _frames(
+        self, index: int, path: str, info: os.stat_result | None, whole: bool, *, omit: bool
+    ) -> Iterator[bytes]:
         if info is None or omit:
             yield tree.bare_frame(index, path, "omitted" if omit else "gone")
         else:

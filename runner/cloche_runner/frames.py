@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    Message = dict[str, Any]
+    from cloche_runner.plan import PlanRecipe, PlanStep
+
+Message = dict[str, "Any"]
 
 LENGTHS = struct.Struct(">II")
 MAX_HEADER = 8 << 20
@@ -28,6 +30,21 @@ class FrameError(ClocheError):
 def pack(message: Message, body: bytes = b"") -> bytes:
     header = _encode(message).encode()
     return b"".join((LENGTHS.pack(len(header), len(body)), header, body))
+
+
+def started_message(recipe: PlanRecipe, step: PlanStep, key: str, index: int, *, runs: bool) -> Message:
+    return {
+        "kind": "started",
+        "key": key,
+        "recipe": recipe["name"],
+        "id": step["id"],
+        "name": step.get("name", step["id"]),
+        "phase": step["kind"],
+        "index": index + 1,
+        "total": len(recipe["steps"]),
+        "child": str(step.get(step["kind"], step["kind"])),
+        "runs": runs,
+    }
 
 
 class FrameReader:

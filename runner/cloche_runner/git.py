@@ -5,25 +5,13 @@ from __future__ import annotations
 import os
 
 from cloche_runner import channel, loop, processes
+from cloche_runner.preflight import top_level
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cloche_runner.environment import Variables
 
 TIMEOUT_SECONDS = 600
-
-
-def top_level(directory: str) -> str | None:
-    directory = os.path.realpath(directory)
-    while not os.path.exists(os.path.join(directory, ".git")):
-        if directory == "/":
-            return None
-        directory = os.path.dirname(directory)
-    return directory
-
-
-def required(recipe: str, step: str, directory: str) -> str:
-    return f"ERROR: step {recipe}/{step} requires a git repo at {directory}; either `git init` or rerun from a checkout"
 
 
 async def git(environment: Variables, directory: str, *arguments: str, stdin: bytes = b"") -> bytes | None:

@@ -8,6 +8,7 @@ from cloche_runner import channel, git, loop, preflight
 from cloche_runner.bash import run_script
 from cloche_runner.environment import encode
 from cloche_runner.errors import StepError
+from cloche_runner.frames import pack, started_message
 from cloche_runner.state import Frame, Outcome, failed
 from cloche_runner.values import PLACEHOLDER, from_output, lookup, render, to_json
 
@@ -27,13 +28,19 @@ MAX_ERROR = 200_000
 
 async def run_top(frame: Frame) -> tuple[bool, str]:
     """Whether the run succeeded, and why not if no step says so."""
-    if not frame.run.start["replay"] and (error := preflight.check(frame.recipe, frame.context.values, frame.directory)):
+    if error := _preflight(frame):
         step: PlanStep = {"id": preflight.STEP_ID, "kind": "bash"}
         _announce(frame, step, "preflight", 0, runs=False)
         _report(step, "preflight", failed(error))
         return False, ""
     success, _ = await run_steps(frame)
     return success, "" if success else frame.halted()
+
+
+def _preflight(frame: Frame) -> str:
+    if any(key.startswith(frame.prefix) for key in frame.run.start["replay"]):
+        return ""  # it passed then, and the finished steps may have changed what it checks
+    return preflight.check(frame.recipe, frame.context.values, frame.directory, channel.note)
 
 
 async def run_steps(frame: Frame) -> tuple[bool, Results]:
@@ -141,7 +148,7 @@ async def _execute(frame: Frame, step: PlanStep, key: str) -> Outcome:
         deadline = frame.deadline_for(step.get("timeout"), "the step")
         outcome = await run_script(frame, step["script"], directory, deadline, key)
         if "not a git repository" in outcome.error.lower():
-            channel.note(advice := git.required(frame.recipe["name"], step["id"], directory))
+            channel.note(advice := preflight.git_required(frame.recipe["name"], step["id"], directory))
             outcome.error += f"\n{advice}"
     if outcome.status == "completed" and step.get("parse_json"):
         outcome = _parse_json(step, outcome)
@@ -180,11 +187,10 @@ async def _run_child(frame: Frame, step: PlanStep, key: str, directory: str) -> 
     context = frame.context.copy()
     context.update({name: value for name, value in recipe["defaults"].items() if name not in context.values})
     context.update({name: _override(value, frame.context.values) for name, value in step.get("context", {}).items()})
-    entered_before = any(done.startswith(f"{key}.") for done in run.start["replay"])
-    if not entered_before and (error := preflight.check(recipe, context.values, directory)):
-        raise StepError(error)
     deadline = frame.deadline_for(step.get("timeout"), f"sub-recipe '{step['recipe']}'")
     child = Frame(run, recipe, context, directory, deadline, f"{key}.", frame.depth + 1)
+    if error := _preflight(child):
+        raise StepError(error)
     success, results = await run_steps(child)
     if not success:
         return failed(_child_failure(step["recipe"], results, child.halted()))
@@ -205,18 +211,7 @@ def _child_failure(name: str, results: Results, halted: str) -> str:
 
 
 def _announce(frame: Frame, step: PlanStep, key: str, index: int, *, runs: bool) -> None:
-    channel.send(
-        "started",
-        key=key,
-        recipe=frame.recipe["name"],
-        id=step["id"],
-        name=step.get("name", step["id"]),
-        phase=step["kind"],
-        index=index + 1,
-        total=len(frame.recipe["steps"]),
-        child=step.get("agent") or step.get("recipe") or step["kind"],
-        runs=runs,
-    )
+    channel.write(pack(started_message(frame.recipe, step, key, index, runs=runs)))
 
 
 def _report(step: PlanStep, key: str, outcome: Outcome) -> None:
@@ -225,4 +220,6 @@ def _report(step: PlanStep, key: str, outcome: Outcome) -> None:
         outcome.details["tolerated"] = _tolerated(step, outcome)
     details = {name: value for name, value in outcome.details.items() if value is not False}
     body = encode(outcome.output)
-    channel.send("ended", body, key=key, status=outcome.status, error=outcome.error, duration=outcome.duration, **details)
+    channel.send(
+        "ended", body, key=key, status=outcome.status, error=outcome.error, duration=outcome.duration, **details
+    )

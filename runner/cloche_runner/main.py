@@ -45,31 +45,42 @@ async def _converse() -> None:
     collect = channel.expect("collect")
     channel.listen()
     setup, workspaces = await prepared
-    channel.send("ready", **_protections())
+    channel.send("ready", sees_workspace=os.path.lexists(setup["witness"]), **_protections())
     await loop.first(ordered, collect)
     if ordered.done:
-        await _run(setup, *ordered.value, stopped)
-    workspaces.send_changes((await collect)["look"], setup["disk"])
+        start, plan = ordered.value
+        await _run(setup, start, plan, stopped)
+    order = await collect
+    workspaces.send_changes(order["look"], order["only"], setup["disk"])
     channel.send("collected")
 
 
 async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> None:
     home = setup["fixed"]["HOME"]
-    os.makedirs(setup["fixed"]["TMPDIR"], exist_ok=True)
-    os.makedirs(setup["fixed"]["AMPLIHACK_WORKFLOW_ARTIFACT_DIR"], exist_ok=True)
-    for name, text in setup["home_files"].items():
-        with open(os.path.join(home, name), "w", errors="surrogateescape") as file:
-            file.write(text)
+    _furnish(setup)
     limits = Limits([root["path"] for root in setup["roots"]], setup["disk"], ["/tmp", "/var/tmp", "/dev/shm", home])
     loop.start(limits.watch())
     values = starting_context(plan)
     context = Context(Exports(setup, plan["denylist"], values), values)
-    frame = Frame(Run(plan, start, limits, stopped), plan["recipes"][plan["top"]], context, setup["directory"], NEVER, "", 0)
+    frame = Frame(
+        Run(plan, start, limits, stopped), plan["recipes"][plan["top"]], context, setup["directory"], NEVER, "", 0
+    )
     frame.deadline = frame.deadline_for(start["timeout"], "the run")
     success, error = await run_top(frame)
     await processes.end_all(min(setup["grace"], 1) if stopped.done else setup["grace"])
     final = to_json(context.values).encode(errors="replace") if start["want_context"] else b""
     channel.send("finished", final if len(final) <= MAX_BODY else b"", success=success, error=error)
+
+
+def _furnish(setup: Setup) -> None:
+    fixed = setup["fixed"]
+    os.makedirs(fixed["TMPDIR"], exist_ok=True)
+    os.makedirs(fixed["AMPLIHACK_WORKFLOW_ARTIFACT_DIR"], exist_ok=True)
+    for name, text in setup["home_files"].items():
+        with open(os.path.join(fixed["HOME"], name), "w", errors="surrogateescape") as file:
+            file.write(text)
+    for name, target in setup["programs"].items():
+        os.symlink(target, os.path.join(fixed["PATH"].partition(":")[0], name))
 
 
 def _protections() -> Message:

@@ -1,6 +1,6 @@
 """What the host and the runner say to each other. Each message travels as one frame.
 
-host:   setup, [entry, data]*, run, answer*, stop?, collect
+host:   setup, ([entry, data]*, settle)*, run, answer*, stop?, collect
 runner: ready, (started, log, ended, note, ask)*, finished, [entry, data]*, collected
 """
 
@@ -21,6 +21,8 @@ class Root(TypedDict):
 class Setup(TypedDict):
     roots: list[Root]
     directory: str
+    witness: str  # a path that is there only if the engine mounted the right tree
+    programs: dict[str, str]  # links to make in the first folder of PATH
     home_files: dict[str, str]
     environment: dict[str, str]  # context may replace these
     fixed: dict[str, str]  # context never replaces these
@@ -54,6 +56,7 @@ class Ready(TypedDict):
     seccomp: bool
     interfaces: list[str]
     read_only_root: bool
+    sees_workspace: bool
 
 
 class Started(TypedDict):

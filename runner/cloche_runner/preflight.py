@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from cloche_runner import channel, git
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -16,9 +14,20 @@ if TYPE_CHECKING:
 STEP_ID = "preflight-validation"
 
 
-def check(
-    recipe: PlanRecipe, context: Mapping[str, Any], directory: str, report: Callable[[str], None] = channel.note
-) -> str:
+def top_level(directory: str) -> str | None:
+    directory = os.path.realpath(directory)
+    while not os.path.exists(os.path.join(directory, ".git")):
+        if directory == "/":
+            return None
+        directory = os.path.dirname(directory)
+    return directory
+
+
+def git_required(recipe: str, step: str, directory: str) -> str:
+    return f"ERROR: step {recipe}/{step} requires a git repo at {directory}; either `git init` or rerun from a checkout"
+
+
+def check(recipe: PlanRecipe, context: Mapping[str, Any], directory: str, report: Callable[[str], None]) -> str:
     """The error, or nothing if every rule passes."""
     lines, git_errors = [], []
     for name, rule in recipe["rules"].items():
@@ -31,9 +40,9 @@ def check(
                 problem = f"is required (must be a {'valid' if rule == 'path' else 'git repo'} path)"
             elif not os.path.exists(path := os.path.join(directory, value)):
                 problem = f"path '{value}' does not exist"
-            elif rule == "git_repo" and not (os.path.isdir(path) and git.top_level(path)):
+            elif rule == "git_repo" and not (os.path.isdir(path) and top_level(path)):
                 problem = f"path '{value}' is not a git repository"
-                git_errors.append(git.required(recipe["name"], STEP_ID, os.path.normpath(path)))
+                git_errors.append(git_required(recipe["name"], STEP_ID, os.path.normpath(path)))
         if problem:
             lines.append(f"  ✗ '{name}' {problem}")
     if not lines:

@@ -33,7 +33,14 @@ class Frame:
     """One recipe being run."""
 
     def __init__(
-        self, run: Run, recipe: PlanRecipe, context: Context, directory: str, deadline: Deadline, prefix: str, depth: int
+        self,
+        run: Run,
+        recipe: PlanRecipe,
+        context: Context,
+        directory: str,
+        deadline: Deadline,
+        prefix: str,
+        depth: int,
     ) -> None:
         self.run, self.recipe, self.context, self.directory = run, recipe, context, directory
         self.deadline, self.prefix, self.depth = deadline, prefix, depth

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 PLACEHOLDER = re.compile(r"\{\{([A-Za-z0-9_.-]+)\}\}")
 MAX_JSON_DEPTH = 128
 _DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"  # not 007, +5 or .5
 _quote = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -94,10 +95,8 @@ def to_json(value: Any) -> str:
         return "{" + ",".join(f"{_quote(key)}:{to_json(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(to_json, value)) + "]"
-    if isinstance(value, WrittenInt | WrittenFloat):
-        # `007` and `.5` are numbers to a recipe, but not to JSON.
-        if re.fullmatch(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?", value.text):
-            return value.text
+    if isinstance(value, WrittenInt | WrittenFloat) and re.fullmatch(_JSON_NUMBER, value.text):
+        return value.text
     return _quote(value)
 
 

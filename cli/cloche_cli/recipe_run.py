@@ -1,0 +1,84 @@
+"""`cloche recipe run`."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from typing import NoReturn
+
+import click
+
+from cloche_cli import output, progress, result_table
+from cloche_cli.policy_flags import policy_options
+from cloche_policy.compile import CompileOptions
+from cloche_policy.layers import Settled
+from cloche_recipe.context import parse_pairs
+from cloche_runner.errors import ClocheError
+from cloche_sandbox.report import Listener
+from cloche_sandbox.request import Request
+from cloche_sandbox.results import Result
+from cloche_sandbox.run import run
+from cloche_sandbox.stop import Stop
+
+
+def tags(values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(tag.strip() for value in values for tag in value.split(",") if tag.strip())
+
+
+def follow(start: Callable[[Listener, Stop], Result], show: Callable[[Result], None], view: progress.Plain) -> NoReturn:
+    """Show a run's progress and result, stop it on a signal, and exit as it did."""
+    stop = Stop()
+    signals: list[int] = []
+
+    def on_signal(number: int, _frame: object) -> None:
+        # `timeout` and CI runners signal both the process and its group; only a person's second Ctrl-C insists.
+        if not signals or number == signal.SIGINT == signals[0]:
+            stop.request(f"the run was interrupted by {signal.Signals(number).name}")
+        signals.append(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, on_signal)
+    with closing(view):
+        result = start(view, stop)
+    show(result)
+    refused = "refusal" in result.get("changes", {})
+    sys.exit(int(refused) if result["success"] else 128 + signals[0] if signals else 1)
+
+
+@click.command("run")
+@click.argument("recipe")
+@click.option("-c", "--context", "pairs", multiple=True, metavar="KEY=VALUE", help="Set a context value.")
+@click.option("--dry-run", is_flag=True, help="Show what would run, and run nothing.")
+@click.option("-w", "--working-dir", default=".", metavar="DIR", help="Where steps run.")
+@click.option("--include-tags", multiple=True, metavar="A,B", help="Of the tagged steps, run only these.")
+@click.option("--exclude-tags", multiple=True, metavar="A,B", help="Skip steps with these tags.")
+@click.option("--progress", "asked_for_progress", is_flag=True, hidden=True)
+@policy_options
+@output.format_option
+@click.option("-v", "--verbose", is_flag=True, help="Show each step's output as it comes.")
+def run_command(
+    recipe: str,
+    pairs: tuple[str, ...],
+    dry_run: bool,
+    working_dir: str,
+    include_tags: tuple[str, ...],
+    exclude_tags: tuple[str, ...],
+    asked_for_progress: bool,
+    settled: Settled,
+    output_format: str,
+    verbose: bool,
+) -> None:
+    """Run RECIPE, a name or a path, in a disposable container."""
+    if asked_for_progress:
+        raise ClocheError(
+            "--progress is not an option: progress already goes to stderr, and --verbose only adds detail."
+        )
+    options = CompileOptions(tags(include_tags), tags(exclude_tags))
+    request = Request(recipe, parse_pairs(pairs), working_dir, dry_run, options)
+    follow(
+        lambda listener, stop: run(request, settled.policy, os.environ, listener, stop),
+        lambda result: result_table.show(result, output_format),
+        progress.for_stderr(verbose=verbose),
+    )

@@ -1,0 +1,54 @@
+"""A run's result as a table."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cloche_cli import output
+from cloche_sandbox.results import Result
+
+MAX_OUTPUT = 200
+_MARKS = {"completed": "✓", "failed": "✗", "skipped": "⊘", "running": "…"}
+_STATUS = {"SUCCESS": "✓ Success", "FAILURE": "✗ Failed", "RUNNING": "… Running"}
+
+
+def lines(result: Result) -> Iterator[str]:
+    yield f"Recipe: {output.one_line(result['recipe_name'])}"
+    yield f"Run ID: {result['run_id']}"
+    yield f"Status: {_STATUS[result['status']]}"
+    if pointer := result.get("log_pointer"):
+        parts = {
+            name: pointer.get(name)
+            for name in ("status", "branch", "worktree", "child_pid", "exit_code", "runner_path")
+        }
+        parts["log_paths.jsonl"] = pointer.get("log_paths", {}).get("jsonl")
+        yield output.one_line("Log pointer: " + " ".join(f"{k}={v}" for k, v in parts.items() if v is not None))
+    if (error := result.get("error")) and not any(error in step["error"] for step in result["step_results"]):
+        yield _field("", "Error", error)
+    if "artifacts" in result:
+        yield f"Artifacts: {result['artifacts']}"
+    yield ""
+    yield "Steps:" if result["step_results"] else "No steps executed (0 steps)"
+    yield from _steps(result["step_results"], "  ")
+
+
+def _field(indent: str, name: str, text: str) -> str:
+    """Further lines are indented, so that a step's output cannot pass for a row of the table."""
+    return f"{indent}{name}: " + text.rstrip("\n").replace("\n", f"\n{indent}{' ' * (len(name) + 2)}")
+
+
+def _steps(steps: list[dict[str, Any]], indent: str) -> Iterator[str]:
+    for step in steps:
+        yield f"{indent}{_MARKS[step['status']]} {output.one_line(step['step_id'])}: {step['status']}"
+        if text := step["output"]:
+            yield _field(indent + "  ", "Output", text[:MAX_OUTPUT] + "... (truncated)" * (len(text) > MAX_OUTPUT))
+        if step.get("output_truncated"):
+            yield f"{indent}  The output was cut; `cloche runs logs` has all of it."
+        if step["error"]:
+            yield _field(indent + "  ", "Error", step["error"])
+        yield from _steps(step.get("sub_steps", []), indent + "    ")
+
+
+def show(result: Result, output_format: str) -> None:
+    output.emit(result, output_format, lambda: lines(result))
+    for note in result["notes"]:
+        output.warn(note)

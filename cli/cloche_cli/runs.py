@@ -1,0 +1,92 @@
+"""`cloche runs`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cloche_cli import output, result_table
+from cloche_cli.progress import Lines
+from cloche_sandbox import history, results
+from cloche_sandbox.records import Record
+
+run_argument = click.argument("run", required=False)
+
+
+def find(run: str | None) -> Record:
+    return history.open_store(os.environ, output.warn).find(run, Path.cwd())
+
+
+@click.group()
+def runs() -> None:
+    """Review past runs and their held changes.
+
+    RUN is a run's id or the start of it. It defaults to this directory's latest run.
+    """
+
+
+@runs.command("list")
+@output.format_option
+def list_command(output_format: str) -> None:
+    """List runs, newest first."""
+    rows = history.listing(history.open_store(os.environ, output.warn))
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        started = row["started_at"][:19].replace("T", " ")
+        state = row.get("changes", {}).get("state", "")
+        named = row.get("recipe_name", "")[:40]
+        return [
+            row["run_id"][:8],
+            started,
+            named,
+            row["status"],
+            state,
+            output.size(row["size"]),
+            row.get("directory", ""),
+        ]
+
+    heading = ["RUN", "STARTED (UTC)", "RECIPE", "STATUS", "CHANGES", "SIZE", "DIRECTORY"]
+    output.emit(rows, output_format, lambda: output.columns([heading, *map(cells, rows)]) if rows else ["No runs yet."])
+
+
+@runs.command()
+@run_argument
+@output.format_option
+def show(run: str | None, output_format: str) -> None:
+    """Print a run's result again."""
+    result_table.show(results.read(find(run)), output_format)
+
+
+@runs.command()
+@run_argument
+@click.option("--step", metavar="ID", help="Only this step, without the names.")
+def logs(run: str | None, step: str | None) -> None:
+    """Print everything that a run's steps printed."""
+    record = find(run)
+
+    def blocks() -> Iterator[str]:
+        source, lines = ("", ""), Lines()
+        for name, stream, data in history.logs(record, step):
+            if (name, stream) != source:
+                yield from labelled(source[0], lines.rest())
+                source = (name, stream)
+            yield from labelled(name, lines.feed(data))
+        yield from labelled(source[0], lines.rest())
+
+    def labelled(name: str, lines: list[str]) -> list[str]:
+        prefix = "" if step else f"{output.one_line(name)} | "
+        return [output.sanitise(prefix + f"\n{prefix}".join(lines)) + "\n"] if lines else []
+
+    output.write(sys.stdout, blocks())
+
+
+@runs.command()
+@click.argument("run", nargs=-1)
+def rm(run: tuple[str, ...]) -> None:
+    """Remove runs, with their logs and any held changes."""
+    for record in [find(prefix) for prefix in run] or [find(None)]:
+        history.remove(record)
+        output.show([f"Removed {record.id}"])

@@ -1,0 +1,51 @@
+"""A run's last lines: what the sandbox refused or lacked, and the flag for each."""
+
+import shlex
+import shutil
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cloche_sandbox.hidden import Scan
+from cloche_sandbox.workspace import Area
+
+MAX_NAMED = 5
+
+
+def few(names: list[str]) -> str:
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(name.replace("\n", "\\n") for name in names[:MAX_NAMED]) + more
+
+
+def hidden_files(areas: list[Area], scans: list[Scan], own: list[str]) -> list[str]:
+    paths = [
+        path
+        for area, scan in zip(areas, scans, strict=True)
+        for path in scan.hidden
+        if f"{area.source}/{path}" not in own
+    ]
+    if not paths:
+        return []
+    return [f"Hidden from the run: {few(paths)}. To let steps read one: --show {few([shlex.quote(paths[0])])}"]
+
+
+def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[str]:
+    return [
+        f"Not in the sandbox: the program {name}. To let steps run yours: --tool {name}"
+        if shutil.which(name, path=environ.get("PATH", ""))
+        else f"Not in the sandbox: the program {name}. Install it and add --tool {name}, or use an --image that has it."
+        for name in names
+    ]
+
+
+def changes(summary: Mapping[str, Any], run_id: str, *, scratch: bool) -> list[str]:
+    short = run_id[:8]
+    names = ("added", "modified", "deleted", "ignored")
+    counts = [f"{summary[name]} {name.replace('ignored', 'git-ignored')}" for name in names if summary.get(name)]
+    counts += [f"{summary['git']} in git"] if summary.get("git") else []
+    take = f"`cloche runs export DIR {short}`" if scratch else f"`cloche runs apply {short}`"
+    return {
+        "held": [f"Changes held: {', '.join(counts)}. Review them with `cloche runs diff {short}`, then {take}."],
+        "applied": [f"Changes applied: {', '.join(counts)}. `cloche runs undo {short}` reverses them."],
+        "discarded": [f"Changes discarded, as the policy says: {', '.join(counts)}."],
+        "lost": [f"The run's changes could not be kept: {summary.get('reason')}."],
+    }.get(summary.get("state", ""), [])

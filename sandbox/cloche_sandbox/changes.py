@@ -1,0 +1,108 @@
+"""A run's frozen changes: `changes.json` lists them, and `blobs` holds each file's content from before and after."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from cloche_runner.errors import ClocheError
+from cloche_runner.frames import CHUNK
+from cloche_sandbox.git import Repository
+from cloche_sandbox.hidden import ancestors
+from cloche_sandbox.records import read_json, write_json
+from cloche_sandbox.workspace import Area
+
+
+class Node(NamedTuple):
+    type: Literal["file", "dir", "link", "special"]
+    mode: int = 0
+    content: str = ""  # a file's SHA-256, or a link's target
+    size: int = 0
+    offset: int = 0  # in `blobs`
+    mtime: int = 0
+
+
+def same(one: Node | None, other: Node | None) -> bool:
+    return (one and one[:3]) == (other and other[:3])
+
+
+class Change(NamedTuple):
+    area: int
+    path: str
+    before: Node | None
+    after: Node | None
+    problem: str = ""  # why it cannot be applied
+    ignored: bool = False  # by git
+
+    @property
+    def verb(self) -> str:
+        return "modified" if self.before and self.after else "added" if self.after else "deleted"
+
+
+class ChangeSet(NamedTuple):
+    areas: list[Area]
+    changes: list[Change]  # parents first
+    private: list[Change]  # git's own files and temporary ones: for `resume` and `shell`, never for the host
+    git: list[dict[str, Any]]
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "changes.json", self._asdict())
+
+    def name(self, change: Change) -> str:
+        """Relative in the first workspace, and absolute in a second."""
+        return f"{self.areas[change.area].path}/{change.path}" if change.area else change.path
+
+    def visible(self) -> list[Change]:
+        """Less the directories that their content implies."""
+        parents = {(change.area, change.path.rpartition("/")[0]) for change in self.changes}
+        return [
+            change
+            for change in self.changes
+            if change[:2] not in parents
+            or change.problem
+            or (change.before and change.after)
+            or not any(node and node.type == "dir" for node in (change.before, change.after))
+        ]
+
+    def ignored_folders(self) -> dict[str, int]:
+        """Git-ignored changes, counted by their topmost ignored directory."""
+        ignored = {self.name(change) for change in self.changes if change.ignored}
+        plain = {parent for c in self.changes if not c.ignored for parent in ancestors(self.name(c)) if c.after is None}
+        names = [self.name(change) for change in self.visible() if change.ignored]
+        return Counter(
+            next((f"{p}/" for p in ancestors(name) if p in ignored and p not in plain), name) for name in names
+        )
+
+
+def areas_from(data: Iterable[Any]) -> list[Area]:
+    return [Area(path, role, source, repository and Repository(*repository)) for path, role, source, repository in data]
+
+
+def load(folder: Path) -> ChangeSet:
+    data = read_json(folder / "changes.json")
+
+    def changes(rows: list[Any]) -> list[Change]:
+        return [Change(a, path, old and Node(*old), new and Node(*new), *rest) for a, path, old, new, *rest in rows]
+
+    return ChangeSet(areas_from(data["areas"]), changes(data["changes"]), changes(data["private"]), data["git"])
+
+
+class Blobs:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "blobs"
+
+    def pieces(self, node: Node) -> Iterator[bytes]:
+        """A file's content. It ends in an error unless it is exactly what was frozen."""
+        digest, end = hashlib.sha256(), node.offset + node.size
+        if node.size:
+            with self.path.open("rb", buffering=0) as file:
+                for offset in range(node.offset, end, CHUNK):
+                    digest.update(data := os.pread(file.fileno(), min(CHUNK, end - offset), offset))
+                    yield data
+        if digest.hexdigest() != node.content:
+            raise ClocheError(f"{self.path} is damaged, so this run's changes cannot be used; run the recipe again.")
+
+    def read(self, node: Node) -> bytes:
+        return b"".join(self.pieces(node))

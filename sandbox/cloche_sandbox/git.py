@@ -1,0 +1,139 @@
+"""Git on the host. A checkout may be a stranger's, so nothing that its config names is ever run."""
+
+import os
+import re
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from cloche_runner.errors import ClocheError
+
+_INERT = (
+    *("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.alternateRefsCommand=true", "protocol.allow=never"),
+    *("gc.auto=0", "maintenance.auto=false", "submodule.recurse=false", "safe.directory=*"),
+)
+QUICK_SECONDS = 60
+
+untrusted: set[str] = set()  # the workspaces of this process's runs
+
+
+class GitError(ClocheError):
+    pass
+
+
+class Repository(NamedTuple):
+    top: str
+    git_dir: str
+    common_dir: str
+
+
+def read_small(path: Path) -> str:
+    """A short regular file's text, or nothing. A link is not followed, and a FIFO does not block."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            return os.fsdecode(file.read(1 << 20)) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else ""
+    except OSError:
+        return ""
+
+
+def repository_at(top: Path) -> Repository | None:
+    """A git directory elsewhere counts only if it points back at this checkout."""
+    marker = top / ".git"
+    if marker.is_symlink():
+        return None
+    if marker.is_dir():
+        own = (marker / "HEAD").is_file() and not os.path.lexists(marker / "commondir")
+        return Repository(str(top), str(marker), str(marker)) if own else None
+    if not (pointer := read_small(marker)).startswith("gitdir: ") or "\0" in pointer:
+        return None
+    git_dir = Path(os.path.realpath(top / pointer[8:].rstrip("\r\n")))
+    if git_dir.is_relative_to(top):
+        return None
+    back = read_small(git_dir / "gitdir").rstrip("\r\n")
+    if back and git_dir.parent.name == "worktrees" and os.path.realpath(git_dir / back) == str(marker):
+        return Repository(str(top), str(git_dir), str(git_dir.parents[1]))
+    worktree = re.search(r'(?m)^\s*worktree = "?(.*?)"?$', read_small(git_dir / "config"))
+    if worktree and os.path.realpath(git_dir / worktree[1]) == str(top):
+        return Repository(str(top), str(git_dir), str(git_dir))
+    return None
+
+
+def branch(repository: Repository) -> str | None:
+    head = read_small(Path(repository.git_dir, "HEAD")).strip()
+    return head[16:1040] if head.startswith("ref: refs/heads/") and not head.endswith("/.invalid") else None
+
+
+def _program(repository: Repository | None) -> str | None:
+    """Never one that the checkout ships, though an activated environment may put its folders on PATH."""
+    folders = [folder for folder in os.get_exec_path() if folder.startswith("/")]
+    inside = tuple(f"{path}/" for path in [*untrusted, *([repository.top] if repository else [])])
+    return shutil.which("git", path=os.pathsep.join(f for f in folders if not f"{f}/".startswith(inside)))
+
+
+def run(
+    repository: Repository | None,
+    *arguments: str,
+    stdin: bytes = b"",
+    ok: Iterable[int] = (0,),
+    timeout: float | None = None,
+    variables: dict[str, str] | None = None,
+) -> bytes:
+    if not (program := _program(repository)):
+        raise GitError("git is not installed")
+    kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in kept}
+    environment |= {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}
+    place = [f"--git-dir={repository.git_dir}", f"--work-tree={repository.top}"] if repository else []
+    command = [program, *(part for setting in _INERT for part in ("-c", setting)), *place, *arguments]
+    try:
+        done = subprocess.run(
+            command,
+            input=stdin,
+            capture_output=True,
+            env=environment,
+            cwd=repository.top if repository else "/",
+            timeout=timeout,
+            start_new_session=True,  # Ctrl-C is ours to handle
+        )
+    except subprocess.TimeoutExpired:
+        raise GitError(f"git {arguments[0]} did not finish in {timeout} s") from None
+    if done.returncode not in ok:
+        raise GitError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[-500:]}")
+    return done.stdout
+
+
+def _listing(repository: Repository | None, *arguments: str, stdin: bytes = b"") -> list[str]:
+    """Nothing, when git is missing or cannot read the repository."""
+    try:
+        printed = run(repository, *arguments, stdin=stdin, ok=(0, 1), timeout=QUICK_SECONDS)
+    except GitError:
+        return []
+    return os.fsdecode(printed).split("\0")[:-1]
+
+
+def tracked(repository: Repository, paths: list[str]) -> set[str]:
+    """The tracked files at or below these paths, and perhaps others."""
+    few = [f":(literal){path}" for path in paths] if len(paths) < 50 else []
+    return set(_listing(repository, "ls-files", "-z", "--recurse-submodules", "--", *few))
+
+
+def ignored(repository: Repository, paths: list[str]) -> set[str]:
+    """A path ends in a slash if it is a directory."""
+    # Without the index, since with it git refuses a path below a link or in a submodule.
+    stdin = os.fsencode("".join(f"./{path}\0" for path in paths))
+    found = [path[2:] for path in _listing(repository, "check-ignore", "--no-index", "-z", "--stdin", stdin=stdin)]
+    return set(found) - tracked(repository, found) if found else set()
+
+
+def identity_config(repository: Repository | None) -> str:
+    """A `.gitconfig` with the caller's name and email. Variables would override the repository's own."""
+    found = _listing(repository, "config", "-z", "--get-regexp", r"^(user\.(name|email)|init\.defaultbranch)$")
+    lines = ["[safe]\n\tdirectory = *\n"]
+    for key, value in dict(item.partition("\n")[::2] for item in found).items():
+        section, name = key.split(".")
+        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
+        lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
+    return "".join(lines)

@@ -1,0 +1,43 @@
+"""Puts a run's frozen changes and artifacts into its record, and sums them up."""
+
+import os
+from collections import Counter
+from typing import Any
+
+from cloche_sandbox.changes import Blobs, ChangeSet
+from cloche_sandbox.masking import Masker
+from cloche_sandbox.records import Record
+from cloche_sandbox.variables import ARTIFACTS
+
+
+def keep(record: Record, frozen: ChangeSet, masker: Masker) -> dict[str, Any]:
+    """Returns the facts to add to the record."""
+    frozen.save(record.folder)
+    facts: dict[str, Any] = {"changes": summary(frozen)}
+    if _write_artifacts(record, frozen, masker):
+        facts["artifacts"] = str(record.folder / ARTIFACTS)
+    return facts
+
+
+def summary(frozen: ChangeSet) -> dict[str, Any]:
+    counts = Counter("ignored" if change.ignored else change.verb for change in frozen.visible())
+    totals = {name: counts[name] for name in ("added", "modified", "deleted", "ignored")}
+    return {"state": "held" if frozen.changes or frozen.git else "none", **totals}
+
+
+def _write_artifacts(record: Record, frozen: ChangeSet, masker: Masker) -> bool:
+    """Regular files only, so nothing that reads or uploads the folder can be led elsewhere."""
+    blobs, wrote = Blobs(record.folder), False
+    for change in frozen.private:
+        is_artifact = frozen.areas[change.area].role == "results" and change.path.startswith(f"{ARTIFACTS}/")
+        if is_artifact and change.after and change.after.type == "file":
+            path = record.folder / change.path
+            os.makedirs(path.parent, exist_ok=True)
+            with path.open("wb") as file:
+                waiting = b""
+                for piece in blobs.pieces(change.after):
+                    ready, waiting = masker.piece(waiting, piece)
+                    file.write(ready)
+                file.write(masker.data(waiting))
+            wrote = True
+    return wrote

@@ -1,0 +1,93 @@
+"""Builds images: `standard`, and the layer that takes the kit to an engine that cannot see this machine."""
+
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from cloche_runner.errors import ClocheError
+from cloche_sandbox import container, images
+from cloche_sandbox.engine import Engine, EngineError, EngineUnreachable
+from cloche_sandbox.images import Image, Say
+
+SUITE = "bookworm"
+_PACKAGED = Path(__file__).with_name("image_sources")
+SOURCES = (_PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "images") / "standard"
+
+
+def standard_reference() -> str:
+    """The tag follows the sources, so that a new release never runs in the image of an old one."""
+    return "cloche-standard:" + images.digest(*(path.read_bytes() for path in sorted(SOURCES.iterdir())))
+
+
+def standard(engine: Engine, cache: Path, say: Say) -> Image:
+    return images.ensure(engine, standard_reference(), "standard", cache, lambda: build(engine, say, bootstrap=False))
+
+
+def build(engine: Engine, say: Say, *, bootstrap: bool) -> str:
+    reference = standard_reference()
+    say(f"Building {reference}; this is needed once.")
+    arguments = {"BASE": _bootstrap(engine, say)} if bootstrap else {}
+    try:
+        with engine.asking("build the standard image"):
+            for line in engine.api.build(
+                str(SOURCES), reference, buildargs=arguments, rm=True, forcerm=True, decode=True
+            ):
+                if "error" in line:
+                    raise EngineError(f"Cannot build the standard image: {line['error'].strip()}")
+                if text := line.get("stream", "").strip() or ("progress" not in line and line.get("status")):
+                    say(f"  {text}")
+            engine.api.tag(reference, "cloche-standard", "latest")
+    except EngineUnreachable:
+        raise
+    except EngineError as error:
+        raise EngineError(f"{error}. Where no registry answers, use `cloche image build --bootstrap`.") from None
+    return reference
+
+
+def _bootstrap(engine: Engine, say: Say) -> str:
+    """A base made from Debian's packages; on Debian, from the mirror that this machine uses."""
+    if not shutil.which("mmdebstrap"):
+        raise ClocheError("--bootstrap needs mmdebstrap; install it with `apt-get install mmdebstrap`.")
+    packages = ",".join((SOURCES / "packages.txt").read_text().split())
+    lists = [Path("/etc/apt/sources.list.d/debian.sources"), Path("/etc/apt/sources.list")]
+    mirrors = [str(path) for path in lists if path.is_file() and f" {SUITE} " in path.read_text().replace("\n", " ")]
+    with tempfile.TemporaryDirectory() as folder:
+        archive = f"{folder}/base.tar"
+        command = ["mmdebstrap", "--variant=apt", f"--include={packages}", SUITE, archive, *mirrors[:1]]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            for line in process.stderr or ():
+                say(f"  {line.rstrip()}")
+        if process.returncode:
+            raise ClocheError("mmdebstrap failed, as it says above.")
+        with engine.asking("import the base image"):
+            engine.api.import_image_from_file(archive, repository="cloche-base", tag=SUITE)
+    return f"cloche-base:{SUITE}"
+
+
+def furnished(engine: Engine, image: Image, files: Mapping[str, str], cache: Path, labels: dict[str, str]) -> str:
+    """The image with `files` added. Their sources are named by their content, so their names make the tag."""
+    tag = images.digest(image.id, files)
+
+    def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        return member.replace(uid=0, gid=0, uname="", gname="")
+
+    def make() -> None:
+        with tempfile.TemporaryFile() as content, engine.asking(f"add the runner to {image.name}"):
+            with tarfile.open(fileobj=content, mode="w") as archive:
+                for path, source in files.items():
+                    archive.add(source, path.lstrip("/"), filter=as_root)
+            content.seek(0)
+            config = {"Image": image.id, "Entrypoint": ["never-started"], "Labels": labels, "NetworkDisabled": True}
+            created = engine.api.create_container_from_config(config)["Id"]
+            try:
+                engine.api.put_archive(created, "/", content)
+                engine.api.commit(created, "cloche-furnished", tag)
+            finally:
+                with suppress(EngineUnreachable):
+                    container.remove(engine, created)
+
+    return images.ensure(engine, f"cloche-furnished:{tag}", image.name, cache, make).id

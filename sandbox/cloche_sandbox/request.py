@@ -1,0 +1,61 @@
+"""From what the operator asked for to a job: the plan, and the workspace that it runs in."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
+
+from cloche_policy.compile import CompileOptions, compile_plan
+from cloche_policy.model import Policy
+from cloche_recipe import context, lint, search
+from cloche_recipe.tree import load_tree
+from cloche_runner.errors import ClocheError
+from cloche_runner.messages import Replayed
+from cloche_runner.plan import Plan
+from cloche_sandbox import git, workspace
+
+
+class Request(NamedTuple):
+    recipe: str  # a name or a path
+    context: Mapping[str, str] = MappingProxyType({})
+    working_dir: str | os.PathLike[str] = "."
+    dry_run: bool = False
+    options: CompileOptions = CompileOptions()
+    recipe_dirs: tuple[str, ...] = ()
+    want_context: bool = False
+
+
+class Job(NamedTuple):
+    request: Request
+    path: Path
+    digest: str
+    plan: Plan
+    given: context.Given
+    workspace: workspace.Workspace
+    warnings: list[str]
+    replay: Mapping[str, Replayed] = MappingProxyType({})
+    earlier_files: Iterator[bytes] = iter(())
+
+    @property
+    def name(self) -> str:
+        return self.plan["recipes"][self.plan["top"]]["name"]
+
+
+def places_for(request: Request, environ: Mapping[str, str]) -> search.Places:
+    directory = Path(os.path.realpath(request.working_dir))
+    if not directory.is_dir():
+        raise ClocheError(f"The working directory does not exist: {request.working_dir}")
+    return search.Places(Path.cwd(), directory, environ, tuple(Path(path).absolute() for path in request.recipe_dirs))
+
+
+def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Job:
+    places = places_for(request, environ)
+    path = search.find(request.recipe, places)
+    tree = load_tree(path, places, open_children=not request.dry_run)
+    given = context.resolve(tree, request.context, environ)
+    plan = compile_plan(tree, given, policy, request.options)
+    repo_path = given.text["repo_path"] if "repo_path" in given.from_operator else None
+    located = workspace.locate(places.run_dir, repo_path, policy, environ)
+    git.untrusted.update(area.source for area in located.areas if area.source)
+    return Job(request, path, f"sha256:{tree.digest}", plan, given, located, lint.run_warnings(tree))

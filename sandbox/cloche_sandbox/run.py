@@ -1,0 +1,124 @@
+"""A run from end to end: its record, its events and its result. `execution` has the part that needs an engine."""
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from cloche_policy import layers, secrets
+from cloche_policy.model import Policy
+from cloche_recipe.tree import ExtendsError
+from cloche_runner import preflight
+from cloche_runner.frames import started_message
+from cloche_runner.values import starting_context
+from cloche_sandbox import advice, pointer, results, variables
+from cloche_sandbox.masking import Masker
+from cloche_sandbox.records import Store
+from cloche_sandbox.report import Listener, Report
+from cloche_sandbox.request import Job, Request, make_job
+from cloche_sandbox.steps import timestamp
+from cloche_sandbox.stop import Stop
+
+Facts = dict[str, Any]
+
+
+def new_run_id() -> str:
+    """A version 4 UUID. The uuid module takes 3 ms to import."""
+    digits = os.urandom(16).hex()
+    return (
+        f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{'89ab'[int(digits[16], 16) % 4]}{digits[17:20]}-{digits[20:]}"
+    )
+
+
+def run(request: Request, policy: Policy, environ: Mapping[str, str], listener: Listener, stop: Stop) -> results.Result:
+    variables.check_depth(environ)
+    try:
+        job = make_job(request, policy, environ)
+    except ExtendsError as error:
+        facts = {"recipe_name": error.recipe_name, "run_id": new_run_id(), "status": "failure", "error": str(error)}
+        return results.build(facts, [])
+    return run_job(job, policy, environ, listener, stop)
+
+
+def run_job(job: Job, policy: Policy, environ: Mapping[str, str], listener: Listener, stop: Stop) -> results.Result:
+    began, run_id = time.monotonic(), new_run_id()
+    masker = Masker(secrets.to_mask(policy, environ))
+    first = pointer.early(run_id, job.name, job.workspace, masker.value(starting_context(job.plan)))
+    facts: Facts = {
+        "run_id": run_id,
+        "recipe_name": job.name,
+        "status": "running",
+        "started_at": timestamp(),
+        "directory": job.workspace.directory,
+        "started_from": os.path.realpath(job.request.working_dir),
+        "workspaces": [area.source for area in job.workspace.areas if area.role == "workspace" and area.source],
+        "recipe_path": str(job.path),
+        "recipe_digest": job.digest,
+        "policy_digest": layers.digest(secrets.without_secrets(policy)),
+        "notes": [],
+    }
+    with Report(run_id, job.name, listener, masker, environ) as report:
+        listener({"type": "pointer", "pointer": first})
+        _introduce(job, report)
+        record = None
+        try:
+            if job.request.dry_run:
+                _dry_run(job, facts, report)
+            else:
+                from cloche_sandbox.execution import execute
+
+                record = report.enter_context(Store(environ).create(run_id))
+                execute(job, policy, environ, record, facts, report, stop)
+        finally:
+            started = facts["status"] != "running"
+            status = (
+                "spawn_failure" if not started else "parse_failure" if facts.pop("cut_off", False) else facts["status"]
+            )
+            last = pointer.final(first, status, facts.pop("pid", None), report.jsonl_path)
+            if started:
+                listener(
+                    {"type": "recipe", "name": job.name, "status": "completed" if status == "success" else "failed"}
+                )
+            listener({"type": "pointer", "pointer": last})
+        scratch = job.workspace.areas[0].source is None
+        facts["notes"] = masker.value(
+            advice.changes(facts.get("changes", {}), run_id, scratch=scratch) + facts["notes"]
+        )
+        facts.update(log_pointer=pointer.summary(last), heartbeats=report.heartbeats)
+        facts.update(duration=round(time.monotonic() - began, 6), step_count=len(report.steps.results))
+        if record:
+            try:
+                record.write({name: value for name, value in facts.items() if name != "context"})
+            except OSError as error:
+                facts["notes"].append(f"Warning: the run's record is incomplete: {error.strerror}: {record.folder}")
+    return results.build(facts, report.steps.results)
+
+
+def _introduce(job: Job, report: Report) -> None:
+    report.notice(f"Executing recipe: {job.name}", detail=True)
+    if job.request.dry_run:
+        report.notice("DRY RUN MODE - No actual execution", detail=True)
+    if inferred := job.given.inferred:
+        sources = ", ".join(f"{key} (from ${variable})" for key, variable in inferred.items())
+        report.notice(f"[context] Inferred {len(inferred)} variable(s): {sources}", detail=True)
+    for line in (*(f"Warning: {warning}" for warning in job.warnings), *job.workspace.notes):
+        report.notice(line)
+
+
+def announce(job: Job, report: Report) -> None:
+    steps = job.plan["recipes"][job.plan["top"]]["steps"]
+    report.listener({"type": "recipe", "name": job.name, "status": "started", "steps": [step["id"] for step in steps]})
+
+
+def _dry_run(job: Job, facts: Facts, report: Report) -> None:
+    recipe = job.plan["recipes"][job.plan["top"]]
+    announce(job, report)
+    error = preflight.check(recipe, starting_context(job.plan), facts["started_from"], report.notice)
+    steps: list[Any] = [{"id": preflight.STEP_ID, "kind": "bash"}] if error else recipe["steps"]
+    for index, step in enumerate(steps):
+        key, subject = str(index), step.get(step["kind"], step["id"])
+        status = "failed" if error else "skipped" if step.get("filtered") else "completed"
+        report.started(started_message(recipe, step, key, index, runs=status == "completed"))
+        output = f"[DRY RUN] Would execute {step['kind']}: {subject}" if status == "completed" else ""
+        report.ended({"key": key, "status": status, "error": error, "duration": 0.0}, output.encode(errors="replace"))
+    facts["status"] = "failure" if error else "success"

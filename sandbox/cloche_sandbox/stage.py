@@ -1,0 +1,127 @@
+"""Sets the stage for one container: its image, mounts and settings, and what the runner is told."""
+
+import hashlib
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cloche_policy import secrets
+from cloche_policy.folders import cache_folder
+from cloche_policy.model import Policy, size_in_bytes
+from cloche_runner.errors import ClocheError
+from cloche_runner.messages import Setup
+from cloche_sandbox import account, container, git, hidden, images, kit, programs, transfer, variables
+from cloche_sandbox.engine import Engine
+from cloche_sandbox.records import Record
+from cloche_sandbox.workspace import Area, Workspace, own_folders
+
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Stage(NamedTuple):
+    config: dict[str, Any]
+    setup: Setup
+    areas: list[Area]
+    scans: list[hidden.Scan]
+    began: int  # a file that has changed since then may not be the one that the run saw
+    copied: bool
+    image: images.Image
+    notes: list[str]
+
+
+def state_label(state: Path) -> str:
+    return hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{state}")).hexdigest()[:16]
+
+
+def must_copy(engine: Engine, areas: list[Area], live: Path, policy: Policy, failure: str) -> bool:
+    """`failure` is why mounting has just not worked, if it was tried."""
+    if policy.workspace.transfer == "copy":
+        return True
+    reason = failure or (
+        "it cannot see this machine's files"
+        if not engine.sees_our_files
+        else "it is rootless"
+        if engine.rootless
+        else transfer.why_not_mount(areas, live)
+    )
+    if reason and policy.workspace.transfer == "mount":
+        raise ClocheError(f"The engine cannot mount the workspace ({reason}); set workspace.transfer to auto or copy.")
+    return bool(reason)
+
+
+def prepare(
+    engine: Engine,
+    record: Record,
+    workspace: Workspace,
+    policy: Policy,
+    environ: Mapping[str, str],
+    say: images.Say,
+    failure: str,
+) -> Stage:
+    cache = cache_folder(environ)
+    image = images.resolve(engine, policy.image, cache, say)
+    granted = programs.grants(workspace, policy, list(policy.workspace.tools), environ)
+    areas = [*workspace.areas, *granted.areas]
+    copied = must_copy(engine, areas, record.live, policy, failure)
+    who = account.choose(workspace, environ, rootless=engine.rootless)
+    labels = {container.RUN_LABEL: record.id, container.STATE_LABEL: state_label(record.state)}
+    began = time.time_ns()
+    scans = [_scan(area, policy, environ) for area in areas]
+
+    etc = account.etc_files(who, cache)
+    files = {kit.INSIDE: str(kit.ensure(cache)), **{f"/etc/{name}": str(etc / name) for name in ("passwd", "group")}}
+    files |= granted.files
+    inherited, notes = dict(image.environment), []
+    masks = {}
+    if image.name == "host":
+        binds, moved = programs.host_binds(workspace, environ)
+        files = {path: path for path in binds} | files
+        visible = [*files, *(area.path for area in areas)]
+        inherited |= {**moved, "PATH": programs.search_path(visible, environ)}
+        notes = programs.venv_warning(workspace, visible)
+        masks = {path: "ro,size=4k" for path in programs.MASKED if os.path.isdir(path)}
+    files = {path: source for path, source in files.items() if path not in {area.path for area in areas}}
+    mounts: list[dict[str, Any]] = []
+    image_id = image.id
+    if engine.sees_our_files:
+        mounts += [transfer.bind(source, path) for path, source in {**files, "/etc/hosts": str(etc / "hosts")}.items()]
+    else:
+        from cloche_sandbox.image_build import furnished
+
+        if granted.files:  # they would stay behind in a cached image
+            raise ClocheError(f"This engine cannot be given the single file {min(granted.files)}; mount its directory.")
+        image_id = furnished(engine, image, files, cache, labels)
+    for index, (area, scan) in enumerate(zip(areas, scans, strict=True)):
+        if copied:
+            mounts.append(transfer.volume(area.path, labels, {}))
+        else:
+            mounts.append(transfer.mount(area, scan, record.live / str(index), (who.uid, who.gid), labels))
+    tmpfs = account.tmpfs(who, [mount["Target"] for mount in mounts], size_in_bytes(policy.limits.memory)) | masks
+    config = container.settings(engine, policy, image_id, f"{who.uid}:{who.gid}", labels, mounts, tmpfs)
+
+    passed = secrets.granted_variables(policy, environ)
+    path = passed.get("PATH") or inherited.get("PATH") or DEFAULT_PATH
+    personal = {"HOME": who.home, "USER": who.name, "LOGNAME": who.name, "PATH": f"{account.PROGRAMS}:{path}"}
+    witness = next((name for name in scans[0].listing.get("", ()) if name not in scans[0].hidden and not copied), "")
+    setup: Setup = {
+        "roots": [{"path": area.path, "copied": copied or area.source is None} for area in areas],
+        "directory": workspace.directory,
+        "witness": f"{areas[0].path}/{witness}",
+        "programs": granted.programs,
+        "home_files": {".gitconfig": git.identity_config(areas[0].repository)},
+        "environment": inherited | passed,
+        "fixed": variables.fixed(record.id, workspace, policy, passed, environ) | personal,
+        "environment_budget": variables.whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
+        "disk": size_in_bytes(policy.limits.disk),
+        "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
+    }
+    return Stage(config, setup, areas, scans, began, copied, image, notes)
+
+
+def _scan(area: Area, policy: Policy, environ: Mapping[str, str]) -> hidden.Scan:
+    if area.source is None:
+        return hidden.Scan([], {}, {})
+    own = own_folders(environ)
+    return hidden.scan(area.source, area.repository, policy.workspace, own, is_git_dir=area.role == "git")

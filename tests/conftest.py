@@ -1,0 +1,59 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import ORDINARY_UID, Project, engine
+
+pytest.register_assert_rewrite("tests.support")
+
+
+def open_folder():
+    """pytest's own folders are closed to other users."""
+    folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="cloche-test-")))
+    folder.chmod(0o755)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def caches():
+    folder = open_folder()
+    folder.chmod(0o1777)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def make_project(caches):
+    made = []
+
+    def make(uid=None):
+        uid = os.geteuid() if uid is None else uid
+        made.append(Project(open_folder(), caches / str(uid), uid))
+        return made[-1]
+
+    yield make
+    for project in made:
+        if project.state.exists():
+            for container in project.containers():
+                engine().remove_container(container["Id"], v=True, force=True)
+        shutil.rmtree(project.base, ignore_errors=True)
+
+
+@pytest.fixture
+def project(make_project):
+    return make_project()
+
+
+@pytest.fixture(params=["root", "ordinary"] if os.geteuid() == 0 else ["ordinary"])
+def anyone(request, make_project):
+    """A project of root's, and one of an ordinary user's."""
+    return make_project(ORDINARY_UID if request.param == "ordinary" and os.geteuid() == 0 else None)
+
+
+@pytest.fixture(params=["mount", "copy"])
+def transfer(request):
+    """The variables that choose each transfer."""
+    return {"CLOCHE_WORKSPACE__TRANSFER": request.param}
