@@ -19,6 +19,11 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+bench: .venv/.dev
+	$(SYNC) --group bench
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/python -m benchmarks $(ARGS)
+
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv

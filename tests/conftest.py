@@ -7,8 +7,6 @@ import pytest
 
 from tests.support.project import ORDINARY_UID, Project, engine
 
-pytest.register_assert_rewrite("tests.support")
-
 
 def open_folder():
     """pytest's own folders are closed to other users."""

@@ -104,7 +104,7 @@ def _converse(session: Session, job: Job, policy: Policy, facts: Facts, report: 
         facts.update(status="success" if success else "failure", error=report.masker.text(finished["error"]))
         with suppress(ValueError, RecursionError):
             facts["context"] = report.masker.value(json.loads(context))
-        facts |= held.keep(session.record, session.collect(resumable=not success), report.masker)
+        facts |= held.keep(session.record, session.collect(report.masker, resumable=not success))
     except Closed:
         said = session.wire.stderr.decode(errors="replace").strip().splitlines()
         facts.update(status="failure", cut_off=True, error=f"the runner failed: {said[-1]}" if said else "")

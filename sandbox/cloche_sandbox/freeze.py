@@ -12,6 +12,7 @@ from cloche_sandbox import git
 from cloche_sandbox.changes import Change, ChangeSet, Node, same
 from cloche_sandbox.hidden import Scan, ancestors
 from cloche_sandbox.host_tree import HostTree
+from cloche_sandbox.masking import Masker
 from cloche_sandbox.workspace import Area
 
 MAX_ENTRIES = 2_000_000
@@ -38,8 +39,11 @@ def check_path(path: str) -> None:
 
 
 class Freezer:
-    def __init__(self, folder: Path, areas: list[Area], scans: list[Scan], began: int, budget: int) -> None:
-        self.areas, self.scans, self.began = areas, scans, began
+    def __init__(
+        self, folder: Path, areas: list[Area], scans: list[Scan], began: int, budget: int, masker: Masker
+    ) -> None:
+        self.areas, self.scans, self.began, self.masker = areas, scans, began, masker
+        self._waiting = b""
         self.budget = budget  # once for what the run wrote, and once more for what it replaced
         self.found: list[dict[str, Node | None]] = [{} for _ in areas]
         self.hidden = [set(scan.hidden) for scan in scans]
@@ -56,6 +60,10 @@ class Freezer:
             self._entry(message)
         if self._file:
             entry, offset, digest = self._file
+            if self.areas[entry["root"]].role == "results":  # a workspace's files are the user's data, and stay exact
+                body, self._waiting = self.masker.piece(self._waiting, body)
+                if not message.get("more"):
+                    body, self._waiting = body + self.masker.data(self._waiting), b""
             self._blobs.write(body)
             digest.update(body)
             if (end := self._blobs.tell()) > self.budget:

@@ -5,16 +5,15 @@ from collections import Counter
 from typing import Any
 
 from cloche_sandbox.changes import Blobs, ChangeSet
-from cloche_sandbox.masking import Masker
 from cloche_sandbox.records import Record
 from cloche_sandbox.variables import ARTIFACTS
 
 
-def keep(record: Record, frozen: ChangeSet, masker: Masker) -> dict[str, Any]:
+def keep(record: Record, frozen: ChangeSet) -> dict[str, Any]:
     """Returns the facts to add to the record."""
     frozen.save(record.folder)
     facts: dict[str, Any] = {"changes": summary(frozen)}
-    if _write_artifacts(record, frozen, masker):
+    if _write_artifacts(record, frozen):
         facts["artifacts"] = str(record.folder / ARTIFACTS)
     return facts
 
@@ -25,7 +24,7 @@ def summary(frozen: ChangeSet) -> dict[str, Any]:
     return {"state": "held" if frozen.changes or frozen.git else "none", **totals}
 
 
-def _write_artifacts(record: Record, frozen: ChangeSet, masker: Masker) -> bool:
+def _write_artifacts(record: Record, frozen: ChangeSet) -> bool:
     """Regular files only, so nothing that reads or uploads the folder can be led elsewhere."""
     blobs, wrote = Blobs(record.folder), False
     for change in frozen.private:
@@ -34,10 +33,6 @@ def _write_artifacts(record: Record, frozen: ChangeSet, masker: Masker) -> bool:
             path = record.folder / change.path
             os.makedirs(path.parent, exist_ok=True)
             with path.open("wb") as file:
-                waiting = b""
-                for piece in blobs.pieces(change.after):
-                    ready, waiting = masker.piece(waiting, piece)
-                    file.write(ready)
-                file.write(masker.data(waiting))
+                file.writelines(blobs.pieces(change.after))
             wrote = True
     return wrote

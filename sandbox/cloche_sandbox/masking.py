@@ -56,3 +56,8 @@ class Masker:
             if 0 <= (start := data.find(form, max(cut - len(form) + 1, 0))) < cut:
                 cut = start
         return self.data(data[:cut]), data[cut:]
+
+
+def masker_of(facts: Mapping[str, Any], environ: Mapping[str, str]) -> Masker:
+    """For a past run. Its record has only the names of its secrets, so this knows those that are still set."""
+    return Masker({name: environ[name] for name in facts.get("masked", ()) if name in environ})

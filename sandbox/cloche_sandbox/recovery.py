@@ -13,7 +13,7 @@ from cloche_sandbox.changes import areas_from
 from cloche_sandbox.engine import Engine, EngineUnreachable
 from cloche_sandbox.hidden import Scan
 from cloche_sandbox.images import Image
-from cloche_sandbox.masking import Masker
+from cloche_sandbox.masking import Masker, masker_of
 from cloche_sandbox.records import Busy, Record, Store, read_json, write_json
 from cloche_sandbox.session import Abandoned, Session
 from cloche_sandbox.stage import Stage, state_label
@@ -27,7 +27,7 @@ def remember(record: Record, stage: Stage) -> None:
     """Enough to mount the layers again, and none of the operator's variables."""
     if not stage.copied:
         needed = {name: stage.setup["fixed"][name] for name in ("PATH", "HOME", "TMPDIR")}
-        setup = {**stage.setup, "environment": {}, "fixed": needed}
+        setup = {**stage.setup, "environment": {}, "fixed": needed, "witness": "/"}
         hidden = [scan.hidden for scan in stage.scans]
         write_json(record.live / "stage.json", {**stage._asdict(), "setup": setup, "scans": hidden})
 
@@ -47,7 +47,7 @@ def salvage(engine: Engine, record: Record, masker: Masker) -> dict[str, Any]:
             with container.running(engine, stage.config) as running:
                 session = Session(running, stage, record, Stop())
                 session.open()
-                return held.keep(record, session.collect(resumable=True), masker)
+                return held.keep(record, session.collect(masker, resumable=True))
     except EngineUnreachable:
         raise
     except (ClocheError, Closed, Abandoned) as error:
@@ -122,7 +122,7 @@ def _finish(record: Record, engine: Engine) -> None:
         return  # that engine may still have the layers mounted
     if facts and "changes" not in facts:
         ending = {"status": "interrupted", "error": KILLED} if facts["status"] == "running" else {}
-        record.write({**facts, **ending, **salvage(engine, record, Masker({}))})
+        record.write({**facts, **ending, **salvage(engine, record, masker_of(facts, os.environ))})
     if not facts and not (record.folder / "journal").exists():
         record.remove()
     clear(engine, record)

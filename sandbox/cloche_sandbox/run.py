@@ -55,6 +55,7 @@ def run_job(job: Job, policy: Policy, environ: Mapping[str, str], listener: List
         "recipe_path": str(job.path),
         "recipe_digest": job.digest,
         "policy_digest": layers.digest(secrets.without_secrets(policy)),
+        "masked": list(masker.secrets),
         "notes": [],
     }
     with Report(run_id, job.name, listener, masker, environ) as report:

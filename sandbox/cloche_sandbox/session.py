@@ -17,6 +17,7 @@ from cloche_sandbox.changes import ChangeSet
 from cloche_sandbox.container import Container, check_protections
 from cloche_sandbox.engine import Engine, EngineError
 from cloche_sandbox.freeze import Freezer
+from cloche_sandbox.masking import Masker
 from cloche_sandbox.records import Record
 from cloche_sandbox.report import Report
 from cloche_sandbox.stage import Stage
@@ -118,7 +119,7 @@ class Session:
         handlers = {"started": report.started, "log": report.log, "ended": report.ended, "note": note, **extra}
         return self._until("finished", handlers, patience)
 
-    def collect(self, *, resumable: bool) -> ChangeSet:
+    def collect(self, masker: Masker, *, resumable: bool) -> ChangeSet:
         """Only after `run`, which ends when every step process has gone."""
         stage = self.stage
         look: dict[int, Any] = {
@@ -130,7 +131,7 @@ class Session:
         }
         only = {index: ARTIFACTS for index, area in enumerate(stage.areas) if area.role == "results" and not resumable}
         self.wire.send("collect", look=look, only=only)
-        freezer = Freezer(self.record.folder, stage.areas, stage.scans, stage.began, stage.setup["disk"])
+        freezer = Freezer(self.record.folder, stage.areas, stage.scans, stage.began, stage.setup["disk"], masker)
         deadline = time.monotonic() + SILENCE_SECONDS
 
         def take(message: Message, body: bytes) -> None:

@@ -86,9 +86,11 @@ def _mask(source: str, scan: Scan, layer: Path) -> None:
 def written(source: str, folder: Path) -> list[tuple[str, int, int]]:
     """Where to look for changes: each path in the upper layer, with its inode there and below if a directory."""
     found = []
-    for path, info in tree.walk(str(folder / "upper"), unlock=True):
-        below = 0
-        if stat.S_ISDIR(info.st_mode) and os.path.isdir(lower := f"{source}/{path}"):
+    tree.unlock_path(str(folder / "upper"), os.lstat(folder / "upper"))
+    for path, info in tree.walk(upper := str(folder / "upper")):
+        below = 0  # also for a directory that is closed to us, which the runner then reports whole
+        listed = stat.S_ISDIR(info.st_mode) and os.access(f"{upper}/{path}", os.R_OK | os.X_OK)
+        if listed and os.path.isdir(lower := f"{source}/{path}"):
             below = os.lstat(lower).st_ino
         found.append((path, info.st_ino, below))
     return found

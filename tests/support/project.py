@@ -47,7 +47,7 @@ def snapshot(root, skip=()):
 class Done:
     def __init__(self, code, stdout, stderr):
         self.code, self.stdout, self.stderr = code, stdout, stderr
-        assert "Traceback" not in stderr, stderr
+        assert "\nTraceback" not in f"\n{stderr}", stderr
 
     def __repr__(self):
         return f"exit {self.code}\n{self.stdout[-3000:]}\n{self.stderr[-3000:]}"
