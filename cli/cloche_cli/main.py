@@ -51,6 +51,7 @@ cloche = LazyGroup(
         "recipe": ("main:recipe", "Find, check and run recipes."),
         "runs": ("runs:runs", "Review past runs and their held changes."),
         "policy": ("policy:policy", "Show or start a policy."),
+        "image": ("image:image", "Build the standard image."),
     },
     context_settings={"help_option_names": ["-h", "--help"]},
 )
