@@ -59,6 +59,12 @@ def _unquote(token: str) -> str:
     return re.sub(r"(?s)\\(.)", r"\1", token[1:-1])
 
 
+def _number(token: str) -> int | float:
+    if (value := number(token)) is None:
+        raise StepError(f"Parse error: the number {token[:20]}... is too long")
+    return value
+
+
 def _item(key: str | int) -> Accessor:
     def get(value: Any, _context: Mapping[str, Any]) -> Any:
         if isinstance(key, str):
@@ -72,7 +78,7 @@ class _Parser:
     def __init__(self, text: str) -> None:
         tokens = [(str(match.lastgroup), match[str(match.lastgroup)]) for match in re.finditer(_TOKEN, text.rstrip())]
         self.tokens = [("mark", ""), *reversed([("mark", t) if t in _KEYWORDS else (kind, t) for kind, t in tokens])]
-        self.depth = 0
+        self.depth = {")": 0, "]": 0}
 
     def take(self, *marks: str) -> str | None:
         kind, token = self.tokens[-1]
@@ -145,34 +151,35 @@ class _Parser:
 
     def subscript(self) -> Accessor:
         kind, token = self.tokens[-1]
-        if kind != "string" and not (kind == "number" and token.isdigit() and len(token) < 20):
+        if kind != "string" and not (kind == "number" and token.isdigit()):
             raise self.unexpected("a quoted key or a whole number from 0")
         self.tokens.pop()
         self.expect("]")
-        return _item(_safe(_unquote(token)) if kind == "string" else int(token))
+        return _item(_safe(_unquote(token)) if kind == "string" else int(_number(token)))
 
-    def nested(self, change: int) -> None:
-        self.depth += change
-        if self.depth > MAX_NESTING:
-            raise StepError(f"Parse error: more than {MAX_NESTING} nested parentheses")
+    def nested(self, closer: str, change: int) -> None:
+        self.depth[closer] += change
+        if self.depth[closer] > MAX_NESTING:
+            kind = "parentheses" if closer == ")" else "lists"
+            raise StepError(f"Parse error: more than {MAX_NESTING} nested {kind}")
 
     def items(self, item: Callable[[], Expression], closer: str) -> list[Expression]:
-        self.nested(1)
+        self.nested(closer, 1)
         found = []
         while not self.take(closer):
             found.append(item())
             if not self.take(","):
                 self.expect(closer)
                 break
-        self.nested(-1)
+        self.nested(closer, -1)
         return found
 
     def atom(self) -> Expression:
         if self.take("("):
-            self.nested(1)
+            self.nested(")", 1)
             inner = self.either()
             self.expect(")")
-            self.nested(-1)
+            self.nested(")", -1)
             return inner
         if self.take("["):
             members = self.items(self.atom, "]")
@@ -182,7 +189,9 @@ class _Parser:
             raise self.unexpected("a value")
         self.tokens.pop()
         if kind != "name" or token in _CONSTANTS:
-            constant = _unquote(token) if kind == "string" else _CONSTANTS.get(token, number(token))
+            constant = (
+                _unquote(token) if kind == "string" else _number(token) if kind == "number" else _CONSTANTS[token]
+            )
             return lambda _context: constant
         _safe(token)
         if not self.take("("):

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-# Each try costs up to the rest of the text, so a wall of brackets is given up on.
-MAX_SCANNED_TIMES = 20
+# Brackets inside a stray one's strings each need a scan of their own, so a wall of those is given up on.
+MAX_SCANNED_TIMES = 5
 
 
 def extract(text: str) -> Any:
@@ -24,7 +24,13 @@ def extract(text: str) -> Any:
         except ValueError:
             continue
     other = None
-    for value in _bracketed(text):
+    for span in _spans(text):
+        if other is not None and "{" not in span:
+            continue
+        try:
+            value = parse_json(span)
+        except ValueError:
+            continue
         if isinstance(value, dict) or (value and all(isinstance(item, dict) for item in value)):
             return value
         other = value if other is None else other
@@ -33,20 +39,33 @@ def extract(text: str) -> Any:
     return other
 
 
-def _bracketed(text: str) -> Iterator[Any]:
-    """The values of the top-level bracketed spans, from the left."""
+def _spans(text: str) -> Iterator[str]:
+    """The top-level balanced spans, from the left. A bracket that is never matched is just prose."""
     opener, token = re.compile(r"[{\[]"), re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[{}\[\]]')
-    position, allowance = 0, MAX_SCANNED_TIMES * len(text) + 1_000_000
-    while allowance > 0 and (start := opener.search(text, position)):
-        depth, end = 0, len(text)
-        for match in token.finditer(text, start.start()):
-            depth += (match[0] in "{[") - (match[0] in "}]")
-            if not depth:
-                end = match.end()
-                break
-        allowance -= end - start.start()
-        try:
-            yield parse_json(text[start.start() : end])
-            position = end
-        except ValueError:
-            position = start.end()
+    limit = max(text.rfind("}"), text.rfind("]")) + 1
+    stray = bytearray(limit)  # a failed scan marks every bracket that it left open, so none is scanned from again
+    position, allowance = 0, MAX_SCANNED_TIMES * limit + 1_000_000
+    while allowance > 0 and (first := opener.search(text, position, limit)):
+        start, position = first.span()
+        if stray[start]:
+            continue
+        pending, end = [], start
+        for match in token.finditer(text, start, limit):
+            at, end = match.span()
+            if (mark := text[at]) in "{[":
+                if stray[at]:
+                    break
+                pending.append(at)
+            elif mark != '"':
+                if text[pending[-1]] + mark not in ("{}", "[]"):
+                    break
+                pending.pop()
+                if not pending:
+                    position = end
+                    yield text[start:end]
+                    break
+        else:
+            end = limit
+        allowance -= end - start
+        for at in pending:
+            stray[at] = 1

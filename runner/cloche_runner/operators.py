@@ -47,11 +47,14 @@ def equal(left: Any, right: Any) -> bool:
 
 
 def _contains(item: Any, whole: Any) -> bool:
+    if isinstance(whole, list) and isinstance(item, str):
+        as_number = number(item.strip())  # once, since both the text and the list may be huge
+        return any(as_number == member if _is_number(member) else equal(item, member) for member in whole)
     if isinstance(whole, list):
         return any(equal(item, member) for member in whole)
     if whole is None or isinstance(whole, dict):
         return False
-    return (to_json(item) if item is None else text_form(item)) in text_form(whole)
+    return (item if isinstance(item, str) else to_json(item)) in text_form(whole)
 
 
 def compare(operator: str, left: Any, right: Any) -> bool:
@@ -73,8 +76,8 @@ def _convert(to: type[int] | type[float], value: Any) -> int | float:
         value = parsed
     try:
         return to(value) if isinstance(value, int | float) else to(0)
-    except OverflowError:
-        raise StepError("Parse error: the number is too large for float()") from None
+    except (OverflowError, ValueError):
+        raise StepError(f"Parse error: the number is out of range for {to.__name__}()") from None
 
 
 def _extreme(name: str, operator: str, arguments: list[Any]) -> Any:

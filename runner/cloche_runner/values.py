@@ -35,7 +35,10 @@ def number(text: str) -> int | float | None:
     """The finite decimal number that `text` spells, if any."""
     if len(text) > 4000 or not re.fullmatch(_DECIMAL, text):
         return None
-    value = WrittenInt(text) if text.lstrip("+-").isdigit() else WrittenFloat(text)
+    plain = int(text) if text.lstrip("+-").isdigit() else float(text)
+    if repr(plain) == text:  # the usual case, in a tenth of the memory
+        return plain
+    value = WrittenInt(plain) if isinstance(plain, int) else WrittenFloat(plain)
     value.text = text
     return None if abs(value) == float("inf") else value
 
@@ -53,6 +56,8 @@ def parse_json(text: str) -> Any:
     """Strict JSON whose numbers keep their spelling. Raises ValueError for anything else, or for deep nesting."""
     try:
         value = _decoder.decode(text)
+        if "\\ud" in text or "\\uD" in text:
+            _quote(value).encode()  # half a surrogate pair is not text, and raises a ValueError here
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
     level = [value]
