@@ -5,20 +5,28 @@ Importing pydantic takes longer than the rest of a run's start, so this is impor
 
 import difflib
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import fields
+from collections.abc import Callable
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError, create_model
+from pydantic import TypeAdapter, ValidationError
 
 from cloche_policy.model import FORMAT_VERSION, Policy, to_data
 from cloche_runner.errors import ClocheError
+
+# In a policy's terms, where pydantic's are Python's.
+_REASONS = {
+    "tuple_type": "Input should be a list, such as [a, b]",
+    "dict_type": "Input should be a mapping",
+    "dataclass_type": "Input should be a mapping",
+}
 
 
 def file_layer(data: Any, source: str) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise ClocheError(f"{source}: a policy must be a mapping; `cloche policy init` writes one to start from")
-    if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+    if type(version := data.get("version", FORMAT_VERSION)) is not int:
+        raise ClocheError(f"{source}: version: Input should be a whole number, without quotes")
+    if version != FORMAT_VERSION:
         raise ClocheError(f"{source}: this Cloche reads policy version {FORMAT_VERSION}; upgrade it or set that")
     # A section whose every line is commented out is empty.
     sections = {name for name, value in to_data(Policy()).items() if isinstance(value, dict)}
@@ -27,27 +35,34 @@ def file_layer(data: Any, source: str) -> dict[str, Any]:
 
 
 def variable_layer(name: str, value: str) -> dict[str, Any]:
-    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
-
-    class OneVariable(EnvSettingsSource):
-        def _load_env_vars(self) -> Mapping[str, str | None]:
-            return {name.lower(): None if value == "null" else value}
-
-    members: dict[str, Any] = {each.name: (each.type, None) for each in fields(Policy)}
-    settings = create_model("Settings", __base__=BaseSettings, **members)
-    try:
-        data = OneVariable(settings, env_prefix="CLOCHE_", env_nested_delimiter="__")()
-        data = _keep_case(data, name.removeprefix("CLOCHE_").split("__"), value)
-    except (SettingsError, ValueError):
-        raise ClocheError(f'${name}: write a list or a map as JSON, such as ["a", "b"]') from None
+    """Each `__` in the name descends one key. Keys are in any case, but a name under `env.set` keeps its own."""
+    parts = name.removeprefix("CLOCHE_").split("__", 2)
+    path = [part.lower() for part in parts]
+    data: Any = value
+    if path[:2] == ["env", "set"] and len(path) == 3:
+        path[2] = parts[2]
+    elif isinstance(default := _default(path), list | dict):
+        try:
+            data = json.loads(value)
+        except (ValueError, RecursionError):
+            data = None
+        if type(data) is not type(default):
+            shape = 'a list as JSON, such as ["a", "b"]' if isinstance(default, list) else "a map as a JSON object"
+            raise ClocheError(f"${name}: write {shape}")
+    elif value == "null":
+        data = None
+    elif path == ["version"] and value == str(FORMAT_VERSION):
+        data = FORMAT_VERSION
+    for key in reversed(path):
+        data = {key: data}
     return _checked(data, f"${name}", lambda: TypeAdapter(Policy).validate_python(data))
 
 
-def _keep_case(data: dict[str, Any], path: list[str], value: str) -> dict[str, Any]:
-    """Two keys that the settings source cannot spell: the names under `env.set`, and `env.pass`."""
-    if path[:2] == ["ENV", "SET"] and len(path) > 2:
-        return {"env": {"set": {"__".join(path[2:]): value}}}
-    return {"env": {"pass": json.loads(value)}} if path == ["ENV", "PASS"] else data
+def _default(path: list[str]) -> Any:
+    value = to_data(Policy())
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def _checked(data: dict[str, Any], source: str, validate: Callable[[], Policy]) -> dict[str, Any]:
@@ -56,17 +71,19 @@ def _checked(data: dict[str, Any], source: str, validate: Callable[[], Policy]) 
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         path = [str(part) for part in problem["loc"]]
-        reason = problem["msg"].removeprefix("Value error, ")
+        reason = _REASONS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
         if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
             reason = _unknown_key(path)
+        elif len(path) > 2 and path[-1] == "str":  # pydantic names the member of a union that it tried
+            path.pop()
+            reason = "Input should be text or a number" if path[0] == "env" else "Input should be a size, such as 8g"
         raise ClocheError(f"{source}: {'.'.join(path) or 'policy'}: {reason}") from None
+    except OverflowError:
+        raise ClocheError(f"{source}: a number is too large") from None
 
 
 def _unknown_key(path: list[str]) -> str:
-    known: Any = to_data(Policy())
-    for part in path[:-1]:
-        known = known.get(part, {}) if isinstance(known, dict) else {}
-    if close := difflib.get_close_matches(path[-1], list(known), 1):
+    if close := difflib.get_close_matches(path[-1].lower(), list(_default(path[:-1]) or ()), 1):
         return f"unknown key; did you mean '{close[0]}'?"
     return "unknown key; `cloche policy show` lists the keys"
 

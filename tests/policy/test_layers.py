@@ -1,0 +1,129 @@
+import pytest
+
+from cloche_policy.layers import flag, settle, write_starter
+from cloche_policy.model import Policy
+from cloche_runner.errors import ClocheError
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text=None, flags=(), choice=None, **variables):
+        if text is not None:
+            (tmp_path / "cloche").mkdir(exist_ok=True)
+            (tmp_path / "cloche/policy.yaml").write_bytes(text.encode())
+        environ = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path), **variables}
+        return settle(choice, list(flags), environ)
+
+    return load
+
+
+def rows(settled):
+    return {key: (value, origin) for key, value, origin in settled.rows()}
+
+
+def test_each_layer_wins_over_those_below(load, tmp_path):
+    text = "extends: ci\nimage: file\nlimits: {memory: 1g, pids: 99}"
+    found = rows(load(text, [flag("--image", "image", "flag")], CLOCHE_IMAGE="variable", CLOCHE_LIMITS__MEMORY="2g"))
+    assert found["image"] == ("flag", "--image")
+    assert found["limits.memory"] == ("2g", "$CLOCHE_LIMITS__MEMORY")
+    assert found["limits.pids"] == (99, str(tmp_path / "cloche/policy.yaml"))
+    assert found["workspace.changes"] == ("apply", "built-in ci")
+    assert found["limits.disk"] == ("20g", "built-in default")
+
+
+def test_a_variable_replaces_a_list_and_a_flag_adds_to_it(load):
+    found = rows(load("env: {pass: [A]}", [flag("--env", "env.pass", ["C"])], CLOCHE_ENV__PASS='["B"]'))
+    assert found["env.pass"] == (["B", "C"], "$CLOCHE_ENV__PASS + --env")
+
+
+def test_the_choice_of_policy(load):
+    assert load("image: mine").policy.image == "mine"
+    assert load(CLOCHE_POLICY="ci").policy.image == "standard"
+    assert load(choice="default", CLOCHE_POLICY="ci").policy == Policy()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "key", "value"),
+    [
+        ("IMAGE", "123", "image", "123"),
+        ("VERSION", "1", "version", 1),
+        ("TIMEOUTS__STEP", "30", "timeouts.step", 30),
+        ("TIMEOUTS__RUN", "null", "timeouts.run", None),
+        ("LIMITS__CPUS", "1.5", "limits.cpus", 1.5),
+        ("LIMITS", '{"pids": 64}', "limits.pids", 64),
+        ("WORKSPACE__SCRATCH", "true", "workspace.scratch", True),
+        ("WORKSPACE__HIDE", '["*.db"]', "workspace.hide", ["*.db"]),
+        ("ENV__SET", '{"Ab": "c"}', "env.set.Ab", "c"),
+        *[("ENV__SET__My__Name", text, "env.set.My__Name", text) for text in ("1.10", "null", "[x")],
+    ],
+)
+def test_variables(load, name, text, key, value):
+    assert rows(load(**{f"CLOCHE_{name}": text}))[key] == (value, f"$CLOCHE_{name}")
+
+
+def test_empty_and_unrelated_variables_are_ignored(load):
+    assert load(CLOCHE_IMAGE="", CLOCHE_VALUE_1="x").policy == Policy()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("LIMITS__MEMROY", "1g", "did you mean 'memory'"),
+        ("LIMITS__MEMORY", "lots", "'lots' is not a size"),
+        ("LIMITS__MEMORY", "9" * 400, "too large"),
+        ("LIMITS", "null", "write a map"),
+        ("ENV__PASS", "A,B", "write a list as JSON"),
+        ("TIMEOUTS__STEP", "soon", "timeouts.step: .* integer"),
+        ("TIMEOUTS__STEP", "-1", "at least 0"),
+        ("IMAGE", "null", "image: .* string"),
+        ("IMAGE__TAG", "x", "image: .* string"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_bad_variables(load, name, text, message):
+    with pytest.raises(ClocheError, match=rf"^\$CLOCHE_{name}: .*{message}"):
+        load(**{f"CLOCHE_{name}": text})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("imgae: x", "imgae: unknown key; did you mean 'image'"),
+        ("env: {pass_: [A]}", "env.pass_: unknown key; did you mean 'pass'"),
+        ("1: x", "1: unknown key"),
+        ("- a", "must be a mapping"),
+        ("version: 2", "reads policy version 1"),
+        ("version: '1'", "without quotes"),
+        ("extends: other", "'default' or 'ci'"),
+        ("limits: 5", "limits: Input should be a mapping"),
+        ("limits: {pids: '64'}", "limits.pids: .* integer"),
+        ("limits: {pids: true}", "limits.pids: .* integer"),
+        ("limits: {memory: [1]}", "limits.memory: Input should be a size"),
+        ("env: {pass: A}", "env.pass: Input should be a list"),
+        ("env: {set: {A: [1]}}", "env.set.A: Input should be text"),
+        ("env: {pass: [A-B]}", "'A-B' is not a variable name"),
+        ("image: [", ""),
+    ],
+)
+def test_bad_files(load, text, message):
+    with pytest.raises(ClocheError, match=rf"policy\.yaml.*{message}"):
+        load(text)
+
+
+def test_windows_files(load):
+    assert load("\ufeffimage: x\r\nlimits:\r\n  pids: 64\r\n").policy == load("{image: x, limits: {pids: 64}}").policy
+
+
+def test_the_starter_is_the_defaults_even_when_uncommented(load, tmp_path):
+    write_starter(path := tmp_path / "starter.yaml")
+    heading, rest = path.read_text().split("\n", 1)
+    assert load(f"{heading}\n{rest}").policy == Policy()
+    assert (
+        load("\n".join(line.replace("# ", "", line.lstrip()[:1] == "#") for line in rest.split("\n"))).policy
+        == Policy()
+    )
+    assert load("").policy == Policy()
+
+
+def test_mounts_are_relative_to_the_file(load, tmp_path):
+    assert load("workspace: {mounts: [data, ~/x]}").policy.workspace.mounts == (str(tmp_path / "cloche/data"), "~/x")
