@@ -1,0 +1,133 @@
+"""Against a mock daemon. No test here can connect to anything else, even if the choice of endpoint breaks."""
+
+import hashlib
+import json
+import os
+import re
+import socket
+import socketserver
+import tempfile
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+
+from cloche_policy.model import Limits, Policy
+from cloche_sandbox import container
+from cloche_sandbox.engine import Engine, EngineError, EngineUnreachable
+
+INFO = {
+    "Name": "mock",
+    "OSType": "linux",
+    "SecurityOptions": ["name=seccomp,profile=builtin"],
+    **dict.fromkeys(("MemoryLimit", "PidsLimit", "CpuCfsQuota"), True),
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        daemon = self.server
+        daemon.asked.append(self.path)
+        version = re.match(r"/v([\d.]+)/", self.path)
+        refused = version and not daemon.oldest <= version[1] <= daemon.newest
+        body = json.dumps({"message": "unsupported version"} if refused else daemon.info).encode()
+        self.send_response(400 if refused else 200)
+        self.send_header("Api-Version", daemon.newest)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def daemon(monkeypatch, tmp_path):
+    # Not below tmp_path, which can be too long for a socket's name.
+    with tempfile.TemporaryDirectory() as folder, socketserver.UnixStreamServer(f"{folder}/s", Handler) as server:
+        connect = socket.socket.connect
+
+        def only_the_mock(self, address):
+            if not str(address).startswith(f"{folder}/"):
+                pytest.fail(f"tried to connect to {address}")
+            connect(self, address)
+
+        monkeypatch.setattr(socket.socket, "connect", only_the_mock)
+        for name in [name for name in os.environ if name.startswith("DOCKER_")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("HOME", str(tmp_path))
+        monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+        (tmp_path / "config.json").write_text("{}")
+        server.url, server.asked, server.info = f"unix://{folder}/s", [], dict(INFO)
+        server.oldest, server.newest = "1.24", "1.47"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def add_context(config, url, *, current):
+    folder = config / "contexts/meta" / hashlib.sha256(b"mock").hexdigest()
+    folder.mkdir(parents=True)
+    meta = {"Name": "mock", "Metadata": {}, "Endpoints": {"docker": {"Host": url, "SkipTLSVerify": False}}}
+    (folder / "meta.json").write_text(json.dumps(meta))
+    (config / "config.json").write_text(json.dumps({"currentContext": "mock"} if current else {}))
+
+
+@pytest.mark.parametrize("variables", [{}, {"DOCKER_CONTEXT": "mock"}])
+def test_a_context_names_the_engine(daemon, tmp_path, variables):
+    add_context(tmp_path, daemon.url, current=not variables)
+    with closing(Engine({**os.environ, **variables})) as engine:
+        assert (engine.endpoint, engine.info["Name"], engine.sees_our_files) == (daemon.url, "mock", False)
+
+
+def test_docker_host_wins_over_the_context(daemon, tmp_path):
+    add_context(tmp_path, f"{daemon.url}-gone", current=True)
+    with closing(Engine({"DOCKER_HOST": daemon.url})) as engine:
+        assert engine.endpoint == daemon.url
+
+
+def test_no_engine(daemon):
+    with pytest.raises(EngineUnreachable, match="context does not exist"):
+        Engine({"DOCKER_CONTEXT": "gone"})
+    with pytest.raises(EngineUnreachable, match=r"-gone \(No such file or directory\); start Docker"):
+        Engine({"DOCKER_HOST": f"{daemon.url}-gone"})
+
+
+@pytest.mark.parametrize(("oldest", "newest"), [("1.44", "1.52"), ("1.12", "1.41")])
+def test_the_api_version_is_one_that_the_engine_speaks(daemon, oldest, newest):
+    daemon.oldest, daemon.newest = oldest, newest
+    Engine({"DOCKER_HOST": daemon.url}).close()
+    assert daemon.asked == ["/_ping", f"/v{newest}/info"]
+
+
+def test_an_old_engine_is_refused(daemon):
+    daemon.newest = "1.40"
+    with pytest.raises(EngineError, match=r"speaks API 1\.40, and Cloche needs 1\.41"):
+        Engine({"DOCKER_HOST": daemon.url})
+
+
+def settings(daemon):
+    with closing(Engine({"DOCKER_HOST": daemon.url})) as engine:
+        return container.settings(engine, Policy(limits=Limits(cpus=1)), "image", "1:1", {}, [], {})
+
+
+def test_a_capable_engine_is_accepted(daemon):
+    assert settings(daemon)["HostConfig"]["Memory"] == 8 << 30
+
+
+@pytest.mark.parametrize(
+    ("lack", "named"),
+    [
+        ({"SecurityOptions": None}, "a seccomp profile"),
+        ({"SecurityOptions": ["name=seccomp,profile=unconfined"]}, "a seccomp profile"),
+        ({"MemoryLimit": False}, "a memory limit"),
+        ({"PidsLimit": False}, "a limit on processes"),
+        ({"CpuCfsQuota": False}, "a CPU limit"),
+        ({"OSType": "windows"}, "Linux containers"),
+    ],
+)
+def test_a_missing_protection_refuses_the_run(daemon, lack, named):
+    daemon.info |= lack
+    with pytest.raises(EngineError, match=f"cannot give {named}, so the run is refused"):
+        settings(daemon)
