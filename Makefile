@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := cli sandbox policy recipe runner
 SYNC := $(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode
 
-.PHONY: demo test lint bench
+.PHONY: demo test trials lint bench
 
 demo: .venv/.product
 	$(BIN)/cloche recipe run examples/demo.yaml
@@ -11,6 +11,9 @@ demo: .venv/.product
 test: lint
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+trials: .venv/.dev
+	$(BIN)/pytest -q tests/trials
 
 lint: .venv/.dev
 	$(BIN)/uv lock --check --offline --quiet

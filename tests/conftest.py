@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from cloche_sandbox import image_build
+from tests.support import engines
+from tests.support.programs import unavailable
 from tests.support.project import ORDINARY_UID, Project, engine
 
 
@@ -55,3 +58,16 @@ def anyone(request, make_project):
 def transfer(request):
     """The variables that choose each transfer."""
     return {"CLOCHE_WORKSPACE__TRANSFER": request.param}
+
+
+@pytest.fixture(scope="session")
+def other_engine():
+    with engines.second_engine() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def standard_image():
+    if not engine().images(image_build.standard_reference()):
+        unavailable("needs the standard image; `cloche image build` makes it")
+    return "standard"

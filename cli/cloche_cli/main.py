@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import sys
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import click
@@ -44,15 +45,43 @@ recipe = LazyGroup(
         "run": ("recipe_run:run_command", "Run a recipe in a disposable container."),
     },
 )
+runs = LazyGroup(
+    "runs",
+    "Review past runs and their held changes.\n\nRUN is an id or its start; by default, this directory's latest run.",
+    {
+        "list": ("runs:list_command", "List runs, newest first."),
+        "show": ("runs:show", "Print a run's result again."),
+        "logs": ("runs:logs", "Print everything that a run's steps printed."),
+        "diff": ("changes:diff", "Show what a run changed."),
+        "apply": ("changes:apply", "Make a run's changes in the workspace."),
+        "undo": ("changes:undo", "Reverse apply."),
+        "export": ("changes:export", "Copy a run's files, logs and artifacts into a directory."),
+        "rm": ("runs:rm", "Remove runs."),
+    },
+)
+
+
+def _finish_applying() -> None:
+    """Whatever the next command is, it does not leave a workspace half changed."""
+    from cloche_policy.folders import JOURNALS, state_folder
+
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if os.listdir(state_folder(os.environ) / JOURNALS):
+            from cloche_sandbox import history
+
+            history.open_store(os.environ, output.warn)
+
+
 cloche = LazyGroup(
     "cloche",
     "Run amplihack recipes in disposable containers, under a policy that only you set.",
     {
         "recipe": ("main:recipe", "Find, check and run recipes."),
-        "runs": ("runs:runs", "Review past runs and their held changes."),
+        "runs": ("main:runs", "Review past runs and their held changes."),
         "policy": ("policy:policy", "Show or start a policy."),
         "image": ("image:image", "Build the standard image."),
     },
+    callback=_finish_applying,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 click.version_option(package_name="cloche")(cloche)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, TextIO
+from typing import IO, Any, AnyStr
 
 import click
 
@@ -43,7 +43,7 @@ def inert_json(text: str) -> str:
     return text.replace("##", "#\\u0023")
 
 
-def write(stream: TextIO | None, pieces: Iterable[str]) -> None:
+def write(stream: IO[AnyStr] | None, pieces: Iterable[AnyStr]) -> None:
     """A reader that has gone away does not stop the run."""
     if stream is None:
         return

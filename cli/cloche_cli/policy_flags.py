@@ -12,6 +12,11 @@ from cloche_policy.layers import Layer, flag, settle
 # flag, the key that it sets, how click reads it
 _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
     ("--image", "image", {"metavar": "IMAGE", "help": "host, standard, or any Linux image with bash."}),
+    (
+        "--apply",
+        "workspace.changes",
+        {"flag_value": "apply", "default": None, "help": "Apply the changes if the run succeeds."},
+    ),
     ("--scratch", "workspace.scratch", {"is_flag": True, "help": "Start in an empty directory."}),
     ("--env", "env.pass", {"multiple": True, "metavar": "NAME[=VALUE]", "help": "Pass or set a variable."}),
     ("--mount", "workspace.mounts", {"multiple": True, "metavar": "PATH", "help": "Let steps read a path."}),

@@ -1,4 +1,4 @@
-"""`cloche runs`."""
+"""`cloche runs list`, `show`, `logs` and `rm`."""
 
 import os
 import sys
@@ -20,15 +20,7 @@ def find(run: str | None) -> Record:
     return history.open_store(os.environ, output.warn).find(run, Path.cwd())
 
 
-@click.group()
-def runs() -> None:
-    """Review past runs and their held changes.
-
-    RUN is a run's id or the start of it. It defaults to this directory's latest run.
-    """
-
-
-@runs.command("list")
+@click.command("list")
 @output.format_option
 def list_command(output_format: str) -> None:
     """List runs, newest first."""
@@ -52,7 +44,7 @@ def list_command(output_format: str) -> None:
     output.emit(rows, output_format, lambda: output.columns([heading, *map(cells, rows)]) if rows else ["No runs yet."])
 
 
-@runs.command()
+@click.command()
 @run_argument
 @output.format_option
 def show(run: str | None, output_format: str) -> None:
@@ -60,7 +52,7 @@ def show(run: str | None, output_format: str) -> None:
     result_table.show(results.read(find(run)), output_format)
 
 
-@runs.command()
+@click.command()
 @run_argument
 @click.option("--step", metavar="ID", help="Only this step, without the names.")
 def logs(run: str | None, step: str | None) -> None:
@@ -83,7 +75,7 @@ def logs(run: str | None, step: str | None) -> None:
     output.write(sys.stdout, blocks())
 
 
-@runs.command()
+@click.command()
 @click.argument("run", nargs=-1)
 def rm(run: tuple[str, ...]) -> None:
     """Remove runs, with their logs and any held changes."""

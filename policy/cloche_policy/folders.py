@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+JOURNALS = "applying"  # in the state folder
+
 
 def home(environ: Mapping[str, str]) -> Path:
     named = environ.get("HOME", "")

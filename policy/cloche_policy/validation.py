@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError, create_model
 
 from cloche_policy.model import FORMAT_VERSION, Policy, to_data
 from cloche_runner.errors import ClocheError
@@ -42,20 +42,30 @@ def variable_layer(name: str, value: str) -> dict[str, Any]:
     if path[:2] == ["env", "set"] and len(path) == 3:
         path[2] = parts[2]
     elif isinstance(default := _default(path), list | dict):
-        try:
-            data = json.loads(value)
-        except (ValueError, RecursionError):
-            data = None
-        if type(data) is not type(default):
+        if type(data := _decoded(value, type(default))) is not type(default):
             shape = 'a list as JSON, such as ["a", "b"]' if isinstance(default, list) else "a map as a JSON object"
             raise ClocheError(f"${name}: write {shape}")
-    elif value == "null":
-        data = None
     elif path == ["version"] and value == str(FORMAT_VERSION):
         data = FORMAT_VERSION
+    else:
+        data = _decoded(value, str)
     for key in reversed(path):
         data = {key: data}
     return _checked(data, f"${name}", lambda: TypeAdapter(Policy).validate_python(data))
+
+
+def _decoded(text: str, kind: type) -> Any:
+    """A variable's value as pydantic-settings reads it for a field of this kind; None if it cannot."""
+    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+    class OneVariable(EnvSettingsSource):
+        def _load_env_vars(self) -> dict[str, str | None]:
+            return {"value": None if text == "null" else text}
+
+    try:
+        return OneVariable(create_model("Variable", __base__=BaseSettings, value=(kind, None)))().get("value")
+    except (SettingsError, RecursionError):
+        return None
 
 
 def _default(path: list[str]) -> Any:

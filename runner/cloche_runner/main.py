@@ -1,4 +1,4 @@
-"""PID 1: one conversation with the host, from `setup` to `collected`."""
+"""PID 1: one conversation with the host, from `setup` until the host hangs up."""
 
 from __future__ import annotations
 
@@ -28,7 +28,6 @@ def main() -> None:
     except OSError as error:
         os.write(2, f"{error}\n".encode(errors="replace"))
         os._exit(1)
-    os._exit(0)
 
 
 async def _converse() -> None:
@@ -53,6 +52,20 @@ async def _converse() -> None:
     order = await collect
     workspaces.send_changes(order["look"], order["only"], setup["disk"])
     channel.send("collected")
+    await _answer_git(setup)
+
+
+async def _answer_git(setup: Setup) -> None:
+    """The files are frozen by now, so nothing that the run put in git's config can add to them."""
+    environment = {b"PATH": os.fsencode(setup["fixed"]["PATH"]), b"GIT_CONFIG_NOSYSTEM": b"1"}
+    while True:
+        order = await channel.expect("git")
+        code = -1
+        if (program := processes.which("git", environment)) and os.path.isdir(order["directory"]):
+            argv = [program, "-c", "safe.directory=*", "-c", "core.fsmonitor=false", *order["arguments"]]
+            process = processes.Process(argv, environment, order["directory"], key="git", stdin=order["stdin"].encode())
+            code = -1 if (ended := await process.wait(loop.now() + order["seconds"], loop.Future())) is None else ended
+        channel.send("exited", code=code)
 
 
 async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> None:

@@ -1,7 +1,7 @@
 """What the host and the runner say to each other. Each message travels as one frame.
 
-host:   setup, ([entry, data]*, settle)*, run, answer*, stop?, collect
-runner: ready, (started, log, ended, note, ask)*, finished, [entry, data]*, collected
+host:   setup, ([entry, data]*, settle)*, run, answer*, stop?, collect, git*
+runner: ready, (started, log, ended, note, ask)*, finished, [entry, data]*, collected, (log*, exited)*
 """
 
 from typing import Literal, NotRequired, TypedDict
@@ -135,6 +135,11 @@ class Collected(TypedDict):
     kind: str
 
 
+class Exited(TypedDict):
+    kind: str
+    code: int
+
+
 FROM_RUNNER: dict[str, type] = {
     "ready": Ready,
     "started": Started,
@@ -145,4 +150,5 @@ FROM_RUNNER: dict[str, type] = {
     "entry": Entry,
     "data": Data,
     "collected": Collected,
+    "exited": Exited,
 }

@@ -37,15 +37,17 @@ def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[s
     ]
 
 
-def changes(summary: Mapping[str, Any], run_id: str, *, scratch: bool) -> list[str]:
+def changes(summary: Mapping[str, Any], run_id: str) -> list[str]:
     short = run_id[:8]
     names = ("added", "modified", "deleted", "ignored")
     counts = [f"{summary[name]} {name.replace('ignored', 'git-ignored')}" for name in names if summary.get(name)]
     counts += [f"{summary['git']} in git"] if summary.get("git") else []
-    take = f"`cloche runs export DIR {short}`" if scratch else f"`cloche runs apply {short}`"
-    return {
+    take = f"`cloche runs export DIR {short}`" if summary.get("scratch") else f"`cloche runs apply {short}`"
+    left_out = f" Less {summary['excluded']} that were excluded." if summary.get("excluded") else ""
+    lines = {
         "held": [f"Changes held: {', '.join(counts)}. Review them with `cloche runs diff {short}`, then {take}."],
-        "applied": [f"Changes applied: {', '.join(counts)}. `cloche runs undo {short}` reverses them."],
+        "applied": [f"Changes applied: {', '.join(counts)}.{left_out} `cloche runs undo {short}` reverses them."],
         "discarded": [f"Changes discarded, as the policy says: {', '.join(counts)}."],
         "lost": [f"The run's changes could not be kept: {summary.get('reason')}."],
     }.get(summary.get("state", ""), [])
+    return [*([f"Error: {summary['refusal']}"] if "refusal" in summary else []), *lines, *summary.get("notes", ())]

@@ -14,6 +14,14 @@ from cloche_sandbox.hidden import ancestors
 from cloche_sandbox.records import read_json, write_json
 from cloche_sandbox.workspace import Area
 
+STATES = {
+    "none": "changed nothing",
+    "held": "has not been applied",
+    "applied": "has been applied already; `cloche runs undo` reverses that",
+    "discarded": "had its changes discarded, as the policy said",
+    "lost": "lost its changes",
+}
+
 
 class Node(NamedTuple):
     type: Literal["file", "dir", "link", "special"]
@@ -41,11 +49,28 @@ class Change(NamedTuple):
         return "modified" if self.before and self.after else "added" if self.after else "deleted"
 
 
+class Checkout(NamedTuple):
+    top: str
+    repository: Repository | None  # None: the run made it
+    head_before: str
+    head: str  # a branch's full name, or a commit
+
+
+class History(NamedTuple):
+    """What a run did to one repository."""
+
+    repository: Repository | None  # None: the run made it, at the first of `checkouts`
+    refs: dict[str, str]
+    checkouts: list[Checkout]
+    pack: Node | None  # None: git in the container could not make it
+    shallow: list[str]
+
+
 class ChangeSet(NamedTuple):
     areas: list[Area]
     changes: list[Change]  # parents first
     private: list[Change]  # git's own files and temporary ones: for `resume` and `shell`, never for the host
-    git: list[dict[str, Any]]
+    git: list[History]
 
     def save(self, folder: Path) -> None:
         write_json(folder / "changes.json", self._asdict())
@@ -69,11 +94,8 @@ class ChangeSet(NamedTuple):
     def ignored_folders(self) -> dict[str, int]:
         """Git-ignored changes, counted by their topmost ignored directory."""
         ignored = {self.name(change) for change in self.changes if change.ignored}
-        plain = {parent for c in self.changes if not c.ignored for parent in ancestors(self.name(c)) if c.after is None}
         names = [self.name(change) for change in self.visible() if change.ignored]
-        return Counter(
-            next((f"{p}/" for p in ancestors(name) if p in ignored and p not in plain), name) for name in names
-        )
+        return Counter(next((f"{p}/" for p in ancestors(name) if p in ignored), name) for name in names)
 
 
 def areas_from(data: Iterable[Any]) -> list[Area]:
@@ -86,7 +108,20 @@ def load(folder: Path) -> ChangeSet:
     def changes(rows: list[Any]) -> list[Change]:
         return [Change(a, path, old and Node(*old), new and Node(*new), *rest) for a, path, old, new, *rest in rows]
 
-    return ChangeSet(areas_from(data["areas"]), changes(data["changes"]), changes(data["private"]), data["git"])
+    def repository(row: list[str] | None) -> Repository | None:
+        return Repository(*row) if row else None
+
+    histories = [
+        History(
+            repository(own),
+            refs,
+            [Checkout(c[0], repository(c[1]), *c[2:]) for c in rows],
+            pack and Node(*pack),
+            shallow,
+        )
+        for own, refs, rows, pack, shallow in data["git"]
+    ]
+    return ChangeSet(areas_from(data["areas"]), changes(data["changes"]), changes(data["private"]), histories)
 
 
 class Blobs:
@@ -106,3 +141,20 @@ class Blobs:
 
     def read(self, node: Node) -> bytes:
         return b"".join(self.pieces(node))
+
+    def write(self, node: Node, path: str, *, sync: bool = False) -> None:
+        """Make `path`, which must not exist. A directory is left open to its owner, to be filled."""
+        if node.type == "dir":
+            os.mkdir(path, node.mode & 0o777 | 0o700)
+        elif node.type == "link":
+            os.symlink(node.content, path)
+        elif node.type == "special":
+            os.mkfifo(path)
+        else:
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.writelines(self.pieces(node))
+                file.flush()
+                os.fchmod(file.fileno(), node.mode)
+                os.utime(file.fileno(), ns=(node.mtime, node.mtime))
+                if sync:
+                    os.fsync(file.fileno())

@@ -11,7 +11,7 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import FrameError
 from cloche_runner.messages import Start
-from cloche_sandbox import advice, container, held, recovery
+from cloche_sandbox import advice, container, held, history, recovery
 from cloche_sandbox.engine import Engine, EngineError
 from cloche_sandbox.records import Record, Store
 from cloche_sandbox.report import Report
@@ -32,6 +32,7 @@ def execute(
     try:
         with closing(Engine(environ)) as engine:
             recovery.sweep(Store(environ), engine, report.notice)
+            history.tidy(Store(environ), report.notice)
             stage = _in_container(engine, job, policy, environ, record, facts, report, stop)
             _wrap_up(engine, record, facts, report)
     finally:
@@ -39,6 +40,7 @@ def execute(
             with suppress(OSError):
                 tree.remove(str(record.live))
             record.remove()
+    held.settle(record, facts, policy.workspace.changes, Store(environ))
     facts["notes"] += advice.hidden_files(stage.areas, stage.scans, own_folders(environ))
     facts["notes"] += advice.missing_programs(report.missing_programs, environ)
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +100,18 @@ class Freezer:
             if entry["type"] == "omitted":
                 self.omitted.add((index, path))
 
+    def store(self, produce: Callable[[Callable[[bytes], None]], bool]) -> Node | None:
+        """Keep what `produce` writes, if it succeeds and fits."""
+        offset, digest = self._blobs.tell(), hashlib.sha256()
+
+        def write(data: bytes) -> None:
+            if self._blobs.tell() <= self.budget:
+                self._blobs.write(data)
+                digest.update(data)
+
+        whole = produce(write) and self._blobs.tell() <= self.budget
+        return Node("file", 0o444, digest.hexdigest(), self._blobs.tell() - offset, offset) if whole else None
+
     def close(self) -> None:
         self._blobs.close()
 
@@ -116,7 +129,6 @@ class Freezer:
                 elif change := self._change(index, host, path, after):
                     changes.append(change)
             frozen.changes.extend(_mark_ignored(area, changes))
-        self.close()
         return frozen
 
     def _complete(self, index: int, host: HostTree) -> dict[str, Node | None]:

@@ -137,3 +137,21 @@ def identity_config(repository: Repository | None) -> str:
         quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
         lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
     return "".join(lines)
+
+
+def without_filters(repository: Repository) -> dict[str, str]:
+    """Variables for a command that writes the index, which may pass a recently changed file through its filter."""
+    keys = _listing(repository, "config", "-z", "--name-only", "--get-regexp", r"^filter\.")
+    variables = {"GIT_CONFIG_COUNT": str(len(keys))}
+    for number, key in enumerate(keys):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+    return variables
+
+
+def paths_in_config(repository: Repository) -> list[Path]:
+    """The hooks, programs and further config that the repository's config names."""
+    found = _listing(
+        repository, "config", "-z", "--get-regexp", r"^(core\.(hookspath|fsmonitor)|include(if\..*)?\.path)$"
+    )
+    pairs = (item.partition("\n")[::2] for item in found)
+    return [Path(repository.top if key.startswith("core.") else repository.git_dir, value) for key, value in pairs]

@@ -4,8 +4,9 @@ import os
 from collections import Counter
 from typing import Any
 
+from cloche_runner.errors import ClocheError
 from cloche_sandbox.changes import Blobs, ChangeSet
-from cloche_sandbox.records import Record
+from cloche_sandbox.records import Record, Store
 from cloche_sandbox.variables import ARTIFACTS
 
 
@@ -21,7 +22,30 @@ def keep(record: Record, frozen: ChangeSet) -> dict[str, Any]:
 def summary(frozen: ChangeSet) -> dict[str, Any]:
     counts = Counter("ignored" if change.ignored else change.verb for change in frozen.visible())
     totals = {name: counts[name] for name in ("added", "modified", "deleted", "ignored")}
-    return {"state": "held" if frozen.changes or frozen.git else "none", **totals}
+    totals["git"] = sum(len(each.refs) + sum(c.head != c.head_before for c in each.checkouts) for each in frozen.git)
+    state = "held" if frozen.changes or frozen.git else "none"
+    return {"state": state, **totals, **({} if frozen.areas[0].source else {"scratch": True})}
+
+
+def settle(record: Record, facts: dict[str, Any], choice: str, store: Store) -> None:
+    """Do with held changes what the policy says."""
+    changes = facts.get("changes", {})
+    if changes.get("state") == "held" and choice == "discard":
+        facts["changes"] = {**changes, "state": "discarded"}
+        for name in ("changes.json", "blobs"):
+            (record.folder / name).unlink()
+    elif (
+        changes.get("state") == "held"
+        and choice == "apply"
+        and facts["status"] == "success"
+        and "scratch" not in changes
+    ):
+        from cloche_sandbox.apply import apply
+
+        try:
+            facts["changes"] = apply(store, record)
+        except (ClocheError, OSError) as error:
+            facts["changes"] = {**changes, "refusal": str(error)}
 
 
 def _write_artifacts(record: Record, frozen: ChangeSet) -> bool:

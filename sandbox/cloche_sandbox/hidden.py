@@ -20,10 +20,11 @@ SECRET_NAMES = (
 MAYBE_KEYS = ("*.pem", "*.key", "id_*", "*_rsa", "*_ed25519", "*_ecdsa", "*_key")
 _GIT_CONFIGS = ("config", "config.worktree")
 _CONFIG_SECRETS = (
+    (r'(?i)(proxy[ \t]*=[ \t]*"?)(?!\w+://)[^/\s]*@', r"\1"),
     (r"(?i)(\bhttps?://)[^/\s]*@", r"\1"),
     (r"(?i)(\w+://[^/\s:@]*):[^/\s]*@", r"\1@"),
     (
-        r"(?im)(^|\])[ \t]*[\w-]*(?:extraheader|pass|password|token|secret|helper|cookiefile)[ \t]*=(?:.*\\\r?\n)*.*",
+        r"(?im)(^|\])[ \t#;]*[\w-]*(?:api-?key|extraheader|pass|password|token|secret|helper|cookiefile)[ \t]*=(?:.*\\\r?\n)*.*",
         r"\1",
     ),
 )
@@ -32,6 +33,7 @@ _CONFIG_SECRETS = (
 class Scan(NamedTuple):
     hidden: list[str]
     rewritten: dict[str, bytes]  # git configs, less their credentials
+    checkouts: list[str]  # the directories that have a `.git`
     listing: dict[str, list[str]]  # the names in each directory when the run began
 
 
@@ -101,9 +103,9 @@ def scan(root: str, repository: git.Repository | None, rules: Workspace, own: li
     hidden = set() if is_git_dir else _secrets(root, listing, repository, rules)
     hidden |= {os.path.relpath(path, root) for path in own if path.startswith(f"{root}/") and os.path.lexists(path)}
     topmost = sorted(path for path in hidden if hidden.isdisjoint(ancestors(path)))
-    return Scan(
-        topmost, {path: text for path, text in rewritten.items() if hidden.isdisjoint(ancestors(path))}, listing
-    )
+    rewritten = {path: text for path, text in rewritten.items() if hidden.isdisjoint(ancestors(path))}
+    checkouts = sorted(folder for folder, names in listing.items() if ".git" in names)
+    return Scan(topmost, rewritten, checkouts, listing)
 
 
 def _secrets(root: str, listing: dict[str, list[str]], repository: git.Repository | None, rules: Workspace) -> set[str]:

@@ -1,19 +1,23 @@
 """What can be done with past runs, short of applying their changes."""
 
 import fcntl
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any
 
+from cloche_policy.folders import JOURNALS
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.records import Busy, Record, Store, read_frames
 
+KEPT_DAYS = 30
 _LISTED = ("run_id", "recipe_name", "status", "started_at", "duration", "directory", "changes")
 
 
 def open_store(environ: Mapping[str, str], say: Callable[[str], None]) -> Store:
     """The store, once any run that died has been swept. Only that needs an engine."""
     store = Store(environ)
+    finish_applying(store, say)
     if any(_is_dead(store, store.record(run_id)) for run_id in store.ids("live")):
         from cloche_sandbox import recovery
         from cloche_sandbox.engine import Engine
@@ -24,6 +28,30 @@ def open_store(environ: Mapping[str, str], say: Callable[[str], None]) -> Store:
         except ClocheError as error:
             say(f"Warning: a run that died is still to be cleared up. {error}")
     return store
+
+
+def finish_applying(store: Store, say: Callable[[str], None]) -> None:
+    if store.ids(JOURNALS):
+        from cloche_sandbox.transaction import exclusive
+
+        with exclusive(store) as rolled_back:
+            for run_id in rolled_back:
+                say(f"Applying or undoing run {run_id[:8]} was cut short, so the workspace is back as it was before.")
+
+
+def tidy(store: Store, say: Callable[[str], None]) -> None:
+    """Before a run. Once a day, this also removes old records that hold no changes."""
+    finish_applying(store, say)
+    stamp = store.folder / "pruned"
+    if stamp.exists() and stamp.stat().st_mtime > time.time() - 86400:
+        return
+    stamp.touch()
+    for record in map(store.record, store.ids()):
+        with suppress(ClocheError, OSError):
+            if (record.folder / "run.json").stat().st_mtime < time.time() - KEPT_DAYS * 86400:
+                changes = record.read().get("changes", {"state": "held"})
+                if changes["state"] != "held" and not changes.get("excluded"):
+                    remove(record)
 
 
 def _is_dead(store: Store, record: Record) -> bool:

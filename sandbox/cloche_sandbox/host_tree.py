@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable
 
+from cloche_runner import tree
 from cloche_runner.frames import CHUNK
 from cloche_sandbox.changes import Node
 
@@ -52,3 +53,12 @@ class HostTree:
                 if keep:
                     keep(data)
         return Node("file", mode, digest.hexdigest(), size, 0, info.st_mtime_ns)
+
+
+def hand_over(path: str, like: str) -> None:
+    """What root has made in a user's checkout becomes the user's."""
+    if os.geteuid() == 0 and (owner := os.stat(like)).st_uid and os.path.lexists(path):
+        below = [] if os.path.islink(path) else [f"{path}/{name}" for name, _ in tree.walk(path)]
+        for each in (path, *below):
+            if (info := os.lstat(each)).st_uid == 0 and (info.st_nlink == 1 or stat.S_ISDIR(info.st_mode)):
+                os.chown(each, owner.st_uid, owner.st_gid, follow_symlinks=False)

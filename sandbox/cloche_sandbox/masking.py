@@ -52,9 +52,9 @@ class Masker:
             while (start := data.find(form[:1], start, cut)) >= 0 and not form.startswith(data[start:]):
                 start += 1
             cut = start if start >= 0 else cut
-        for form in self._forms:  # a whole secret whose end looks like the start of one stays in one piece
-            if 0 <= (start := data.find(form, max(cut - len(form) + 1, 0))) < cut:
-                cut = start
+        if cut < len(data):  # a whole secret that spans the cut goes out now
+            spans = (match.span() for match in re.finditer(b"|".join(map(re.escape, self._forms)), data))
+            cut = next((end for start, end in spans if start < cut < end), cut)
         return self.data(data[:cut]), data[cut:]
 
 

@@ -28,15 +28,15 @@ def remember(record: Record, stage: Stage) -> None:
     if not stage.copied:
         needed = {name: stage.setup["fixed"][name] for name in ("PATH", "HOME", "TMPDIR")}
         setup = {**stage.setup, "environment": {}, "fixed": needed, "witness": "/"}
-        hidden = [scan.hidden for scan in stage.scans]
-        write_json(record.live / "stage.json", {**stage._asdict(), "setup": setup, "scans": hidden})
+        scans = [(scan.hidden, scan.checkouts) for scan in stage.scans]
+        write_json(record.live / "stage.json", {**stage._asdict(), "setup": setup, "scans": scans})
 
 
 def _recall(record: Record) -> Stage | None:
     if not (path := record.live / "stage.json").exists():
         return None
     data = read_json(path)
-    scans = [Scan(hidden, {}, {}) for hidden in data["scans"]]
+    scans = [Scan(hidden, {}, checkouts, {}) for hidden, checkouts in data["scans"]]
     return Stage(**{**data, "areas": areas_from(data["areas"]), "scans": scans, "image": Image(*data["image"])})
 
 

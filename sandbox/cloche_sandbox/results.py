@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
+from cloche_sandbox import advice
 from cloche_sandbox.records import Record, read_frames
 from cloche_sandbox.steps import Step, Steps, failure_context, fatal_failure
 
@@ -52,7 +53,7 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
         "duration": facts.get("duration", 0.0),
         "duration_seconds": facts.get("duration", 0.0),
         "progress_summary": {name: value for name, value in progress.items() if value is not None},
-        "notes": facts.get("notes", []),
+        "notes": [*advice.changes(facts.get("changes", {}), facts["run_id"]), *facts.get("notes", [])],
     }
     result |= {
         name: facts[name] for name in Result.__annotations__ if name in Result.__optional_keys__ and facts.get(name)

@@ -11,7 +11,7 @@ from cloche_recipe.tree import ExtendsError
 from cloche_runner import preflight
 from cloche_runner.frames import started_message
 from cloche_runner.values import starting_context
-from cloche_sandbox import advice, pointer, results, variables
+from cloche_sandbox import pointer, results, variables
 from cloche_sandbox.masking import Masker
 from cloche_sandbox.records import Store
 from cloche_sandbox.report import Listener, Report
@@ -81,10 +81,7 @@ def run_job(job: Job, policy: Policy, environ: Mapping[str, str], listener: List
                     {"type": "recipe", "name": job.name, "status": "completed" if status == "success" else "failed"}
                 )
             listener({"type": "pointer", "pointer": last})
-        scratch = job.workspace.areas[0].source is None
-        facts["notes"] = masker.value(
-            advice.changes(facts.get("changes", {}), run_id, scratch=scratch) + facts["notes"]
-        )
+        facts["notes"] = masker.value(facts["notes"])
         facts.update(log_pointer=pointer.summary(last), heartbeats=report.heartbeats)
         facts.update(duration=round(time.monotonic() - began, 6), step_count=len(report.steps.results))
         if record:

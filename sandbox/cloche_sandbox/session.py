@@ -5,15 +5,16 @@ import json
 import tarfile
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from cloche_runner import tree
-from cloche_runner.frames import FrameError, Message, pack
+from cloche_runner.frames import MAX_BODY, FrameError, Message, pack
 from cloche_runner.messages import Start
 from cloche_runner.plan import Plan
 from cloche_sandbox import transfer
-from cloche_sandbox.changes import ChangeSet
+from cloche_sandbox.changes import ChangeSet, Node
 from cloche_sandbox.container import Container, check_protections
 from cloche_sandbox.engine import Engine, EngineError
 from cloche_sandbox.freeze import Freezer
@@ -30,6 +31,7 @@ Handlers = Mapping[str, Callable[[Message, bytes], object]]
 START_SECONDS = 120
 STOP_SECONDS = 15  # how long the runner gets to obey, before the container is removed under it
 SILENCE_SECONDS = 1800
+GIT_SECONDS = 600
 NEVER = float("inf")
 
 
@@ -142,9 +144,35 @@ class Session:
         handlers = {"entry": take, "data": take, "log": lambda *_: None, "note": lambda *_: None}
         try:
             self._until("collected", handlers, lambda: _left(deadline, "the runner stopped reporting changes"))
-            return freezer.finish()
+            frozen = freezer.finish()
+            if any(stage.areas[change.area].role != "results" for change in frozen.private):
+                from cloche_sandbox.git_capture import capture
+
+                frozen.git.extend(capture(frozen, stage.scans, self._git_text, partial(self._git_pack, freezer)))
+            return frozen
         finally:
             freezer.close()
+
+    def _git(self, directory: str, arguments: list[str], stdin: bytes, keep: Callable[[bytes], None]) -> bool:
+        self.wire.send("git", directory=directory, arguments=arguments, stdin=stdin.decode(), seconds=GIT_SECONDS)
+        deadline = time.monotonic() + GIT_SECONDS + STOP_SECONDS
+
+        def log(message: Message, body: bytes) -> None:
+            if (message["key"], message["stream"]) == ("git", "stdout"):
+                keep(body)
+
+        exited, _ = self._until("exited", {"log": log}, lambda: _left(deadline, "git did not answer"))
+        return bool(exited["code"] == 0)
+
+    def _git_text(self, directory: str, arguments: list[str], stdin: bytes) -> bytes | None:
+        text = bytearray()
+        succeeded = self._git(
+            directory, arguments, stdin, lambda data: text.extend(data[: max(MAX_BODY - len(text), 0)])
+        )
+        return bytes(text) if succeeded else None
+
+    def _git_pack(self, freezer: Freezer, directory: str, arguments: list[str], stdin: bytes) -> Node | None:
+        return freezer.store(partial(self._git, directory, arguments, stdin))
 
 
 def _left(deadline: float, reason: str) -> float:

@@ -122,6 +122,6 @@ def prepare(
 
 def _scan(area: Area, policy: Policy, environ: Mapping[str, str]) -> hidden.Scan:
     if area.source is None:
-        return hidden.Scan([], {}, {})
+        return hidden.Scan([], {}, [], {})
     own = own_folders(environ)
     return hidden.scan(area.source, area.repository, policy.workspace, own, is_git_dir=area.role == "git")
