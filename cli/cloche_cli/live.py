@@ -21,11 +21,10 @@ def _elapsed(seconds: float) -> str:
 
 
 def _row(event: Event, mark: str, style: str, seconds: float | None) -> Text:
-    name = output.sanitise(output.one_line(event["step_id"]))
-    position = f"  {event['step_index']}/{event['total_steps']}"
-    note = position + ("  skipped" if seconds is None else f"  {_elapsed(seconds)}")
-    indent = "  " * (event["step_key"].count(".") + 1)
-    return Text.assemble(indent, (mark, style), " ", name, (note, "dim"), no_wrap=True, overflow="ellipsis")
+    name = output.sanitise(output.one_line(event["step_path"]))
+    position = f"{event['step_index']}/{event['total_steps']}"
+    note = f" {'skipped' if seconds is None else _elapsed(seconds):>7} {position:>7}  "
+    return Text.assemble("  ", (mark, style), (note, "dim"), name, no_wrap=True, overflow="ellipsis")
 
 
 class LiveView(Plain):
@@ -49,7 +48,9 @@ class LiveView(Plain):
             yield _row(event, _SPINNER[int(now * 10) % len(_SPINNER)], "cyan", now - began)
         upcoming = self.upcoming
         for name in upcoming[:MAX_UPCOMING]:
-            yield Text(f"  · {output.sanitise(output.one_line(name))}", style="dim", no_wrap=True, overflow="ellipsis")
+            yield Text(
+                f"  ·{' ' * 18}{output.sanitise(output.one_line(name))}", style="dim", no_wrap=True, overflow="ellipsis"
+            )
         if len(upcoming) > MAX_UPCOMING:
             yield Text(f"    and {len(upcoming) - MAX_UPCOMING} more", style="dim")
 

@@ -30,7 +30,9 @@ class Lines:
 
 def step_label(event: Event) -> str:
     width = max(len(str(event["total_steps"])), 2)
-    return f"[step {event['step_index']:0{width}}/{event['total_steps']:0{width}} {output.one_line(event['step_id'])}]"
+    return (
+        f"[step {event['step_index']:0{width}}/{event['total_steps']:0{width}} {output.one_line(event['step_path'])}]"
+    )
 
 
 class Plain:
@@ -93,7 +95,7 @@ class Plain:
 
     def _show_output(self, event: Event, lines: list[str]) -> None:
         if lines:
-            prefix = f"  {output.one_line(event['step_id'])} | "
+            prefix = f"  {output.one_line(event['step_path'])} | "
             self.say(prefix + f"\n{prefix}".join(lines))
 
 

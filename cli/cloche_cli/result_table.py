@@ -38,7 +38,7 @@ def _field(indent: str, name: str, text: str) -> str:
 
 def _steps(steps: list[dict[str, Any]], indent: str) -> Iterator[str]:
     for step in steps:
-        yield f"{indent}{_MARKS[step['status']]} {output.one_line(step['step_id'])}: {step['status']}"
+        yield f"{indent}{_MARKS[step['status']]} {output.one_line(step['step_id'])}: {step['status']}{' (tolerated)' * step.get('tolerated', False)}"
         if text := step["output"]:
             yield _field(indent + "  ", "Output", text[:MAX_OUTPUT] + "... (truncated)" * (len(text) > MAX_OUTPUT))
         if step.get("output_truncated"):

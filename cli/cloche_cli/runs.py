@@ -37,7 +37,7 @@ def list_command(output_format: str) -> None:
             row["status"],
             state,
             output.size(row["size"]),
-            row.get("directory", ""),
+            row.get("started_from", ""),
         ]
 
     heading = ["RUN", "STARTED (UTC)", "RECIPE", "STATUS", "CHANGES", "SIZE", "DIRECTORY"]
@@ -78,7 +78,7 @@ def logs(run: str | None, step: str | None) -> None:
 @click.command()
 @click.argument("run", nargs=-1)
 def rm(run: tuple[str, ...]) -> None:
-    """Remove runs, with their logs and any held changes."""
+    """Remove runs, with their logs and any held changes. With no RUN, this directory's latest."""
     for record in [find(prefix) for prefix in run] or [find(None)]:
         history.remove(record)
         output.show([f"Removed {record.id}"])

@@ -54,6 +54,8 @@ class Env(Section):
     def __post_init__(self) -> None:
         for name in (*self.pass_, *self.set, *(name.removesuffix("*") for name in self.reserved)):
             _check_variable(name)
+        if own := {*self.pass_, *self.set} & {"HOME", "TMPDIR"}:
+            raise ValueError(f"{min(own)} is the sandbox's own, and cannot be passed or set")
         if any("\0" in str(value) for value in self.set.values()):
             raise ValueError("a variable cannot hold a NUL byte")
 

@@ -1,5 +1,6 @@
 """Likely mistakes in a recipe that loads. Each warning is `file:line: message`."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from cloche_recipe import amplihack
@@ -11,6 +12,7 @@ from cloche_runner.values import PLACEHOLDER
 Rule = Callable[[Recipe], Iterable[str]]
 
 MAX_WARNINGS = 200
+_RULES = ("nonempty", "path", "git_repo", "optional", "")
 
 
 def warnings(
@@ -20,7 +22,7 @@ def warnings(
 
     A recipe that is part of another gets that one's context, so its placeholders are not judged.
     """
-    found = [check(recipe) for check in (_fields, _conditions, *rules)]
+    found = [check(recipe) for check in (_fields, _conditions, _near_misses, *rules)]
     return _first([*found, _sub_recipes(recipe, tree), () if is_part else _placeholders(recipe, tree)])
 
 
@@ -69,6 +71,19 @@ def _conditions(recipe: Recipe) -> Iterator[str]:
                 parse(step.condition)
             except ClocheError as error:
                 yield f"{step.origin.at('condition')}: the condition of step '{step.id}' will fail: {error}"
+
+
+def _near_misses(recipe: Recipe) -> Iterator[str]:
+    for name, rule in recipe.context_validation.items():
+        if rule not in _RULES:
+            where = recipe.origin.at("context_validation")
+            yield f"{where}: the rule '{rule[:80]}' for '{name[:80]}' checks nothing{_guess(rule, _RULES)}"
+    defined = set(_defined(recipe))
+    for origin, field, text in _templates(recipe):
+        for name in re.findall(r"\{\{ +([\w.-]{1,80}) +\}\}", text):
+            if name.partition(".")[0] in defined:
+                yield f"{origin.at(field)}: with spaces, {{{{ {name} }}}} is plain text; write {{{{{name}}}}}"
+                break
 
 
 def _sub_recipes(recipe: Recipe, tree: RecipeTree | None) -> Iterator[str]:

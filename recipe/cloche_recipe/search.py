@@ -191,5 +191,7 @@ def find(argument: str, places: Places) -> Path:
     directories = search_path(places) + ([PACKAGED] if PACKAGED.is_dir() else [])
     found, why = Roots(None, places).named(argument, directories)
     if found is None:
-        raise RecipeNotFound(f"Recipe not found by name: {argument}. {why}")
+        beside = [name for suffix in SUFFIXES if os.path.isfile(places.cwd / (name := argument + suffix))]
+        hint = f". For the file in this directory, write {beside[0]}" if beside else ""
+        raise RecipeNotFound(f"Recipe not found by name: {argument}. {why}{hint}")
     return found

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from cloche_runner.values import text_form
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from cloche_runner.plan import PlanRecipe
 
 STEP_ID = "preflight-validation"
+ADVICE = "Give each value with -c NAME=VALUE. A path outside the workspace also needs --mount PATH."
 
 
 def top_level(directory: str) -> str | None:
@@ -36,7 +39,7 @@ def check(recipe: PlanRecipe, context: Mapping[str, Any], directory: str, report
         if rule == "nonempty" and (value is None or (isinstance(value, str) and not value.strip())):
             problem = "is required but empty or missing"
         elif rule in ("path", "git_repo"):
-            if not isinstance(value, str) or not value:
+            if not (value := text_form(value) if type(value) not in (bool, list, dict) else ""):
                 problem = f"is required (must be a {'valid' if rule == 'path' else 'git repo'} path)"
             elif not os.path.exists(path := os.path.join(directory, value)):
                 problem = f"path '{value}' does not exist"
@@ -50,4 +53,4 @@ def check(recipe: PlanRecipe, context: Mapping[str, Any], directory: str, report
     for error in git_errors:
         report(error)
     heading = f"=== PRE-FLIGHT VALIDATION FAILED for '{recipe['name']}' ==="
-    return "\n".join([heading, *lines, *git_errors, "Give each value with -c NAME=VALUE."])
+    return "\n".join([heading, *lines, *git_errors, ADVICE])

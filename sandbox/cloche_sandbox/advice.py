@@ -18,14 +18,16 @@ def few(names: list[str]) -> str:
 
 def hidden_files(areas: list[Area], scans: list[Scan], own: list[str]) -> list[str]:
     paths = [
-        path
+        path if area == areas[0] else f"{area.path}/{path}"
         for area, scan in zip(areas, scans, strict=True)
         for path in scan.hidden
         if f"{area.source}/{path}" not in own
     ]
     if not paths:
         return []
-    return [f"Hidden from the run: {few(paths)}. To let steps read one: --show {few([shlex.quote(paths[0])])}"]
+    return [
+        f"Hidden from the run: {few(paths)}. To let steps read one: --show {few([shlex.quote(paths[0].rpartition('/')[2] if paths[0][0] == '/' else paths[0])])}"
+    ]
 
 
 def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[str]:

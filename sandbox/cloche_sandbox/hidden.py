@@ -19,12 +19,13 @@ SECRET_NAMES = (
 # These are as often certificates, which programs need, so their content decides.
 MAYBE_KEYS = ("*.pem", "*.key", "id_*", "*_rsa", "*_ed25519", "*_ecdsa", "*_key")
 _GIT_CONFIGS = ("config", "config.worktree")
+_SECRET_KEYS = "api-?key|extraheader|pass|password|token|secret|helper|cookiefile"
 _CONFIG_SECRETS = (
     (r'(?i)(proxy[ \t]*=[ \t]*"?)(?!\w+://)[^/\s]*@', r"\1"),
     (r"(?i)(\bhttps?://)[^/\s]*@", r"\1"),
     (r"(?i)(\w+://[^/\s:@]*):[^/\s]*@", r"\1@"),
     (
-        r"(?im)(^|\])[ \t#;]*[\w-]*(?:api-?key|extraheader|pass|password|token|secret|helper|cookiefile)[ \t]*=(?:.*\\\r?\n)*.*",
+        rf"(?im)(^|\])[ \t#;]*[\w-]*(?:{_SECRET_KEYS})[ \t]*=(?:.*\\\r?\n)*.*",
         r"\1",
     ),
 )

@@ -11,7 +11,7 @@ from cloche_runner.errors import ClocheError
 from cloche_sandbox.records import Busy, Record, Store, read_frames
 
 KEPT_DAYS = 30
-_LISTED = ("run_id", "recipe_name", "status", "started_at", "duration", "directory", "changes")
+_LISTED = ("run_id", "recipe_name", "status", "started_at", "duration", "started_from", "changes")
 
 
 def open_store(environ: Mapping[str, str], say: Callable[[str], None]) -> Store:

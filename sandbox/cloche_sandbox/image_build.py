@@ -73,7 +73,7 @@ def furnished(engine: Engine, image: Image, files: Mapping[str, str], cache: Pat
     tag = images.digest(image.id, files)
 
     def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        return member.replace(uid=0, gid=0, uname="", gname="")
+        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
     def make() -> None:
         with tempfile.TemporaryFile() as content, engine.asking(f"add the runner to {image.name}"):

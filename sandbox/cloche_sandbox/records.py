@@ -153,7 +153,7 @@ class Store:
         if prefix is None:
             here = os.path.realpath(directory)
             for record, facts in self.newest_first():
-                if here in (facts.get("directory"), facts.get("started_from")) or any(
+                if here in (facts.get("called_from"), facts.get("started_from")) or any(
                     Path(here).is_relative_to(path) for path in facts.get("workspaces", ())
                 ):
                     return record

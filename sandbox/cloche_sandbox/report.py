@@ -85,6 +85,7 @@ class Report(ExitStack):
             "step_id": started.get("id", ""),
             "timestamp": timestamp(),
             "step_key": key,
+            "step_path": started.get("path", ""),
             "step_index": started.get("index"),
             "total_steps": started.get("total"),
             **fields,
@@ -102,7 +103,9 @@ class Report(ExitStack):
         key = message["key"]
         message = self.masker.value(message) | {"key": key, "at": timestamp()}
         step = self.steps.started(message)
-        self._started[key] = {**message, "clock": time.monotonic()}
+        parent = self._started.get(parent_key(key))
+        path = f"{parent['path'][-1000:]}/{message['id']}" if parent else message["id"]
+        self._started[key] = {**message, "clock": time.monotonic(), "path": path}
         if message["runs"]:
             if self.interval and message["phase"] != "recipe":
                 self._beats[key] = time.monotonic() + self.interval
@@ -125,8 +128,8 @@ class Report(ExitStack):
         if len(self.missing_programs) < MAX_MISSING and (b"not found" in data or b"env: " in data):
             names = (b"".join(groups).decode() for groups in re.findall(_NOT_FOUND, data)[:MAX_MISSING])
             self.missing_programs |= dict.fromkeys(name for name in names if stream == "stderr")
-        step_id = self._started.get(key, {}).get("id", "background")
-        self.listener({"type": "output", "step_key": key, "step_id": step_id, "stream": stream, "data": data})
+        path = self._started.get(key, {}).get("path", "background")
+        self.listener({"type": "output", "step_key": key, "step_path": path, "stream": stream, "data": data})
         self.store("logs", {"kind": "log", "key": key, "stream": stream}, data)
 
     def ended(self, message: Message, body: bytes = b"") -> None:
@@ -187,4 +190,4 @@ class Report(ExitStack):
         """Of the steps that are at work themselves, not through a sub-recipe."""
         started = dict(self._started)
         parents = set(map(parent_key, started))
-        return [message["id"] for key, message in started.items() if key not in parents]
+        return [message["path"] for key, message in started.items() if key not in parents]

@@ -49,7 +49,7 @@ def run_job(job: Job, policy: Policy, environ: Mapping[str, str], listener: List
         "recipe_name": job.name,
         "status": "running",
         "started_at": timestamp(),
-        "directory": job.workspace.directory,
+        "called_from": os.getcwd(),
         "started_from": os.path.realpath(job.request.working_dir),
         "workspaces": [area.source for area in job.workspace.areas if area.role == "workspace" and area.source],
         "recipe_path": str(job.path),

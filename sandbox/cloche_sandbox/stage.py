@@ -103,7 +103,9 @@ def prepare(
 
     passed = secrets.granted_variables(policy, environ)
     path = passed.get("PATH") or inherited.get("PATH") or DEFAULT_PATH
-    personal = {"HOME": who.home, "USER": who.name, "LOGNAME": who.name, "PATH": f"{account.PROGRAMS}:{path}"}
+    named = {"USER": who.name, "LOGNAME": who.name}
+    notes += [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in passed]
+    personal = {"HOME": who.home, "PATH": f"{account.PROGRAMS}:{path}"}
     witness = next((name for name in scans[0].listing.get("", ()) if name not in scans[0].hidden and not copied), "")
     setup: Setup = {
         "roots": [{"path": area.path, "copied": copied or area.source is None} for area in areas],
@@ -111,8 +113,8 @@ def prepare(
         "witness": f"{areas[0].path}/{witness}",
         "programs": granted.programs,
         "home_files": {".gitconfig": git.identity_config(areas[0].repository)},
-        "environment": inherited | passed,
-        "fixed": variables.fixed(record.id, workspace, policy, passed, environ) | personal,
+        "environment": inherited,
+        "fixed": variables.fixed(record.id, workspace, policy, named | passed, environ) | personal,
         "environment_budget": variables.whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
         "disk": size_in_bytes(policy.limits.disk),
         "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),

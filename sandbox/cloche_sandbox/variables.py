@@ -40,7 +40,7 @@ def check_depth(environ: Mapping[str, str]) -> None:
 def fixed(
     run_id: str, workspace: Workspace, policy: Policy, granted: Mapping[str, str], environ: Mapping[str, str]
 ) -> dict[str, str]:
-    """The runner's own variables, which context never replaces. The operator may replace the first group."""
+    """Cloche's variables and the operator's, which context never replaces."""
     adjustable = {
         **_UNATTENDED,
         "AMPLIHACK_HOME": amplihack_home(workspace, environ),
@@ -52,7 +52,8 @@ def fixed(
     if policy.timeouts.step is not None:
         adjustable["AMPLIHACK_STEP_TIMEOUT"] = str(policy.timeouts.step)
     return {
-        **{name: granted.get(name, value) for name, value in adjustable.items()},
+        **adjustable,
+        **granted,
         "AMPLIHACK_RECIPE_RUN_ID": run_id,
         "AMPLIHACK_SESSION_DEPTH": str(whole_number(environ, "AMPLIHACK_SESSION_DEPTH", 0) + 1),
         "AMPLIHACK_RUNTIME_ROOT": RESULTS,

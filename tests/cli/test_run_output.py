@@ -121,3 +121,10 @@ def test_files_as_people_save_them(project):
     for save in (str, lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n  \r\n"):
         project.write({"r.yaml": save(recipe), "p.yaml": save("env:\n  set:\n    X: one\n")})
         assert project.cloche("recipe", "run", "r.yaml", "--policy", "p.yaml", "-f", "json").outputs == ["one"]
+
+
+def test_validate_warns_of_near_misses(project):
+    recipe = project.recipe("echo {{ x }} {{ .Id }}", context={"x": 1}, context_validation={"x": "non_empty"})
+    first, second = project.cloche("recipe", "validate", recipe).ok().stderr.splitlines()
+    assert "checks nothing; did you mean 'nonempty'?" in first
+    assert "{{ x }} is plain text; write {{x}}" in second

@@ -160,3 +160,9 @@ def test_a_gigabyte_of_output_is_cut_in_little_memory(project):
     first, second = json.loads(done.stdout)["step_results"]
     assert (len(first["output"]), first["output_truncated"]) == (10_000_000, True)
     assert max(int(second["output"]), int(done.stderr.split()[-1])) < 150_000
+
+
+def test_a_recipe_cannot_replace_the_operators_variable(project):
+    done = project.run("echo $TARGET {{target}}", fields={"context": {"target": "prod"}}, args=["--env", "TARGET=test"])
+    assert done.outputs == ["test prod"]
+    assert "HOME is the sandbox's own" in project.run("true", args=["--env", "HOME=/x"]).stderr
