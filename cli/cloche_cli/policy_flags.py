@@ -18,6 +18,16 @@ _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
         {"flag_value": "apply", "default": None, "help": "Apply the changes if the run succeeds."},
     ),
     ("--scratch", "workspace.scratch", {"is_flag": True, "help": "Start in an empty directory."}),
+    (
+        "--allow-host",
+        "network.allow",
+        {"multiple": True, "metavar": "HOST[:PORT]", "help": "Let steps reach a host, or pypi, npm, crates or github."},
+    ),
+    (
+        "--credential",
+        "credentials",
+        {"multiple": True, "metavar": "NAME", "help": "Let steps use a credential, such as github."},
+    ),
     ("--env", "env.pass", {"multiple": True, "metavar": "NAME[=VALUE]", "help": "Pass or set a variable."}),
     ("--mount", "workspace.mounts", {"multiple": True, "metavar": "PATH", "help": "Let steps read a path."}),
     (
@@ -37,6 +47,8 @@ _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
 def _layers(name: str, key: str, value: Any) -> list[Layer]:
     if value is None or value is False or value == ():
         return []
+    if name == "--credential":
+        return [flag(name, key, {credential: {} for credential in value})]
     if name == "--env":
         pairs = (item.partition("=") for item in value)
         return [flag(name, f"env.set.{var}", text) if equals else flag(name, key, [var]) for var, equals, text in pairs]

@@ -90,6 +90,8 @@ def _step(step: Step, tree: RecipeTree, policy: Policy, options: CompileOptions)
     planned = cast("PlanStep", {name: value for name, value in fields.items() if value})
     if step.condition is not None:  # an empty one is an error, which the runner reports
         planned["condition"] = step.condition
+    if step.idempotent is not None:
+        planned["idempotent"] = step.idempotent
     return planned
 
 

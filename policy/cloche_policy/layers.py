@@ -31,7 +31,12 @@ class Settled(NamedTuple):
 
     def rows(self) -> Iterator[tuple[str, Any, str]]:
         for key, value in _leaves(to_data(self.policy)):
-            yield key, value, self.origins.get(key, "built-in default")
+            yield (
+                key,
+                value,
+                self.origins.get(key)
+                or self.origins.get(key.rpartition(".")[0] * key.startswith("credentials."), "built-in default"),
+            )
 
 
 def flag(name: str, key: str, value: Any) -> Layer:
@@ -58,6 +63,13 @@ def settle(choice: str | None, flags: list[Layer], environ: Mapping[str, str]) -
     origins: dict[str, str] = {}
     for layer in [Layer(f"built-in {base}", BUILT_IN[base]), *layers]:
         _merge(merged, layer.values, layer, origins, "")
+    for name, credential in merged.get("credentials", {}).items():
+        if (name != "github" or credential.get("hosts")) and not (
+            credential.get("from_env") and credential.get("hosts")
+        ):
+            raise ClocheError(
+                f"The credential '{name}' needs from_env and hosts in the policy; only github is built in."
+            )
     try:
         return Settled(from_data(merged), origins)
     except ValueError as error:
@@ -113,6 +125,8 @@ def _variables(environ: Mapping[str, str]) -> Iterator[Layer]:
 def _merge(into: dict[str, Any], values: dict[str, Any], layer: Layer, origins: dict[str, str], prefix: str) -> None:
     for key, value in values.items():
         if isinstance(value, dict):
+            if not value and prefix == "credentials." and key not in into:
+                origins[prefix + key] = layer.origin
             _merge(into.setdefault(key, {}), value, layer, origins, f"{prefix}{key}.")
         elif layer.adds and isinstance(value, list) and into.get(key):
             into[key] = [*into[key], *value]

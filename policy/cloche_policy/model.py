@@ -2,7 +2,10 @@
 
 import re
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+if TYPE_CHECKING:
+    from cloche_policy.hosts import Rule
 
 FORMAT_VERSION = 1
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
@@ -61,6 +64,55 @@ class Env(Section):
 
 
 @dataclass(frozen=True)
+class Host(Section):
+    host: str
+    access: Literal["read", "write"] = "write"
+    private: bool = False
+
+
+def rules_of(entry: str | Host) -> "list[Rule]":
+    from cloche_policy.hosts import parse_rules
+
+    if isinstance(entry, str):
+        return parse_rules(entry)
+    return parse_rules(entry.host, read_only=entry.access == "read", private=entry.private)
+
+
+@dataclass(frozen=True)
+class Network(Section):
+    allow: tuple[str | Host, ...] = ()
+
+    def __post_init__(self) -> None:
+        for entry in self.allow:
+            rules_of(entry)
+
+
+@dataclass(frozen=True)
+class Credential(Section):
+    from_env: str | None = None
+    hosts: tuple[str, ...] = ()
+    header: str = "Authorization: Bearer {}"
+
+    def __post_init__(self) -> None:
+        _check_variable(self.from_env or "_")
+        for host in self.hosts:
+            rules_of(host)
+        if not re.fullmatch(r"[\w-]+: *[ -~]*\{\}[ -~]*", self.header, re.ASCII):
+            raise ValueError('write header like "Authorization: Bearer {}"')
+
+
+@dataclass(frozen=True)
+class Retries(Section):
+    attempts: int = 3
+    initial_delay: float = 1
+    max_delay: float = 30
+
+    def __post_init__(self) -> None:
+        _at_least(1, attempts=self.attempts)
+        _at_least(0, initial_delay=self.initial_delay, max_delay=self.max_delay)
+
+
+@dataclass(frozen=True)
 class Timeouts(Section):
     step: int | None = None
     run: int | None = 21600
@@ -93,6 +145,9 @@ class Policy(Section):
     runtime: str | None = None
     workspace: Workspace = field(default_factory=Workspace)
     env: Env = field(default_factory=Env)
+    network: Network = field(default_factory=Network)
+    credentials: dict[str, Credential] = field(default_factory=dict)
+    retries: Retries = field(default_factory=Retries)
     timeouts: Timeouts = field(default_factory=Timeouts)
     limits: Limits = field(default_factory=Limits)
 
@@ -114,5 +169,9 @@ def from_data(data: dict[str, Any], kind: Any = Policy) -> Any:
             value = data[key_of(each.name)]
             if is_dataclass(each.type):
                 value = from_data(value, each.type)
+            elif each.name == "credentials":
+                value = {name: from_data(credential, Credential) for name, credential in value.items()}
+            elif each.name == "allow":
+                value = [entry if isinstance(entry, str) else from_data(entry, Host) for entry in value]
             values[each.name] = tuple(value) if isinstance(value, list) else value
     return kind(**values)

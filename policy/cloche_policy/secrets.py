@@ -28,7 +28,12 @@ def shown_value(key: str, value: Any) -> Any:
 
 
 def to_mask(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in granted_variables(policy, environ).items() if looks_secret(name, value)}
+    secrets = {name: value for name, value in granted_variables(policy, environ).items() if looks_secret(name, value)}
+    if policy.credentials:
+        from cloche_policy.network import grants
+
+        secrets |= {name: value for grant in grants(policy, environ)[0] for name, value in grant.secrets.items()}
+    return secrets
 
 
 def without_secrets(policy: Policy) -> Policy:

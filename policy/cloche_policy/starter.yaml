@@ -1,4 +1,5 @@
-# Cloche policy. Each commented value is the default; `cloche policy show` prints what is in force.
+# Cloche policy. Commented values are the defaults, but for the two credentials;
+# `cloche policy show` prints what is in force.
 version: 1
 extends: default            # or ci: the standard image, changes applied on success
 
@@ -18,6 +19,18 @@ env:
   # pass: []                # variables of yours that steps get
   # set: {}
   # reserved: []            # more names (or PREFIX*) that context may not set
+
+network:
+  # allow: []               # such as [pypi, example.com, "*.example.org:8443", {host: api.github.com, access: read}]
+
+credentials:
+  # github: {from_env: GH_TOKEN}
+  # mine: {from_env: MY_TOKEN, hosts: [api.example.com], header: "Authorization: Bearer {}"}
+
+retries:
+  # attempts: 3
+  # initial_delay: 1
+  # max_delay: 30
 
 timeouts:
   # step: null              # seconds; caps every step, and 0 lifts them all

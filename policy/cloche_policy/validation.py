@@ -79,14 +79,16 @@ def _checked(data: dict[str, Any], source: str, validate: Callable[[], Policy]) 
     try:
         return dict(_only(to_data(validate()), data))
     except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        path = [str(part) for part in problem["loc"]]
+        # Of a host entry's two forms, the one that got further is the one that was meant.
+        problem = max(error.errors(include_input=False)[:2], key=lambda each: "Host" in each["loc"])
+        path = [str(part) for part in problem["loc"] if part != "Host"]
         reason = _REASONS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
         if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
             reason = _unknown_key(path)
         elif len(path) > 2 and path[-1] == "str":  # pydantic names the member of a union that it tried
             path.pop()
             reason = "Input should be text or a number" if path[0] == "env" else "Input should be a size, such as 8g"
+            reason = "Input should be a host" if path[0] == "network" else reason
         raise ClocheError(f"{source}: {'.'.join(path) or 'policy'}: {reason}") from None
     except OverflowError:
         raise ClocheError(f"{source}: a number is too large") from None

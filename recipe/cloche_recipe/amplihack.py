@@ -15,7 +15,7 @@ RECIPE_FIELDS = (
 STEP_FIELDS = (
     *("id", "type", "command", "agent", "prompt", "model", "mode", "recipe", "context", "sub_context", "condition"),
     *("output", "parse_json", "parse_json_required", "working_dir", "timeout", "timeout_seconds", "continue_on_error"),
-    *("nonfatal", "fatal", "parallel_group", "when_tags", "auto_stage", "recovery_on_failure"),
+    *("nonfatal", "fatal", "parallel_group", "when_tags", "auto_stage", "recovery_on_failure", "idempotent"),
 )
 # Published recipes carry these, to no effect.
 CARRIED_BY_RECIPES = ("inputs", "output", "parameters", "default_step_timeout")
@@ -103,6 +103,7 @@ def _read_step(fields: Fields) -> Step:
         when_tags=fields.texts("when_tags"),
         auto_stage=fields.flag("auto_stage"),
         recovery_on_failure=bool(fields.flag("recovery_on_failure")),
+        idempotent=fields.flag("idempotent"),
         ignored=fields.ignored(),  # last: it is what the lines above left
         origin=fields.origin,
     )

@@ -44,6 +44,7 @@ class Step(NamedTuple):
     when_tags: tuple[str, ...] = ()
     auto_stage: bool | None = None  # None: only if it is an agent step
     recovery_on_failure: bool = False
+    idempotent: bool | None = None
     ignored: Mapping[str, Any] = NOTHING  # fields that have no effect
     origin: Origin = Origin()
 

@@ -32,6 +32,7 @@ class PlanStep(TypedDict, total=False):
     filtered: bool  # dropped by the tag filter
     condition: str
     script: Script
+    idempotent: bool  # absent: judged from the script, if it fails
     agent: str
     prompt: str  # template
     model: str

@@ -25,9 +25,8 @@ def hidden_files(areas: list[Area], scans: list[Scan], own: list[str]) -> list[s
     ]
     if not paths:
         return []
-    return [
-        f"Hidden from the run: {few(paths)}. To let steps read one: --show {few([shlex.quote(paths[0].rpartition('/')[2] if paths[0][0] == '/' else paths[0])])}"
-    ]
+    pattern = paths[0].rpartition("/")[2] if paths[0].startswith("/") else paths[0]
+    return [f"Hidden from the run: {few(paths)}. To let steps read one: --show {few([shlex.quote(pattern)])}"]
 
 
 def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[str]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cloche_runner.errors import ClocheError
-from cloche_sandbox import container, images
+from cloche_sandbox import container, images, kit
 from cloche_sandbox.engine import Engine, EngineError, EngineUnreachable
 from cloche_sandbox.images import Image, Say
 
@@ -78,6 +78,7 @@ def furnished(engine: Engine, image: Image, files: Mapping[str, str], cache: Pat
     def make() -> None:
         with tempfile.TemporaryFile() as content, engine.asking(f"add the runner to {image.name}"):
             with tarfile.open(fileobj=content, mode="w") as archive:
+                archive.add(files[kit.INSIDE], ".cloche", recursive=False, filter=as_root)
                 for path, source in files.items():
                     archive.add(source, path.lstrip("/"), filter=as_root)
             content.seek(0)

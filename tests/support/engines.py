@@ -27,6 +27,7 @@ def import_bare_image(api):
         return BARE
     content, busybox = io.BytesIO(), require("busybox")
     with tarfile.open(fileobj=content, mode="w") as archive:
+        archive.add("/usr", "bin", recursive=False)
         archive.add(require("bash-static"), "bin/bash")
         archive.add(busybox, "bin/busybox")
         for name in set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}:
