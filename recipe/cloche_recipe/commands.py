@@ -1,47 +1,67 @@
-"""What a script does, judged by the names of its commands."""
+"""What a script does, judged from its text: whether it uses the network, and whether it is safe to run again."""
 
-from collections.abc import Iterator
-from functools import cache
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
 
-_ALWAYS = "aws az curl dig ftp gcloud gh glab helm http kubectl nc npx ping rsync scp sftp ssh uvx wget".split()  # noqa: SIM905
-_PACKAGES = "add audit ci download fetch get install i lock publish pull push search sync update upgrade view"
-_BY_SUBCOMMAND = {
-    "git": "clone fetch ls-remote pull push submodule",
-    "docker": "build login pull push",
-    **dict.fromkeys(("apk", "apt", "apt-get", "brew", "bundle", "cargo", "conda", "dnf", "gem", "go"), _PACKAGES),
-    **dict.fromkeys(("npm", "pip", "pip3", "pipx", "pnpm", "poetry", "rustup", "uv", "yarn", "yum"), _PACKAGES),
-}
-# These run a command that is named among their arguments.
-_WRAPPERS = ("command", "env", "exec", "nice", "nohup", "python", "python3", "sudo", "time", "timeout", "xargs")
+from cloche_recipe.placeholders import compile_script
+from cloche_runner.errors import ClocheError
+from cloche_runner.values import PLACEHOLDER
+
+# Parsing time grows faster than the text on some inputs. The longest command in amplihack's bundle is a third of this.
+MAX_CHARACTERS = 64_000
+_NETWORK_WORDS = r"\b(curl|wget|gh|git (clone|fetch|ls-remote|pull|push)|pip3?|npm|npx|ssh)\b"
 
 
-@cache
+class Reading(NamedTuple):
+    """In `urls` and `remotes`, `${NAME}` is a variable that the script does not set, and `${?}` any other value."""
+
+    uses_network: bool
+    idempotent: bool
+    reason: str
+    programs: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    remotes: tuple[str, ...] = ()  # git's, by name or URL
+    services: tuple[str, ...] = ()  # presets of hosts; `other` where a tool picks its own
+    credentials: tuple[str, ...] = ()  # `github`, or `remote` for whatever a push needs
+
+
 def uses_network(command: str) -> bool:
-    return any(_reaches_out(words) for words in _simple_commands(command))
+    return read_script(command).uses_network
 
 
-def _reaches_out(words: list[str]) -> bool:
-    names = [word.rpartition("/")[2] for word in words]
-    if names[:2] == ["command", "-v"]:
-        return False
-    candidates = names[:16] if names[0] in _WRAPPERS else names[:1]
-    return any(
-        name in _ALWAYS or not set(_BY_SUBCOMMAND.get(name, "").split()).isdisjoint(words[index + 1 :])
-        for index, name in enumerate(candidates)
+@lru_cache(maxsize=1024)
+def read_script(text: str) -> Reading:
+    """Takes a recipe's command or its compiled form, and reads both as the latter. Never raises."""
+    if len(text) <= MAX_CHARACTERS:
+        try:
+            text = compile_script(text)["text"]
+        except ClocheError:
+            plain = _read(PLACEHOLDER.sub("x", text))
+            return plain._replace(idempotent=False, reason="a placeholder stands where it cannot be data")
+    if len(text) > MAX_CHARACTERS:
+        return Reading(bool(re.search(_NETWORK_WORDS, text)), False, "it is too long to read")
+    return _read(text)
+
+
+def _read(script: str) -> Reading:
+    from cloche_recipe.command_rules import Findings
+
+    found = Findings()
+    found.script(script)
+    harmless = "every command is safe to repeat" if found.changes else "every command only reads"
+    return Reading(
+        uses_network=bool(found.services),
+        idempotent=not found.objections,
+        reason=found.objections[0] if found.objections else harmless,
+        programs=_distinct(name for name in found.programs if name not in found.functions),
+        urls=_distinct(found.urls),
+        remotes=_distinct(found.remotes),
+        services=_distinct(name for name in found.services if name not in ("url", "remote")),
+        credentials=_distinct(found.credentials),
     )
 
 
-def _simple_commands(script: str) -> Iterator[list[str]]:
-    import tree_sitter
-    import tree_sitter_bash
-
-    source = script.encode(errors="replace")
-    pending = [tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())).parse(source).root_node]
-    while pending:
-        node = pending.pop()
-        pending += node.named_children
-        if node.type == "command" and (name := node.child_by_field_name("name")):
-            words = (name, *node.children_by_field_name("argument"))
-            # No name is long, and whole arguments would be copied once for each level of `$(…)`.
-            spans = (source[max(word.start_byte, word.end_byte - 200) : word.end_byte] for word in words)
-            yield [span.decode(errors="replace").strip("'\"\\") for span in spans]
+def _distinct(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
