@@ -16,7 +16,7 @@ IMAGE = "cloche-standard"
 Work = Callable[[], object]
 
 
-def command(*argv: object, cwd: Path, env: Mapping[str, str] | None = None) -> Work:
+def command(*argv: object, cwd: Path, env: Mapping[str, str] | None = None) -> Callable[[], bytes]:
     def run() -> bytes:
         done = subprocess.run(
             [str(word) for word in argv],
@@ -67,3 +67,12 @@ def write_recipe(path: Path, steps: list[dict[str, object]]) -> Path:
 def folder(path: Path) -> Path:
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def with_peak_memory(*argv: object, cwd: Path) -> tuple[bytes, float]:
+    """What a command printed, and its peak resident megabytes."""
+    wrapper = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1)[2])"
+    )
+    printed, _, peak = command(sys.executable, "-Sc", wrapper, *argv, cwd=cwd)().rstrip().rpartition(b"\n")
+    return printed, int(peak) / 1000

@@ -27,7 +27,10 @@ def _apart(review: Review) -> Iterator[str]:
         what = {"ref": "", "head": "HEAD of ", "worktree": "new worktree ", "repository": "new repository "}[
             move["kind"]
         ]
-        yield f"git: {what}{move['name']} -> {move['to'] if move['to'].startswith('refs/') else move['to'][:12]}"
+        place = f" in {move['repository']}" * (
+            move["kind"] == "ref" and move["repository"] != review.frozen.areas[0].path
+        )
+        yield f"git: {what}{move['name']}{place} -> {move['to'] if move['to'].startswith('refs/') else move['to'][:12]}"
     for path, warning in review.warnings().items():
         yield f"! {path}: {warning}"
 
@@ -104,7 +107,8 @@ def apply(run: str | None, exclude: tuple[str, ...], allow_protected: bool) -> N
         if record.read().get("changes", {}).get("state") == "none":
             output.show([f"Run {record.id[:8]} changed nothing."])
             return
-        summary = apply_changes(Store(os.environ), record, exclude, allow_protected=allow_protected)
+        patterns = [os.path.abspath(each) if each.startswith(("./", "../")) else each for each in exclude]
+        summary = apply_changes(Store(os.environ), record, patterns, allow_protected=allow_protected)
     output.show(advice.changes(summary, record.id))
 
 

@@ -42,6 +42,7 @@ recipe = LazyGroup(
         "list": ("recipe_info:list_command", "List the recipes on the search path."),
         "show": ("recipe_info:show_command", "Show a recipe's steps and context."),
         "validate": ("recipe_info:validate_command", "Check a recipe without running it."),
+        "plan": ("recipe_plan:plan_command", "Show what a recipe needs, beside what the policy grants."),
         "run": ("recipe_run:run_command", "Run a recipe in a disposable container."),
     },
 )

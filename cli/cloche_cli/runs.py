@@ -55,9 +55,17 @@ def show(run: str | None, output_format: str) -> None:
 @click.command()
 @run_argument
 @click.option("--step", metavar="ID", help="Only this step, without the names.")
-def logs(run: str | None, step: str | None) -> None:
+@click.option("--network", is_flag=True, help="Each request that steps made, in place of what they printed.")
+@output.format_option
+def logs(run: str | None, step: str | None, network: bool, output_format: str) -> None:
     """Print everything that a run's steps printed."""
     record = find(run)
+    if network:
+        entries = history.requests(record, step)
+        output.emit(entries, output_format, lambda: output.columns(map(_request_cells, entries)))
+        return
+    if output_format != "table":
+        raise click.UsageError("--format goes with --network; `runs show` gives the steps' outputs as data.")
 
     def blocks() -> Iterator[str]:
         source, lines = ("", ""), Lines()
@@ -82,3 +90,10 @@ def rm(run: tuple[str, ...]) -> None:
     for record in [find(prefix) for prefix in run] or [find(None)]:
         history.remove(record)
         output.show([f"Removed {record.id}"])
+
+
+def _request_cells(entry: dict[str, Any]) -> list[str]:
+    problem = next((f"{word}: {entry[word]}" for word in ("refused", "failed") if word in entry), "")
+    outcome = problem or str(entry.get("status", "tunnel, which can carry anything"))
+    where = entry.get("host", "") + entry.get("path", "")[:100]
+    return [entry["at"][11:23], ",".join(entry["steps"]), entry.get("method", ""), where, outcome]

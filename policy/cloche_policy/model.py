@@ -138,6 +138,19 @@ class Limits(Section):
 
 
 @dataclass(frozen=True)
+class Agents(Section):
+    cli: Literal["claude", "codex", "copilot", "auto"] | None = None
+    mode: str | None = None
+    base_url: str | None = None
+    max_requests: int = 5000
+
+    def __post_init__(self) -> None:
+        _at_least(1, max_requests=self.max_requests)
+        if self.base_url and not re.fullmatch(r"https?://[\w.:\[\]-]+(?:/[\w./~-]*)?", self.base_url, re.ASCII):
+            raise ValueError("write base_url like https://api.example.com/v1, with no user name or query")
+
+
+@dataclass(frozen=True)
 class Policy(Section):
     version: Literal[1] = 1
     extends: Literal["default", "ci"] = "default"
@@ -150,6 +163,7 @@ class Policy(Section):
     retries: Retries = field(default_factory=Retries)
     timeouts: Timeouts = field(default_factory=Timeouts)
     limits: Limits = field(default_factory=Limits)
+    agents: Agents = field(default_factory=Agents)
 
 
 def to_data(value: Any) -> Any:

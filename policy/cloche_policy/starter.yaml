@@ -1,5 +1,4 @@
-# Cloche policy. Commented values are the defaults, but for the two credentials;
-# `cloche policy show` prints what is in force.
+# Cloche policy. Commented values are the defaults; `cloche policy show` prints what is in force.
 version: 1
 extends: default            # or ci: the standard image, changes applied on success
 
@@ -23,14 +22,18 @@ env:
 network:
   # allow: []               # such as [pypi, example.com, "*.example.org:8443", {host: api.github.com, access: read}]
 
-credentials:
-  # github: {from_env: GH_TOKEN}
-  # mine: {from_env: MY_TOKEN, hosts: [api.example.com], header: "Authorization: Bearer {}"}
+credentials: {}             # such as {github: {}, mine: {from_env: MY_TOKEN, hosts: [api.example.com]}}
 
 retries:
   # attempts: 3
   # initial_delay: 1
   # max_delay: 30
+
+agents:
+  # cli: null               # claude, codex, copilot or auto; agent steps need one
+  # mode: null              # which tools an agent may use: a built-in mode, one of yours, or a file
+  # base_url: null          # another endpoint for the model API
+  # max_requests: 5000
 
 timeouts:
   # step: null              # seconds; caps every step, and 0 lifts them all

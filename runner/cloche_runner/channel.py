@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from cloche_runner.frames import Message
 
 handlers: dict[str, Callable[[Message, bytes], object]] = {}
+_questions: dict[int, loop.Future] = {}
 _reader = FrameReader(max_header=1 << 31, max_body=1 << 31)  # the host is trusted
 
 
 def listen() -> None:
+    handlers["answer"] = lambda message, _body: _questions.pop(message["id"]).set(message)
     loop.watch(0, loop.READ, _receive)
 
 
@@ -48,3 +50,11 @@ def send(kind: str, body: bytes = b"", /, **fields: Any) -> None:
 
 def note(text: str, *, detail: bool = False) -> None:
     send("note", text=text[:2000], detail=detail)
+
+
+async def ask(kind: str, body: bytes = b"", /, **fields: Any) -> Message:
+    answer = loop.Future()
+    _questions[id(answer)] = answer
+    send(kind, body, id=id(answer), **fields)
+    message: Message = await answer
+    return message

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import groupby
 
 from cloche_runner import channel, git, loop, preflight
+from cloche_runner.attempts import run_bash
 from cloche_runner.bash import run_script
 from cloche_runner.environment import encode
 from cloche_runner.errors import StepError
@@ -145,8 +146,7 @@ async def _execute(frame: Frame, step: PlanStep, key: str) -> Outcome:
     elif step["kind"] == "agent":
         raise StepError("agent steps can only be dry-run")
     else:
-        deadline = frame.deadline_for(step.get("timeout"), "the step")
-        outcome = await run_script(frame, step["script"], directory, deadline, key)
+        outcome = await run_bash(frame, step, key, directory)
         if "not a git repository" in outcome.error.lower():
             channel.note(advice := preflight.git_required(frame.recipe["name"], step["id"], directory))
             outcome.error += f"\n{advice}"

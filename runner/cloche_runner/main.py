@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from cloche_runner import channel, loop, processes
+from cloche_runner import channel, loop, processes, proxy
 from cloche_runner.environment import Context, Exports
 from cloche_runner.files import Workspaces
 from cloche_runner.frames import MAX_BODY
@@ -71,12 +71,19 @@ async def _answer_git(setup: Setup) -> None:
 async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> None:
     home = setup["fixed"]["HOME"]
     _furnish(setup)
+    proxy.listen(setup["proxy"])
     limits = Limits([root["path"] for root in setup["roots"]], setup["disk"], ["/tmp", "/var/tmp", "/dev/shm", home])
     loop.start(limits.watch())
     values = starting_context(plan)
     context = Context(Exports(setup, plan["denylist"], values), values)
     frame = Frame(
-        Run(plan, start, limits, stopped), plan["recipes"][plan["top"]], context, setup["directory"], NEVER, "", 0
+        Run(plan, start, limits, stopped, has_gateway=bool(setup["proxy"])),
+        plan["recipes"][plan["top"]],
+        context,
+        setup["directory"],
+        NEVER,
+        "",
+        0,
     )
     frame.deadline = frame.deadline_for(start["timeout"], "the run")
     success, error = await run_top(frame)
@@ -89,8 +96,8 @@ def _furnish(setup: Setup) -> None:
     fixed = setup["fixed"]
     os.makedirs(fixed["TMPDIR"], exist_ok=True)
     os.makedirs(fixed["AMPLIHACK_WORKFLOW_ARTIFACT_DIR"], exist_ok=True)
-    for name, text in setup["home_files"].items():
-        with open(os.path.join(fixed["HOME"], name), "w", errors="surrogateescape") as file:
+    for path, text in setup["files"].items():
+        with open(path, "w", errors="surrogateescape") as file:
             file.write(text)
     for name, target in setup["programs"].items():
         os.symlink(target, os.path.join(fixed["PATH"].partition(":")[0], name))

@@ -1,7 +1,8 @@
 """What the host and the runner say to each other. Each message travels as one frame.
 
 host:   setup, ([entry, data]*, settle)*, run, answer*, stop?, collect, git*
-runner: ready, (started, log, ended, note, ask)*, finished, [entry, data]*, collected, (log*, exited)*
+runner: ready, (started, log, ended, note, a question, a connection)*, finished,
+        [entry, data]*, collected, (log*, exited)*
 """
 
 from typing import Literal, NotRequired, TypedDict
@@ -23,7 +24,8 @@ class Setup(TypedDict):
     directory: str
     witness: str  # a path that is there only if the engine mounted the right tree
     programs: dict[str, str]  # links to make in the first folder of PATH
-    home_files: dict[str, str]
+    files: dict[str, str]  # to write, by path
+    proxy: str  # see `proxy.listen`
     environment: dict[str, str]  # context may replace these
     fixed: dict[str, str]  # context never replaces these
     environment_budget: int | None
@@ -84,6 +86,7 @@ class Ended(TypedDict):
     duration: float
     exit_code: NotRequired[int]
     pid: NotRequired[int]
+    attempts: NotRequired[int]
     tolerated: NotRequired[bool]
     degraded: NotRequired[bool]
     output_truncated: NotRequired[bool]
@@ -102,6 +105,35 @@ class Note(TypedDict):
     kind: str
     text: str
     detail: bool  # shown only on request
+
+
+class Begin(TypedDict):
+    """An attempt at a step is about to start. Like every message with an `id`, it waits for an `answer`."""
+
+    kind: str
+    id: int
+    key: str
+
+
+class MayRetry(Begin):
+    """The body is the step's script."""
+
+    attempt: int
+    exit_code: int
+    error: str
+    timed_out: bool
+    idempotent: NotRequired[bool]
+
+
+class Connection(TypedDict):
+    """To the proxy port, when it is relayed."""
+
+    kind: str
+    stream: int
+
+
+class Credit(Connection):
+    size: int
 
 
 class Finished(TypedDict):
@@ -131,7 +163,7 @@ class Data(TypedDict):
     more: bool
 
 
-class Collected(TypedDict):
+class Bare(TypedDict):
     kind: str
 
 
@@ -146,9 +178,14 @@ FROM_RUNNER: dict[str, type] = {
     "ended": Ended,
     "log": Log,
     "note": Note,
+    "begin": Begin,
+    "may_retry": MayRetry,
+    "refused": Bare,
+    **dict.fromkeys(("open", "relay", "close"), Connection),
+    "credit": Credit,
     "finished": Finished,
     "entry": Entry,
     "data": Data,
-    "collected": Collected,
+    "collected": Bare,
     "exited": Exited,
 }

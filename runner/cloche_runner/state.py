@@ -23,8 +23,8 @@ NEVER = (float("inf"), "")
 
 
 class Run:
-    def __init__(self, plan: Plan, start: Start, limits: Limits, stopped: loop.Future) -> None:
-        self.plan, self.start, self.limits = plan, start, limits
+    def __init__(self, plan: Plan, start: Start, limits: Limits, stopped: loop.Future, *, has_gateway: bool) -> None:
+        self.plan, self.start, self.limits, self.has_gateway = plan, start, limits, has_gateway
         self.stopped = stopped  # set to the reason
         self.steps_started = 0
 

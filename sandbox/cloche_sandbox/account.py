@@ -55,7 +55,7 @@ def etc_files(account: Account, cache: Path) -> Path:
 
 def tmpfs(account: Account, mounted: list[str], memory: int) -> dict[str, str]:
     """The sizes keep the usual ones together under the memory limit."""
-    sizes = {"/tmp": memory // 4, "/var/tmp": memory // 8, account.home: memory // 4, PROGRAMS: 1 << 20}
+    sizes = {"/tmp": memory // 4, "/var/tmp": memory // 8, account.home: memory // 4, PROGRAMS: 16 << 20}
     for path in map(Path, mounted):
         # The engine makes a mount's parents as root, but cargo and rustup write to theirs.
         if account.uid and str(path).startswith(f"{account.home}/."):

@@ -44,7 +44,7 @@ def changes(summary: Mapping[str, Any], run_id: str) -> list[str]:
     counts = [f"{summary[name]} {name.replace('ignored', 'git-ignored')}" for name in names if summary.get(name)]
     counts += [f"{summary['git']} in git"] if summary.get("git") else []
     take = f"`cloche runs export DIR {short}`" if summary.get("scratch") else f"`cloche runs apply {short}`"
-    left_out = f" Less {summary['excluded']} that were excluded." if summary.get("excluded") else ""
+    left_out = f" Of those, {summary['excluded']} left out." if summary.get("excluded") else ""
     lines = {
         "held": [f"Changes held: {', '.join(counts)}. Review them with `cloche runs diff {short}`, then {take}."],
         "applied": [f"Changes applied: {', '.join(counts)}.{left_out} `cloche runs undo {short}` reverses them."],

@@ -1,7 +1,8 @@
 """Applies a run's held changes to the workspace, and undoes that."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,26 +38,30 @@ def _facts_in(record: Record, wanted: str) -> dict[str, Any]:
 
 
 def apply(
-    store: Store, record: Record, exclude: Iterable[str] = (), *, allow_protected: bool = False
+    store: Store, record: Record, exclude: Sequence[str] = (), *, allow_protected: bool = False
 ) -> dict[str, Any]:
     """Returns the new summary of the changes. The caller holds the record's lock."""
     with exclusive(store):
         facts, frozen = _facts_in(record, "held"), frozen_changes.load(record.folder)
+        exclude = [re.sub(f"^{re.escape(frozen.areas[0].path)}/", "./", pattern) for pattern in exclude]
         excluded = matcher(exclude)
 
         def wanted(name: str) -> bool:
             return not any(map(excluded, [*ancestors(name), name]))
 
+        names = [
+            *map(frozen.name, frozen.changes),
+            *(_git_name(frozen, c.top) for h in frozen.git for c in h.checkouts),
+        ]
+        for pattern in set(exclude) - {".git"}:
+            if not any(map(matcher([pattern]), (part for name in names for part in (*ancestors(name), name)))):
+                raise ClocheError(f"--exclude {pattern} matches no change; `cloche runs diff --stat` lists the paths.")
         chosen = [index for index, change in enumerate(frozen.changes) if wanted(frozen.name(change))]
         changes = [frozen.changes[index] for index in chosen]
         histories = [
             history._replace(checkouts=checkouts)
             for history in frozen.git
-            if (
-                checkouts := [
-                    c for c in history.checkouts if wanted(os.path.relpath(f"{c.top}/.git", frozen.areas[0].path))
-                ]
-            )
+            if (checkouts := [c for c in history.checkouts if wanted(_git_name(frozen, c.top))])
             and (history.repository or checkouts[0] == history.checkouts[0])
         ]
         if frozen.areas[0].source is None and (any(not change.area for change in changes) or not frozen.changes):
@@ -69,14 +74,17 @@ def apply(
         transaction, blobs = Transaction(record, "applied"), Blobs(record.folder)
         places = _stage(transaction, frozen, changes, blobs)
         made: dict[str, str] = {}
-        notes: list[str] = []
+        removed = (
+            f"{frozen.areas[c.area].path}/{c.path}" for c in frozen.private if not c.after and c.path.endswith("/.git")
+        )
+        notes = [f"The run removed {path}, which stays; remove it yourself if you mean to." for path in removed]
         for history in histories:
             top = history.checkouts[0].top
             home = history.repository.common_dir if history.repository else _root_of(frozen, top)
             os.mkdir(scratch := transaction.place_for(f"{home if history.repository else top}/objects", home))
             back = git_return.prepare(history, blobs, record.id, Path(scratch))
             committed = [] if allow_protected else filter(protected.is_protected, back.committed)
-            _refuse({}, dict.fromkeys(committed, "a new commit changes it, and tools act on it unasked"))
+            _refuse({}, dict.fromkeys(committed, "a new commit changes it; --exclude .git leaves the commits out"))
             hand_over(scratch, home)
             for built, target in back.made:
                 made[target] = git_return.fingerprint(built) if built.endswith("/.git") else ""
@@ -86,6 +94,13 @@ def apply(
                 os.rename(built, target)
             transaction.settings += back.settings
             notes += back.notes
+        # A directory that had to stay has nothing to undo.
+        taken = {path for path, _, _ in transaction.takes}
+        chosen = [
+            n
+            for n, c in zip(chosen, changes, strict=True)
+            if c.after or f"{frozen.areas[c.area].path}/{c.path}" in taken
+        ]
         done = {"changes": chosen, "settings": transaction.settings, "made": made}
         write_json(record.folder / "applied.json", done, durable=True)
         left_out = len(frozen.changes) - len(changes) + len(frozen.git) - len(histories)
@@ -120,6 +135,10 @@ def undo(store: Store, record: Record) -> dict[str, Any]:
         summary = {name: value for name, value in facts["changes"].items() if name not in ("excluded", "notes")}
         transaction.commit({**facts, "changes": summary | {"state": "held"}})
     return summary | {"state": "held"}
+
+
+def _git_name(frozen: ChangeSet, top: str) -> str:
+    return f"{top}/.git".removeprefix(f"{frozen.areas[0].path}/")
 
 
 def _root_of(frozen: ChangeSet, path: str) -> str:

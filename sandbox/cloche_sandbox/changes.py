@@ -54,6 +54,7 @@ class Checkout(NamedTuple):
     repository: Repository | None  # None: the run made it
     head_before: str
     head: str  # a branch's full name, or a commit
+    staged: dict[str, str]  # by the user, when the run ended
 
 
 class History(NamedTuple):

@@ -13,11 +13,12 @@ from cloche_runner.frames import FrameError
 from cloche_runner.messages import Start
 from cloche_sandbox import advice, container, held, history, recovery
 from cloche_sandbox.engine import Engine, EngineError
+from cloche_sandbox.network import Network
 from cloche_sandbox.records import Record, Store
 from cloche_sandbox.report import Report
 from cloche_sandbox.request import Job
-from cloche_sandbox.run import Facts, announce
-from cloche_sandbox.session import Abandoned, CannotMount, Session, hand_over_volumes
+from cloche_sandbox.results import Facts
+from cloche_sandbox.session import Abandoned, CannotMount, Handlers, Session, hand_over_volumes
 from cloche_sandbox.stage import Stage, prepare
 from cloche_sandbox.steps import fatal_failure
 from cloche_sandbox.stop import Stop
@@ -25,99 +26,120 @@ from cloche_sandbox.wire import Closed
 from cloche_sandbox.workspace import own_folders
 
 
-def execute(
-    job: Job, policy: Policy, environ: Mapping[str, str], record: Record, facts: Facts, report: Report, stop: Stop
-) -> None:
-    """Sets `facts["status"]`, unless it raises because no step could start."""
-    try:
-        with closing(Engine(environ)) as engine:
-            recovery.sweep(Store(environ), engine, report.notice)
-            history.tidy(Store(environ), report.notice)
-            stage = _in_container(engine, job, policy, environ, record, facts, report, stop)
-            _wrap_up(engine, record, facts, report)
-    finally:
-        if facts["status"] == "running" and not report.steps.results:
-            with suppress(OSError):
-                tree.remove(str(record.live))
-            record.remove()
-    held.settle(record, facts, policy.workspace.changes, Store(environ))
-    facts["notes"] += advice.hidden_files(stage.areas, stage.scans, own_folders(environ))
-    facts["notes"] += advice.missing_programs(report.missing_programs, environ)
+class Execution:
+    def __init__(
+        self,
+        job: Job,
+        policy: Policy,
+        environ: Mapping[str, str],
+        record: Record,
+        facts: Facts,
+        report: Report,
+        stop: Stop,
+    ) -> None:
+        self.job, self.policy, self.environ = job, policy, environ
+        self.record, self.facts, self.report, self.stop = record, facts, report, stop
 
-
-def _in_container(
-    engine: Engine,
-    job: Job,
-    policy: Policy,
-    environ: Mapping[str, str],
-    record: Record,
-    facts: Facts,
-    report: Report,
-    stop: Stop,
-) -> Stage:
-    """Only the engine can tell whether it can mount our files, so a failure to is followed by a try at copying."""
-    failure = ""
-    while True:
-        stage = prepare(engine, record, job.workspace, policy, environ, report.notice, failure)
-        transfer = "copy" if stage.copied else "mount"
-        facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
-        record.write(facts)
-        recovery.remember(record, stage)
+    def run(self) -> None:
+        """Sets `facts["status"]`, unless it raises because no step could start."""
+        facts, report, store = self.facts, self.report, Store(self.environ)
         try:
-            with container.running(engine, stage.config, partial(hand_over_volumes, engine, stage)) as running:
-                session = Session(running, stage, record, stop)
-                session.open()
-                facts["pid"] = running.pid
-                report.notice(
-                    f"Container {running.id[:12]}: image {stage.image.name}, {transfer} transfer", detail=True
-                )
-                _converse(session, job, policy, facts, report)
-                if facts.get("cut_off") and not facts["error"]:
-                    facts["error"] = _cause_of_death(engine, running.id)
-            return stage
-        except EngineError as error:
-            if facts["status"] != "running":
-                facts["notes"].append(f"Warning: {error}")
+            with closing(Engine(self.environ)) as engine:
+                with Network(self.policy, self.environ, report) as network:
+                    recovery.sweep(store, engine, report.notice)
+                    history.tidy(store, report.notice)
+                    stage = self._mounted_or_copied(engine, network)
+                self._wrap_up(engine)
+        finally:
+            if facts["status"] == "running" and not report.steps.results:
+                with suppress(OSError):
+                    tree.remove(str(self.record.live))
+                self.record.remove()
+        held.settle(self.record, facts, self.policy.workspace.changes, store)
+        facts["notes"] += advice.hidden_files(stage.areas, stage.scans, own_folders(self.environ))
+        facts["notes"] += advice.missing_programs(report.missing_programs, self.environ) + network.notes()
+
+    def _mounted_or_copied(self, engine: Engine, network: Network) -> Stage:
+        """Only the engine can tell whether it can mount our files, so a failure to is followed by a try at copying."""
+        failure = ""
+        while True:
+            stage = prepare(
+                engine, self.record, self.job.workspace, self.policy, self.environ, self.report.notice, failure
+            )
+            try:
+                self._in_container(engine, stage, network)
                 return stage
-            if engine.sees_our_files and "bind source path does not exist" in str(error):
-                engine.sees_our_files = False
-            elif stage.copied or not (isinstance(error, CannotMount) or "mount" in str(error).lower()):
-                raise
-            failure = str(error)
-            report.notice(f"Copying the workspace, since the engine cannot mount it: {failure}", detail=True)
-            recovery.clear(engine, record)
-            record.live.mkdir(0o700)
+            except EngineError as error:
+                if self.facts["status"] != "running":
+                    self.facts["notes"].append(f"Warning: {error}")
+                    return stage
+                if engine.sees_our_files and "bind source path does not exist" in str(error):
+                    engine.sees_our_files = False
+                elif stage.copied or not (isinstance(error, CannotMount) or "mount" in str(error).lower()):
+                    raise
+                failure = str(error)
+                self.report.notice(f"Copying the workspace, since the engine cannot mount it: {failure}", detail=True)
+                recovery.clear(engine, self.record)
+                self.record.live.mkdir(0o700)
 
+    def _in_container(self, engine: Engine, stage: Stage, network: Network) -> None:
+        facts, transfer = self.facts, "copy" if stage.copied else "mount"
+        facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
+        self.record.write(facts)
+        recovery.remember(self.record, stage)
+        with container.running(engine, stage.config, partial(hand_over_volumes, engine, stage)) as running:
+            session = Session(running, stage, self.record, self.stop)
+            handlers = network.attach(session)
+            session.open()
+            facts["pid"] = running.pid
+            self.report.notice(
+                f"Container {running.id[:12]}: image {stage.image.name}, {transfer} transfer", detail=True
+            )
+            try:
+                self._converse(session, handlers)
+            except Closed:
+                said = session.wire.stderr.decode(errors="replace").strip().splitlines()
+                cause = f"the runner failed: {said[-1]}" if said else _cause_of_death(engine, running.id)
+                facts.update(status="failure", cut_off=True, error=cause)
+            except FrameError as error:
+                facts.update(status="failure", cut_off=True, error=f"the runner sent {error}, so the run was ended")
+            except Abandoned as error:
+                facts.update(status="failure", error=str(error))
+            except OSError as error:
+                facts.update(
+                    status="failure", error=f"cannot write to {error.filename or self.record.folder}: {error.strerror}"
+                )
 
-def _converse(session: Session, job: Job, policy: Policy, facts: Facts, report: Report) -> None:
-    report.store_in(session.record)
-    for note in session.stage.notes:
-        report.notice(note)
-    announce(job, report)
-    start: Start = {
-        "timeout": policy.timeouts.run,
-        "replay": dict(job.replay),
-        "want_context": job.request.want_context,
-    }
-    try:
+    def _converse(self, session: Session, handlers: Handlers) -> None:
+        job, facts, report = self.job, self.facts, self.report
+        report.store_in(self.record)
+        for note in session.stage.notes:
+            report.notice(note)
+        report.announce(job.plan)
+        start: Start = {
+            "timeout": self.policy.timeouts.run,
+            "replay": dict(job.replay),
+            "want_context": job.request.want_context,
+        }
         session.fill(job.earlier_files)
-        finished, context = session.run(job.plan, start, report, {})
+        finished, context = session.run(job.plan, start, report, handlers)
         success = finished["success"] and not report.steps.running and not fatal_failure(report.steps.results)
-        facts.update(status="success" if success else "failure", error=report.masker.text(finished["error"]))
+        facts.update(status="success" if success else "failure", error=finished["error"])
         with suppress(ValueError, RecursionError):
             facts["context"] = report.masker.value(json.loads(context))
-        facts |= held.keep(session.record, session.collect(report.masker, resumable=not success))
-    except Closed:
-        said = session.wire.stderr.decode(errors="replace").strip().splitlines()
-        facts.update(status="failure", cut_off=True, error=f"the runner failed: {said[-1]}" if said else "")
-    except FrameError as error:
-        facts.update(status="failure", cut_off=True, error=f"the runner sent {error}, so the run was ended")
-    except Abandoned as error:
-        facts.update(status="failure", error=str(error))
-    except OSError as error:
-        facts.update(
-            status="failure", error=f"cannot write to {error.filename or session.record.folder}: {error.strerror}"
-        )
+        facts |= held.keep(self.record, session.collect(report.masker, resumable=not success))
+
+    def _wrap_up(self, engine: Engine) -> None:
+        facts, report = self.facts, self.report
+        facts["error"] = report.masker.text(facts["error"])
+        report.fail_running(facts["error"] or "the runner did not finish it")
+        try:
+            if "changes" not in facts:
+                facts |= recovery.salvage(engine, self.record, report.masker)
+            self.record.write(facts)  # before the layers go, so that a kill in between cannot lose the changes
+            recovery.clear(engine, self.record)
+        except (ClocheError, OSError) as error:
+            facts["notes"].append(f"Warning: the next cloche command will finish clearing up after this run: {error}")
 
 
 def _cause_of_death(engine: Engine, container_id: str) -> str:
@@ -129,16 +151,3 @@ def _cause_of_death(engine: Engine, container_id: str) -> str:
     except EngineError:
         return f"the engine at {engine.endpoint} stopped answering"
     return "the container was stopped from outside before the run ended"
-
-
-def _wrap_up(engine: Engine, record: Record, facts: Facts, report: Report) -> None:
-    facts["error"] = report.masker.text(facts["error"])
-    report.fail_running(facts["error"] or "the runner did not finish it")
-    try:
-        if "changes" not in facts:
-            facts |= recovery.salvage(engine, record, report.masker)
-        # Written before the layers go, so that a kill in between cannot lose the changes.
-        record.write({name: value for name, value in facts.items() if name != "context"})
-        recovery.clear(engine, record)
-    except (ClocheError, OSError) as error:
-        facts["notes"].append(f"Warning: the next cloche command will finish clearing up after this run: {error}")

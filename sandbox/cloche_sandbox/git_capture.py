@@ -43,6 +43,17 @@ def host_head(repository: git.Repository) -> str:
     return read_head(lambda arguments: git.run(repository, *arguments, ok=(0, 1), timeout=git.QUICK_SECONDS))
 
 
+def raw_entries(raw: str) -> dict[str, str]:
+    """Each path's new mode and object, from git's raw diff format."""
+    fields = raw.split("\0")
+    return {path: " ".join(line.split()[1:4:2]) for line, path in zip(fields[::2], fields[1::2], strict=False)}
+
+
+def staged(repository: git.Repository) -> dict[str, str]:
+    raw = git.run(repository, "diff-index", "--cached", "-z", "--no-renames", "HEAD", ok=(0, 128))  # 128: no commit yet
+    return raw_entries(os.fsdecode(raw))
+
+
 def capture(frozen: ChangeSet, scans: list[Scan], ask: Ask, ask_pack: AskPack) -> list[History]:
     written = {
         f"{frozen.areas[c.area].path}/{c.path}": c for c in frozen.private if frozen.areas[c.area].role != "results"
@@ -107,10 +118,16 @@ def _history(
         if f"{name}/".startswith(tuple(f"{kind}/" for kind in RETURNED))
         if before.get(name) != commit and (repository is None or touched(repository.common_dir, name))
     }
-    checkouts = [Checkout(path, None, "", head_in(path)) for path in made]
+    if "refs/stash" in refs:  # the ref names only the newest entry
+        entries = ["rev-list", "--walk-reflogs", "refs/stash"]
+        own = git.run(repository, *entries).decode() if "refs/stash" in before else ""
+        older = re.findall(OBJECT_ID, os.fsdecode(ask(top, entries, b"") or b""))
+        refs |= {f"refs/stash-{n}": commit for n, commit in enumerate(older) if n and commit not in own}
+        refs = {name: commit for name, commit in refs.items() if name != "refs/stash" or commit not in own}
+    checkouts = [Checkout(path, None, "", head_in(path), {}) for path in made]
     for each in existing:
         head = head_in(each.top) if touched(each.git_dir, "HEAD") else ""
-        checkouts.append(Checkout(each.top, each, heads[each.top], head or heads[each.top]))
+        checkouts.append(Checkout(each.top, each, heads[each.top], head or heads[each.top], staged(each)))
     checkouts = [checkout for checkout in checkouts if checkout.head]
     if not checkouts or not (refs or any(checkout.head != checkout.head_before for checkout in checkouts)):
         return None

@@ -3,16 +3,16 @@
 Nothing that the run wrote under `.git` is used: objects are checked in quarantine, and the rest is made afresh.
 """
 
+import hashlib
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
 from cloche_sandbox.changes import Blobs, Checkout, History
-from cloche_sandbox.git_capture import LIST_REFS, host_head, parse_refs
+from cloche_sandbox.git_capture import LIST_REFS, host_head, parse_refs, raw_entries, staged
 from cloche_sandbox.host_tree import hand_over
 
 # Slips that old, honest histories have.
@@ -81,7 +81,8 @@ def take_back(settings: list[Setting]) -> None:
 def fingerprint(path: str) -> str:
     """Of a repository that `prepare` made, to tell whether there has been work in it since."""
     repository = git.Repository(os.path.dirname(path), path, path)
-    return host_head(repository) + git.run(repository, *LIST_REFS).decode(errors="replace")
+    state = git.run(repository, *LIST_REFS) + git.run(repository, "ls-files", "-s") + Path(path, "config").read_bytes()
+    return host_head(repository) + hashlib.sha256(state).hexdigest()
 
 
 def prepare(history: History, blobs: Blobs, run_id: str, scratch: Path) -> Return:
@@ -166,7 +167,7 @@ def _aside(repository: git.Repository, name: str, commit: str, run_id: str, resu
         "ref", repository, f"refs/cloche/{run_id[:8]}/{name.removeprefix('refs/').removeprefix('heads/')}", "", commit
     )
     result.settings.append(aside._replace(old=current(aside)))
-    result.notes.append(f"The run's {name} does not follow on from yours, so it is kept as {aside.name}")
+    result.notes.append(f"The run's {name} is kept as {aside.name}, and none of yours has moved.")
 
 
 def _move_refs(history: History, before: dict[str, str], run_id: str, run: Any, result: Return) -> dict[str, str]:
@@ -209,22 +210,24 @@ def _follow_head(
             result.settings.append(Setting("head", checkout.repository, "HEAD", now, head := checkout.head))
         elif not checkout.head.startswith("refs/"):
             _aside(checkout.repository, f"HEAD-{target[:8]}", target, run_id, result)
+    if (reached := _commit(checkout.head, before | refs)) != _commit(head, after):
+        result.notes.append(
+            f"{checkout.top} stays on {head.removeprefix('refs/heads/')}, so the run's files show as uncommitted. "
+            f"To move that branch to where the run ended: git reset {reached[:12]}"
+        )
     if (new := _commit(head, after)) and new != old:
         empty = run("hash-object", "-t", "tree", "--stdin").strip()
-        changed = dict(_entries(run("diff-tree", "-r", "-z", "--no-renames", old or empty, new)))
+        changed = raw_entries(run("diff-tree", "-r", "-z", "--no-renames", old or empty, new))
+        for path, entry in staged(checkout.repository).items():
+            if path in changed and entry not in (changed[path], checkout.staged.get(path)):
+                raise ClocheError(f"Nothing was applied: you staged {path} after the run; commit or unstage it first.")
         listed = os.fsdecode(git.run(checkout.repository, "ls-files", "-s", "-z")).split("\0")[:-1]
-        staged = [f"{line}\0" for line in listed if line.partition("\t")[2] in changed]
+        former = [f"{line}\0" for line in listed if line.partition("\t")[2] in changed]
         cleared = "".join(f"0 {'0' * len(new)}\t{path}\0" for path in changed)
         entries = "".join(f"{entry}\t{path}\0" for path, entry in changed.items() if int(entry[:6]))
         result.settings.append(
-            Setting("index", checkout.repository, "index", cleared + "".join(staged), cleared + entries)
+            Setting("index", checkout.repository, "index", cleared + "".join(former), cleared + entries)
         )
-
-
-def _entries(raw: str) -> Iterator[tuple[str, str]]:
-    fields = raw.split("\0")
-    for description, path in zip(fields[::2], fields[1::2], strict=False):
-        yield path, " ".join(description.split()[1:4:2])
 
 
 def _new_worktree(top: str, head: str, common: str, built_in: str, scratch: Path, result: Return) -> Path:

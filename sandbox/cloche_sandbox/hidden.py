@@ -46,7 +46,7 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
         clean = pattern.rstrip("/")
         (by_path if "/" in clean else by_name).append(fnmatch.translate(clean.removeprefix("./").lstrip("/")))
     name, path = (re.compile("|".join(parts) or "(?!)").match for parts in (by_name, by_path))
-    return lambda candidate: bool(name(candidate.rpartition("/")[2]) or path(candidate))
+    return lambda candidate: bool(name(candidate.rpartition("/")[2]) or path(candidate.lstrip("/")))
 
 
 def ancestors(path: str) -> list[str]:

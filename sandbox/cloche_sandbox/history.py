@@ -86,6 +86,16 @@ def logs(record: Record, step: str | None) -> Iterator[tuple[str, str, bytes]]:
             yield names[message["key"]], message["stream"], body
 
 
+def requests(record: Record, step: str | None) -> list[dict[str, Any]]:
+    """The gateway's audit log."""
+    record.read()
+    return [
+        {name: value for name, value in entry.items() if name != "kind"}
+        for entry, _ in read_frames(record.folder / "network")
+        if step is None or any(f"/{step}/" in f"/{name}/" for name in entry["steps"])
+    ]
+
+
 def remove(record: Record) -> None:
     with record:
         if record.live.exists():

@@ -95,7 +95,8 @@ class Record:
         return read_json(self.folder / "run.json")
 
     def write(self, facts: Mapping[str, Any], *, durable: bool = False) -> None:
-        write_json(self.folder / "run.json", facts, durable=durable)
+        # The final context can be large, and the journal has what it was made from.
+        write_json(self.folder / "run.json", {k: v for k, v in facts.items() if k != "context"}, durable=durable)
 
     def size(self) -> int:
         return sum(info.st_size for _, info in tree.walk(str(self.folder)))

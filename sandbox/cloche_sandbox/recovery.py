@@ -27,7 +27,7 @@ def remember(record: Record, stage: Stage) -> None:
     """Enough to mount the layers again, and none of the operator's variables."""
     if not stage.copied:
         needed = {name: stage.setup["fixed"][name] for name in ("PATH", "HOME", "TMPDIR")}
-        setup = {**stage.setup, "environment": {}, "fixed": needed, "witness": "/"}
+        setup = {**stage.setup, "environment": {}, "fixed": needed, "witness": "/", "files": {}}
         scans = [(scan.hidden, scan.checkouts) for scan in stage.scans]
         write_json(record.live / "stage.json", {**stage._asdict(), "setup": setup, "scans": scans})
 

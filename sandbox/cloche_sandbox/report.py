@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import Message, pack
+from cloche_runner.plan import Plan
 from cloche_sandbox.masking import Masker
 from cloche_sandbox.records import Record
 from cloche_sandbox.steps import Steps, parent_key, timestamp
@@ -71,6 +72,10 @@ class Report(ExitStack):
         self.stored_bytes += len(frame)
         while frame:
             frame = frame[self._files[name].write(frame) :]
+
+    def announce(self, plan: Plan) -> None:
+        steps = [step["id"] for step in plan["recipes"][plan["top"]]["steps"]]
+        self.listener({"type": "recipe", "name": self.recipe, "status": "started", "steps": steps})
 
     def notice(self, text: str, *, detail: bool = False) -> None:
         self.listener({"type": "notice", "text": self.masker.text(text), "detail": detail})

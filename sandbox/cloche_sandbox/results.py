@@ -7,6 +7,8 @@ from cloche_sandbox import advice
 from cloche_sandbox.records import Record, read_frames
 from cloche_sandbox.steps import Step, Steps, failure_context, fatal_failure
 
+Facts = dict[str, Any]  # what `run.json` holds
+
 
 class Result(TypedDict):
     """Readers should ignore fields that they do not know."""

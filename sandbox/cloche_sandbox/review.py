@@ -6,7 +6,7 @@ from typing import Any
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import changes, git, patch, protected
-from cloche_sandbox.changes import Blobs, Change, ChangeSet
+from cloche_sandbox.changes import Blobs, Change, ChangeSet, Node
 from cloche_sandbox.records import Record
 
 
@@ -47,8 +47,8 @@ class Review:
             "lines_added": counts and counts[0],
             "lines_removed": counts and counts[1],
             "protected": name in self.guarded,
-            "old_mode": change.before and f"{change.before.mode:o}",
-            "new_mode": change.after and f"{change.after.mode:o}",
+            "old_mode": _mode(change.before),
+            "new_mode": _mode(change.after),
         }
         return described | ({"problem": change.problem} if change.problem else {})
 
@@ -64,6 +64,10 @@ class Review:
         for change in self.listed:
             if change.area == area and not (change.problem and change.before is None):
                 yield from patch.patch(change, change.path, self.blobs, exact=True, algorithm=algorithm)
+
+
+def _mode(node: Node | None) -> str | None:
+    return f"{node.mode:o}" if node and node.type != "link" else None
 
 
 def git_moves(frozen: ChangeSet) -> Iterator[dict[str, str]]:

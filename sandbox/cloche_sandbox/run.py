@@ -16,10 +16,9 @@ from cloche_sandbox.masking import Masker
 from cloche_sandbox.records import Store
 from cloche_sandbox.report import Listener, Report
 from cloche_sandbox.request import Job, Request, make_job
+from cloche_sandbox.results import Facts
 from cloche_sandbox.steps import timestamp
 from cloche_sandbox.stop import Stop
-
-Facts = dict[str, Any]
 
 
 def new_run_id() -> str:
@@ -66,10 +65,10 @@ def run_job(job: Job, policy: Policy, environ: Mapping[str, str], listener: List
             if job.request.dry_run:
                 _dry_run(job, facts, report)
             else:
-                from cloche_sandbox.execution import execute
+                from cloche_sandbox.execution import Execution
 
                 record = report.enter_context(Store(environ).create(run_id))
-                execute(job, policy, environ, record, facts, report, stop)
+                Execution(job, policy, environ, record, facts, report, stop).run()
         finally:
             started = facts["status"] != "running"
             status = (
@@ -86,7 +85,7 @@ def run_job(job: Job, policy: Policy, environ: Mapping[str, str], listener: List
         facts.update(duration=round(time.monotonic() - began, 6), step_count=len(report.steps.results))
         if record:
             try:
-                record.write({name: value for name, value in facts.items() if name != "context"})
+                record.write(facts)
             except OSError as error:
                 facts["notes"].append(f"Warning: the run's record is incomplete: {error.strerror}: {record.folder}")
     return results.build(facts, report.steps.results)
@@ -103,14 +102,9 @@ def _introduce(job: Job, report: Report) -> None:
         report.notice(line)
 
 
-def announce(job: Job, report: Report) -> None:
-    steps = job.plan["recipes"][job.plan["top"]]["steps"]
-    report.listener({"type": "recipe", "name": job.name, "status": "started", "steps": [step["id"] for step in steps]})
-
-
 def _dry_run(job: Job, facts: Facts, report: Report) -> None:
     recipe = job.plan["recipes"][job.plan["top"]]
-    announce(job, report)
+    report.announce(job.plan)
     error = preflight.check(recipe, starting_context(job.plan), facts["started_from"], report.notice)
     steps: list[Any] = [{"id": preflight.STEP_ID, "kind": "bash"}] if error else recipe["steps"]
     for index, step in enumerate(steps):

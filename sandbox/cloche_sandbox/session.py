@@ -33,6 +33,8 @@ STOP_SECONDS = 15  # how long the runner gets to obey, before the container is r
 SILENCE_SECONDS = 1800
 GIT_SECONDS = 600
 NEVER = float("inf")
+# What the steps left in pipes and sockets may arrive after they have gone.
+_STRAGGLERS = ("log", "note", "refused", "open", "relay", "credit", "close")
 
 
 class CannotMount(EngineError):
@@ -68,7 +70,11 @@ class Session:
                 raise Abandoned(self.stop.reason)
             found = None
             for message, body in self.wire.exchange(min(patience(), 60)):
-                if found or not (message["kind"] == last or message["kind"] in handlers):
+                if message["kind"] in _STRAGGLERS and message["kind"] not in handlers:
+                    continue
+                if (found and message["kind"] not in _STRAGGLERS) or not (
+                    message["kind"] == last or message["kind"] in handlers
+                ):
                     raise FrameError(f"a '{message['kind']}' frame out of turn")
                 if message["kind"] == last:
                     found = message, body
@@ -141,7 +147,7 @@ class Session:
             deadline = time.monotonic() + SILENCE_SECONDS
             freezer.take(message, body)
 
-        handlers = {"entry": take, "data": take, "log": lambda *_: None, "note": lambda *_: None}
+        handlers = {"entry": take, "data": take}
         try:
             self._until("collected", handlers, lambda: _left(deadline, "the runner stopped reporting changes"))
             frozen = freezer.finish()

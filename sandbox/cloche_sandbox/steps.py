@@ -11,7 +11,16 @@ Step = dict[str, Any]
 MAX_STEPS = 200_000
 MAX_TEXT = 256 << 20
 KEPT_PAST_LIMIT = 200
-_DETAILS = ("exit_code", "tolerated", "degraded", "output_truncated", "replayed", "recent_output", "last_heartbeat_at")
+_DETAILS = (
+    "attempts",
+    "exit_code",
+    "tolerated",
+    "degraded",
+    "output_truncated",
+    "replayed",
+    "recent_output",
+    "last_heartbeat_at",
+)
 
 
 def timestamp(moment: float | None = None, *, seconds_only: bool = False) -> str:
@@ -44,6 +53,7 @@ class Steps:
             "output": "",
             "error": "",
             "duration": 0.0,
+            "attempts": int(message["runs"]),
             "step_name": message["name"],
             "phase": message["phase"],
             "started_at": message["at"],

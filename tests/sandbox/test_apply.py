@@ -281,3 +281,21 @@ def test_root_leaves_a_users_checkout_the_users(project):
     done = project.run("id -u; mkdir d; touch d/f; git checkout -qb x/y; git add d; git commit -qm d", args=["--apply"])
     assert done.outputs == ["4321"]
     assert {path.lstat().st_uid for path in project.dir.rglob("*")} == {4321}
+
+
+def test_undo_after_a_directory_had_to_stay(project):
+    project.write({"src/.env": "secret", "src/c": "c"})
+    first = snapshot(project.dir)
+    project.run("rm -r src", args=["--apply"]).ok()
+    project.cloche("runs", "undo").ok()
+    assert snapshot(project.dir) == first
+
+
+def test_exclude_takes_paths_as_people_write_them(project):
+    project.git_init({"src/c": "", "a": "", "b": ""})
+    project.run("echo x | tee src/c a b").ok()
+    assert "matches no change" in refused(project, "apply", "--exclude", "nosuch")
+    project.cloche(
+        "runs", "apply", "--exclude", project.dir / "src/c", "--exclude", "../a", cwd=project.dir / "src"
+    ).ok()
+    assert project.sh("git status --short") == "M b"

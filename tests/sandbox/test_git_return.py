@@ -159,3 +159,24 @@ def test_export_gives_commits_as_a_bundle(project):
     assert (
         project.sh("git fetch -q ../out/cloche-run/commits-1.bundle topic; git log -1 --format=%s FETCH_HEAD") == "one"
     )
+
+
+def test_every_stash_comes_back(project):
+    project.git_init()
+    project.sh("echo precious > README")
+    project.run("git stash -q; echo other > README; git stash -q", args=["--apply"]).ok()
+    assert project.sh("git show $(git for-each-ref --format='%(refname):README' refs/cloche)") == "other\nprecious"
+
+
+def test_what_the_user_staged_after_the_run_is_kept(project):
+    project.git_init()
+    project.run("echo run > README; git commit -qam run").ok()
+    project.sh("echo mine > README; git add README; git show HEAD:README > README")
+    assert "you staged README after the run" in project.cloche("runs", "apply").stderr
+    assert project.sh("git show :README; cat README") == "mine\nhello"
+
+
+def test_undo_keeps_a_repository_that_the_user_has_set_up(project):
+    project.run("git init -q r", args=["--apply"]).ok()
+    project.sh("git -C r remote add origin /nowhere")
+    assert "has changed since" in project.cloche("runs", "undo").stderr

@@ -13,6 +13,7 @@ import docker
 
 from tests.support.programs import require, unavailable
 from tests.support.project import wait_for
+from tests.support.servers import join, serve, unix_connection
 
 BARE = "cloche-test-bare"
 
@@ -39,15 +40,17 @@ def import_bare_image(api):
 
 
 class SecondEngine:
-    def __init__(self, folder, process, port):
+    def __init__(self, folder, process):
         self.process, self.socket = process, folder / "docker.sock"
-        self.endpoints = {"unix": f"unix://{self.socket}", "tcp": f"tcp://127.0.0.1:{port}"}
+        self.forwarder = serve(lambda client: join(client, unix_connection(self.socket)))
+        self.endpoints = {"unix": f"unix://{self.socket}", "tcp": f"tcp://127.0.0.1:{self.forwarder.getsockname()[1]}"}
 
     @property
     def api(self):
         return docker.APIClient(self.endpoints["unix"])
 
     def stop(self):
+        self.forwarder.close()
         self.process.terminate()
         self.process.wait(60)
 
@@ -57,25 +60,21 @@ def second_engine(*options):
     if os.geteuid():
         unavailable("starting an engine needs root")
     with tempfile.TemporaryDirectory(prefix="engine-", dir="/var/tmp") as name:
-        folder, port = Path(name), free_port()
+        folder = Path(name)
         (folder / "daemon.json").write_text("{}")
+        # A network namespace of its own: with no bridge, dockerd deletes the one that it finds, the first engine's.
+        private = " && ".join(
+            f"mount -t tmpfs tmpfs {path}" for path in (tempfile.gettempdir(), "/run", folder / "data")
+        )
         command = [
-            *("unshare", "--mount", "--propagation=private", "sh", "-c"),
-            f'mount -t tmpfs tmpfs {tempfile.gettempdir()} && mount -t tmpfs tmpfs {folder}/data && exec "$@"',
-            *("-", require("dockerd"), f"--config-file={folder}/daemon.json", f"--pidfile={folder}/pid"),
-            *(
-                f"--data-root={folder}/data",
-                f"--exec-root={folder}/run",
-                "--storage-driver=vfs",
-                "--shutdown-timeout=1",
-            ),
-            *(f"--containerd-namespace={folder.name.replace('_', 'x')}", "--bridge=none", "--iptables=false"),
-            *("--ip-forward=false", "--ip-masq=false", "--tls=false", f"-Hunix://{folder}/docker.sock"),
-            *(f"-Htcp://127.0.0.1:{port}", *options),
+            *("unshare", "--net", "--mount", "--propagation=private", "sh", "-c", f'{private} && exec "$@"', "-"),
+            *(require("dockerd"), f"--config-file={folder}/daemon.json", f"--data-root={folder}/data", "--bridge=none"),
+            *("--storage-driver=vfs", "--shutdown-timeout=1", "--iptables=false", f"-Hunix://{folder}/docker.sock"),
+            *options,
         ]
         (folder / "data").mkdir()
         with (folder / "log").open("w") as log:
-            engine = SecondEngine(folder, subprocess.Popen(command, stdout=log, stderr=log), port)
+            engine = SecondEngine(folder, subprocess.Popen(command, stdout=log, stderr=log))
         try:
             wait_for(lambda: engine.process.poll() is not None or "API listen on" in (folder / "log").read_text())
             assert engine.process.poll() is None, (folder / "log").read_text()

@@ -1,0 +1,53 @@
+"""Runs a bash step, and again for as long as the host says that is safe."""
+
+from __future__ import annotations
+
+from cloche_runner import channel, loop
+from cloche_runner.bash import run_script
+from cloche_runner.environment import encode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cloche_runner.frames import Message
+    from cloche_runner.plan import PlanStep
+    from cloche_runner.state import Frame, Outcome
+
+ERROR_TAIL = 8192
+
+
+async def run_bash(frame: Frame, step: PlanStep, key: str, directory: str) -> Outcome:
+    outcomes: list[Outcome] = []
+
+    async def attempt() -> Message:
+        if outcomes and frame.halted():
+            return {}
+        if frame.run.has_gateway:
+            await channel.ask("begin", key=key)  # so that it has all of this attempt's requests down to this step
+        deadline = frame.deadline_for(step.get("timeout"), "the step")
+        outcomes.append(outcome := await run_script(frame, step["script"], directory, deadline, key))
+        if outcome.status != "failed" or frame.halted():
+            return {}
+        verdict = await channel.ask(
+            "may_retry",
+            encode(step["script"]["text"]),
+            key=key,
+            attempt=len(outcomes),
+            exit_code=outcome.details["exit_code"],
+            error=outcome.error[-ERROR_TAIL:],
+            timed_out=loop.now() >= deadline[0],
+            **({"idempotent": step["idempotent"]} if "idempotent" in step else {}),
+        )
+        if verdict["reason"] and not verdict["again"]:
+            channel.note(f"[retry] step '{step['id']}' is not run again: {verdict['reason']}")
+        return verdict
+
+    async def pause(seconds: float, verdict: Message) -> None:
+        channel.note(f"[retry] step '{step['id']}' runs again in {seconds:.1f}s: {verdict['reason']}")
+        await loop.first(frame.run.stopped, until=min(loop.now() + seconds, frame.deadline[0]))
+
+    if (first := await attempt()).get("again"):
+        from cloche_runner.backoff import repeat
+
+        await repeat(first, attempt, pause)
+    outcomes[-1].details["attempts"] = len(outcomes)
+    return outcomes[-1]

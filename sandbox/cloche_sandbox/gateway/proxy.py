@@ -1,0 +1,186 @@
+"""Decides on each connection and request from the container."""
+
+import re
+import select
+import socket
+import ssl
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any
+
+import h11
+
+from cloche_policy.hosts import LOOPBACK_NAME, Rule, Target, bracketed, flag_for, parse_target
+from cloche_policy.network import Access
+from cloche_sandbox.gateway import exchange, tls, tunnel
+from cloche_sandbox.gateway.dial import Dialler
+from cloche_sandbox.gateway.peer import READ_SIZE, Peer, Refusal
+from cloche_sandbox.ledger import Ledger
+from cloche_sandbox.masking import Masker
+
+IDLE_SECONDS = 600
+LINGER_SECONDS = 1
+Entry = dict[str, Any]
+Broker = Callable[[Peer, h11.Request, exchange.Upstream, Entry], None]
+
+
+def parsed(text: bytes, default_port: int | None) -> Target:
+    try:
+        return parse_target(text.decode("latin-1"), default_port)
+    except ValueError as error:
+        raise Refusal(str(error)) from None
+
+
+def host_header(target: Target, *, secure: bool) -> bytes:
+    return (bracketed(target.host) if target.port == (443 if secure else 80) else str(target)).encode()
+
+
+class Proxy:
+    def __init__(
+        self, access: Access, dialler: Dialler, ledger: Ledger, authority: tls.Authority, masker: Masker
+    ) -> None:
+        self.access, self.dialler, self.ledger, self.authority, self.masker = access, dialler, ledger, authority, masker
+        self.broker: Broker | None = None  # answers the requests that are made of the proxy's own address
+
+    def serve(self, connection: socket.socket, inside: Target | None = None) -> None:
+        """`inside` is the target of the CONNECT that this connection runs within."""
+        client = Peer(connection, serving=True)
+        with closing(connection), closing(exchange.Upstream()) as upstream:
+            while self._one(client, upstream, inside) and client.next_cycle():
+                continue
+
+    def _one(self, client: Peer, upstream: exchange.Upstream, inside: Target | None) -> bool:
+        entry: Entry = {}
+        try:
+            client.socket.settimeout(IDLE_SECONDS)
+            if not isinstance(request := client.next(), h11.Request):
+                return False
+            client.socket.settimeout(None)
+            entry["method"] = request.method.decode()[:20]
+            if request.method == b"CONNECT" and not inside:
+                self._connect(client, request, entry)
+                return False
+            if request.target.startswith(b"/") and not inside and self.broker:
+                self.broker(client, request, upstream, entry)
+            else:
+                self._forward(client, request, upstream, inside, entry)
+            return True
+        except Refusal as refusal:
+            status, entry["refused"] = 403, str(refusal)
+        except h11.RemoteProtocolError as error:
+            status, entry["failed" if entry else "refused"] = (
+                502 if entry else 400,
+                f"a malformed message ({error})"[:200],
+            )
+        except Exception as error:
+            if not entry:
+                return False
+            status, entry["failed"] = (
+                502,
+                f"{entry.get('host', 'the request')}: {getattr(error, 'strerror', None) or error}",
+            )
+            entry["permanent"] = isinstance(error, ssl.SSLCertVerificationError) or not isinstance(error, OSError)
+        self.ledger.record(entry)
+        with suppress(OSError, h11.ProtocolError):
+            client.refuse(
+                status, self.masker.text(entry.get("refused") or entry["failed"]), entry.get("method", "").encode()
+            )
+            _linger(client.socket)
+        return False
+
+    def _rule(self, target: Target, entry: Entry) -> Rule:
+        entry["host"] = str(target)
+        if not (rule := self.access.rule_for(target)):
+            raise Refusal(f"{target} is not allowed. To allow it: {flag_for(target)}")
+        return rule
+
+    def _connect(self, client: Peer, request: h11.Request, entry: Entry) -> None:
+        target = parsed(request.target, None)
+        rule, connection = self._rule(target, entry), client.socket
+        if any(client.body()) or client.http.trailing_data[0]:
+            raise Refusal(f"a client sent data before the tunnel to {target} was open")
+        established = h11.Response(status_code=200, headers=[], reason=b"OK")
+        if rule.read_only or self.access.headers_for(target):
+            client.send(established)
+            if connection.recv(1, socket.MSG_PEEK) == tls.HANDSHAKE:
+                connection = self._end_tls(connection, target)
+            self.serve(connection, target)
+            return
+        with closing(self.dialler.open(target, rule, tls=False)) as server:
+            client.send(established)
+            poll = select.poll()
+            for end in (connection, server):
+                poll.register(end, select.POLLIN)
+            # Some protocols, such as ssh, begin with the server. They name no host, so there is none to check.
+            if target.port == 443 or connection.fileno() in dict(poll.poll()):
+                if not (first := connection.recv(16, socket.MSG_PEEK)):
+                    return
+                if first[:1] == tls.HANDSHAKE or target.port == 443:
+                    more = partial(connection.recv, READ_SIZE)
+                    server.sendall(tls.read_hello(more(), more, target))
+                elif target.port == 80 or re.match(rb"\s*[A-Z]{1,10}(?: [/*h]|\Z| \Z)", first):
+                    server.close()
+                    self.serve(connection, target)
+                    return
+            self.ledger.record(entry | {"tunnel": True})
+            tunnel.join(connection, server)
+
+    def _end_tls(self, connection: socket.socket, target: Target) -> socket.socket:
+        """The name is read from a copy of the hello, so that one certificate can serve every connection to a host."""
+        seen = 0
+
+        def peek() -> bytes:
+            nonlocal seen
+            data = connection.recv(seen + 1, socket.MSG_PEEK | socket.MSG_WAITALL) and connection.recv(
+                READ_SIZE, socket.MSG_PEEK
+            )
+            data, seen = data[seen:], len(data)
+            return data
+
+        tls.read_hello(peek(), peek, target)
+        return self.authority.context_for(target.host).wrap_socket(connection, server_side=True)
+
+    def _forward(
+        self, client: Peer, request: h11.Request, upstream: exchange.Upstream, inside: Target | None, entry: Entry
+    ) -> None:
+        secure = isinstance(client.socket, ssl.SSLSocket)
+        target, path = inside, request.target
+        if absolute := re.fullmatch(rb"(?i)(https?)://([^/?#]*)([^#]*)", request.target):
+            secure = secure if inside else absolute[1].lower() == b"https"
+            target, path = parsed(absolute[2], 443 if secure else 80), b"/" + absolute[3].removeprefix(b"/")
+        if not target or not path.startswith(b"/"):
+            raise Refusal("this is a proxy, and the request named no host")
+        entry["path"] = path.decode("latin-1")[:500]
+        rule = self._rule(target, entry)
+        named = dict(request.headers).get(b"host")
+        if (inside and target != inside) or (named is not None and parsed(named, target.port) != target):
+            raise Refusal(f"a request on a connection to {inside or target} named another host")
+        exchange.check_framing(request)
+        if not exchange.is_read(request, path):
+            if rule.read_only:
+                stopped = f"{target} is read-only, which stops {entry['method']} {entry['path'][:60]}"
+                raise Refusal(f"{stopped}. To allow that, remove `access: read` from its rule")
+            self.ledger.note_write(f"{entry['method']} to {target}")
+        headers = [
+            (b"Host", host_header(target, secure=secure)),
+            *exchange.passed_on(request.headers.raw_items(), b"host"),
+        ]
+        # A secret goes out in the clear only to this machine itself.
+        if added := self.access.headers_for(target) if secure or target.host == LOOPBACK_NAME else {}:
+            headers = exchange.with_secrets(headers, added)
+        scheme = "https" if secure else "http"
+        server = upstream.to((target, secure), lambda: self.dialler.open(target, rule, tls=secure, scheme=scheme))
+        response = exchange.ask(
+            client, server, h11.Request(method=request.method, target=path, headers=headers), client.body()
+        )
+        self.ledger.record(entry | {"status": response.status_code})
+        # Also without a secret in this request: a host that was once sent one could give it back later.
+        exchange.answer(client, server, response, self.masker if self.access.headers_for(target) else None)
+
+
+def _linger(connection: socket.socket) -> None:
+    """Closing with input unread would reset the connection before the client has read why."""
+    connection.settimeout(LINGER_SECONDS)
+    connection.shutdown(socket.SHUT_WR)
+    all(connection.recv(READ_SIZE) for _ in range(64))

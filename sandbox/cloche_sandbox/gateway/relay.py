@@ -1,0 +1,80 @@
+"""Connections that arrive over the channel, from an engine that cannot hand us its listening socket."""
+
+import queue
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from cloche_runner.frames import RELAY_WINDOW, FrameError, Message
+from cloche_sandbox.wire import Wire
+
+
+class _Stream:
+    """Neither side sends more than a window ahead of what the other has passed on."""
+
+    def __init__(self, number: int, wire: Wire, end: socket.socket) -> None:
+        self.number, self.wire, self.end = number, wire, end
+        self.inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self.received = self.passed = 0
+        self.credit, self.closed = RELAY_WINDOW, False
+        self.changed = threading.Condition()
+
+    def deliver(self) -> None:
+        upward = threading.Thread(target=self._send_back, daemon=True)
+        upward.start()
+        while (data := self.inbox.get()) is not None:
+            with suppress(OSError):
+                self.end.sendall(data) if data else self.end.shutdown(socket.SHUT_WR)
+            self.passed += len(data)
+            self.wire.send("credit", stream=self.number, size=len(data))
+        with suppress(OSError):
+            self.end.shutdown(socket.SHUT_RDWR)
+        upward.join()
+        self.end.close()
+
+    def _send_back(self) -> None:
+        with suppress(OSError):
+            while not self.closed and (data := self.end.recv(RELAY_WINDOW // 4)):
+                self.wire.send("relay", data, stream=self.number)
+                with self.changed:
+                    self.credit -= len(data)
+                    self.changed.wait_for(lambda: self.credit > 0 or self.closed)
+        self.wire.send("relay", stream=self.number)
+
+    def allow(self, size: int, *, close: bool = False) -> None:
+        with self.changed:
+            self.credit, self.closed = min(self.credit + size, RELAY_WINDOW), self.closed or close
+            self.changed.notify()
+        if close:
+            self.inbox.put(None)
+
+
+class Relay:
+    def __init__(self, wire: Wire, serve: Callable[[socket.socket], None], most: int) -> None:
+        self.wire, self.serve, self.most = wire, serve, most
+        self.streams: dict[int, _Stream] = {}
+
+    def on_frame(self, message: Message, body: bytes) -> None:
+        number, kind = message["stream"], message["kind"]
+        if (kind == "open") == (number in self.streams) or (kind == "open" and len(self.streams) >= self.most):
+            raise FrameError("a connection's frames out of order")
+        if kind == "open":
+            ours, theirs = socket.socketpair()
+            stream = self.streams[number] = _Stream(number, self.wire, ours)
+            threading.Thread(target=stream.deliver, daemon=True).start()
+            self.serve(theirs)
+        elif kind == "relay":
+            stream = self.streams[number]
+            stream.received += len(body)
+            if stream.received - stream.passed > 2 * RELAY_WINDOW:
+                raise FrameError("more of a connection than it was allowed to")
+            stream.inbox.put(body)
+        elif kind == "credit":
+            self.streams[number].allow(message["size"])
+        else:
+            self.streams.pop(number).allow(0, close=True)
+
+    def close(self) -> None:
+        while self.streams:
+            self.streams.popitem()[1].allow(0, close=True)
