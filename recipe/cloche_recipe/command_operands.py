@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 from cloche_recipe.command_options import MAY_BE_OPTION, Arguments
 
-_SED_ADDRESS = r"(?:\d++|\$|/(?:[^\\/\n]|\\.)*+/I?)"
-_SED_EDIT = r"s(?P<mark>[/|#,@:!])(?:(?:(?!(?P=mark))[^\\\n]|\\.)*+(?P=mark)){2}[gpiI\d]*+"
+# Seds disagree on whether a delimiter inside brackets ends a pattern, so none may be there.
+_SED_ADDRESS = r"(?:\d++|\$|/(?:[^\\/\n\[]|\\.|\[\^?+\]?+(?:\[:\w+:\]|[^\]/\n])*+\])*+/I?)"
+_SED_PATTERN = r"(?:(?!(?P=mark))[^\\\n\[]|\\.|\[\^?+\]?+(?:\[:\w+:\]|(?!(?P=mark))[^\]\n])*+\])*+"
+_SED_EDIT = rf"s(?P<mark>[/|#,@:!]){_SED_PATTERN}(?P=mark)(?:(?!(?P=mark))[^\\\n]|\\.)*+(?P=mark)[gpiI\d]*+"
 # Only substitutions and commands that select lines: `w` writes and `e` runs.
 _SED = rf"(?:[\s;{{}}]++|{_SED_ADDRESS}(?:,{_SED_ADDRESS})?!?|{_SED_EDIT}|[pdqnN=])*+"
 
@@ -20,8 +22,8 @@ def _sed(arguments: Arguments) -> str:
 def _awk(arguments: Arguments) -> str:
     for program in arguments.operands[:1]:
         # A `>` can redirect only after a `print`.
-        printing = program.text.replace("||", "").partition("print")
-        if program.dynamic or ">" in printing[2] or re.search(r"system|\||@|/inet|\\\n", "".join(printing)):
+        redirects = ">" in program.text.partition("print")[2]
+        if program.dynamic or redirects or re.search(r"system|\||@|/inet|\\\n", program.text.replace("||", "")):
             return "has a program that may write or run something"
     return ""
 
@@ -29,7 +31,7 @@ def _awk(arguments: Arguments) -> str:
 def _urls(arguments: Arguments) -> str:
     urls = arguments.operands + arguments.values("--url")
     # Alone, a value that turned out to be an option would leave nothing to fetch.
-    if len(urls) > 1 and any(re.fullmatch(r"\$\{[^}]*\}", url.text) and url.dynamic for url in arguments.operands):
+    if len(urls) > 1 and any(url.opaque for url in arguments.operands):
         return MAY_BE_OPTION
     other = any(re.match(r"(?i)(?!https?:|ftps?:|file:)[a-z]+://", url.text) for url in urls)
     return "uses a protocol that can send data" if other else ""

@@ -51,7 +51,8 @@ class Findings:
         return _VARIABLE.sub(lambda match: self._values.get(match[1], match[0]), text[:_MAX_URL])[:_MAX_URL]
 
     def _assign(self, name: str, values: list[Word]) -> None:
-        if re.fullmatch(table.STEERING_VARIABLES, name):
+        pager_off = name.endswith("PAGER") and values == [Word("cat")]
+        if re.fullmatch(table.STEERING_VARIABLES, name) and not pager_off:
             self.objections.append(f"it sets {shown(name)}, which changes what commands do")
         if any(value.text.startswith("-") or self._holds_option(value) for value in values):
             self._option_holders.add(name)
@@ -78,7 +79,7 @@ class Findings:
         self.changes = True
         path = posixpath.normpath(target.text)
         if re.search(table.STEERING_FILES, self._filled(target.text)):
-            self._object(target.text, "changes what commands do, and is written")
+            self._object(target.text, "is written, which changes what commands do")
         elif path in self._seen and path not in self._own:
             self._object(target.text, "is read and then overwritten")
         self._own.add(path)
@@ -103,6 +104,8 @@ class Findings:
             self._object(first.text, "is not a known command")
         if is_function and any(word.text.startswith("-") for word in rest):
             self._object(first.text, "passes options to the commands in it")
+        if first.text in self.functions and rest and rest[0].text in ("curl", "gh", "git"):  # as in `retry git push`
+            self._call(rest, depth + 1)
         if known:
             self._known(
                 name, [word._replace(splits=True) if self._holds_option(word) else word for word in rest], depth
@@ -208,8 +211,6 @@ class Findings:
         elif kind in ("any", "sed", "awk") and name not in ("echo", "mkdir", "cd") and not COMMANDS[name].reaches:
             self._seen.update(paths)
         for target in written:
-            if kind == "removed" and self._filled(target.text) == UNKNOWN:  # such as `$(mktemp)`
-                continue
             self._write(target)
 
     def _reach(self, name: str, known: Known, arguments: Arguments) -> None:
@@ -242,7 +243,8 @@ def _with_input(words: list[Word], markers: list[Word]) -> list[Word]:
     """The command that `xargs` runs, with what it reads put in."""
     if not markers:
         return [*words, Word(UNKNOWN, True, True)]
-    marker = markers[-1].text
+    marker = markers[-1].text or " "
     return [
-        Word(word.text.replace(marker, UNKNOWN), True, word.splits) if marker in word.text else word for word in words
+        Word(word.text.partition(marker)[0] + UNKNOWN, True, word.splits) if marker in word.text else word
+        for word in words
     ]

@@ -18,10 +18,15 @@ if TYPE_CHECKING:
 UNKNOWN = "${?}"  # stands for any expansion but a plain variable
 UNREADABLE = "its syntax cannot be read with certainty"
 _MAX_NAME = 200
+_MAX_TEST = 2000
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _PLAIN_TEXT = ("word", "regex", "extglob_pattern", "string_content")
 _SUBSTITUTION = re.compile(rb"`|\$\(|[<>]\(")
+_TRAPS = re.compile(
+    rb"[\x00\x0b-\x0d]|\xef\xbb\xbf|\$\\\n"  # the grammar takes these for spaces
+    rb"""|\w\[\\?(\$\(|`)|@P\}|=['"]\([^\n]{0,200}(\$\(|`)"""  # bash runs text held in a subscript, prompt or array
+)
 
 
 class Word(NamedTuple):
@@ -70,17 +75,29 @@ def _language() -> Language:
 
 
 def parts_of(script: str) -> Iterator[Part]:
-    """In the order of the text."""
-    import tree_sitter
-
+    """Roughly in the order in which they run."""
     source = script.encode(errors="replace")
-    root = tree_sitter.Parser(_language()).parse(source).root_node
-    if root.has_error:
+    root, whole = _parse(source)
+    if root.has_error or not whole:
         yield Doubt("it does not parse")
-    # The grammar takes some controls for spaces; a subscript or `@P` makes bash run text held in a value.
-    if re.search(rb"[\x00\x0b-\x0d]|\xef\xbb\xbf|\w\[\\?(\$\(|`)|@P\}|\$\\\n", source):
+    if _TRAPS.search(source):
         yield Doubt(UNREADABLE)
     yield from _Walk(source).parts(root)
+
+
+def _parse(source: bytes) -> tuple[Node, bool]:
+    """The tree, and whether it is whole. On some errors the lexer rereads the rest at each token, so reads are few."""
+    import tree_sitter
+
+    reads_left = 1000 + len(source)
+
+    def read(offset: int, _point: object) -> bytes:
+        nonlocal reads_left
+        reads_left -= 1
+        return source[offset : offset + 256] if reads_left > 0 else b""
+
+    root = tree_sitter.Parser(_language()).parse(read).root_node
+    return root, reads_left > 0
 
 
 class _Walk:
@@ -90,9 +107,13 @@ class _Walk:
 
     def parts(self, root: Node) -> Iterator[Part]:
         top = {node.id for node in root.children}
-        pending = [root]
+        pending: list[Node | Call] = [root]
         while pending:
-            node = pending.pop()
+            if isinstance(node := pending.pop(), Call):
+                yield node
+                continue
+            if node.type in _COMMANDS:  # it runs after the substitutions in it
+                pending.append(Call([self._word(word) for word in self._words_of(node)]))
             pending += reversed(node.children)
             if self._misread(node):
                 yield Doubt(UNREADABLE)
@@ -100,8 +121,8 @@ class _Walk:
                 yield Doubt("it starts a background job")
             elif node.type == "function_definition" and (name := node.child_by_field_name("name")):
                 yield Function(self._text(name), node.id in top)
-            elif node.type in _COMMANDS:
-                yield Call([self._word(word) for word in self._words_of(node)])
+            elif node.type == "unary_expression" and re.match(r"-[efs] ", self._start(node)):
+                yield Redirect("<", self._word(node.children[-1]))  # to test for a file is to read it
             elif node.type == "redirected_statement":
                 yield from self._adopt_strays(node)
             elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
@@ -157,11 +178,8 @@ class _Walk:
             # The later words of `a/{b,c}` and `a/*` begin as the first does, so none of them is an option.
             spreads = braces and not re.match(r"[\w./]", text)
             dynamic = braces or any(piece.dynamic for piece in pieces)
-            splits = [
-                piece.splits and (index == 0 or text[:1] in "$-" or "${" in piece.text)
-                for index, piece in enumerate(pieces)
-            ]
-            return Word(text, dynamic, spreads or any(splits))
+            splits = any(piece.splits and (index == 0 or "${" in piece.text) for index, piece in enumerate(pieces))
+            return Word(text, dynamic, spreads or splits)
         if kind == "string":
             return self._string(node)
         if kind == "raw_string":
@@ -188,11 +206,10 @@ class _Walk:
                 start = self._start(child)
                 # The grammar counts spaces before an expansion as part of it.
                 pieces += [
-                    self._quoted(
-                        position, child.start_byte + start.find("$" if "$" in start[:1] else start.lstrip()[:1])
-                    )
+                    self._quoted(position, child.start_byte),
+                    start[: -len(start.lstrip())],
+                    self._word(child).text,
                 ]
-                pieces.append(self._word(child).text)
                 position = child.end_byte
                 splits |= child.type != "command_substitution" and ("@" in start or "${!" in start)
         return Word("".join(pieces) + self._quoted(position, node.end_byte - 1), bool(pieces), splits)
@@ -217,8 +234,12 @@ class _Walk:
             inside = self._bytes(node).strip()[1:-1]
             return b"\\" in inside or b"`" in inside
         if kind == "test_command" and node.children[0].type == "[":
-            bare = re.sub(rb"""(?s)\\.|"[^"]*"|'[^']*'""", b"", self._bytes(node))
-            return (bool(re.search(rb"(?<!2)>|[;\n]|&(?!1)|\|", bare)) and b"$(" not in bare) or b">>" in bare
+            # To bash `[` is a plain command, which these characters end or redirect.
+            if node.end_byte - node.start_byte > _MAX_TEST:
+                return True
+            return bool(re.search(rb"[>;\n&|]", re.sub(rb"""(?s)\\.|"[^"]*"|'[^']*'""", b"", self._bytes(node))))
+        if kind == "ansi_c_string":
+            return not re.fullmatch(rb"(?s)\$'(?:[^'\\]|\\.)*+'", self._bytes(node))
         if kind == "expansion":
             # Inside double quotes, single quotes in `${x:-'…'}` protect nothing.
             return any(each.type == "raw_string" and _SUBSTITUTION.search(self._bytes(each)) for each in node.children)

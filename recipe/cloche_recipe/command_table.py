@@ -63,7 +63,6 @@ _PIP_FETCH = f"""{_PIP_INDEX} -r= --requirement= -c= --constraint= --no-deps --o
     --prefer-binary --python-version= --implementation= --abi= --require-hashes --progress-bar= --no-index"""
 _NPM = "--json --silent -s --quiet --registry@ --loglevel= --prefix= --no-progress"
 _APT = "-y --yes -q --quiet --no-install-recommends"
-_PACKAGING = "add audit ci download fetch get install i lock pull search sync update upgrade view"
 
 COMMANDS: dict[str, Known] = {
     # The shell's own
@@ -73,7 +72,7 @@ COMMANDS: dict[str, Known] = {
     "printf": Known("", "format"),
     "read": Known("-r -s -d= -n= -t= -p=", "variables"),
     **_each("mapfile readarray", Known("-t -d= -n=", "variables")),
-    **_each("export local declare readonly typeset", Known("-r -x -a -A -g -i", "variables")),
+    **_each("export local declare readonly typeset", Known("-r -x -g", "variables")),
     "unset": Known("-v", "variables"),
     "trap": Known("", "script"),
     "eval": Known("", "script", never="runs text as commands"),
@@ -138,12 +137,12 @@ COMMANDS: dict[str, Known] = {
     # Without one of the flags that it needs, a second `wget` saves a second copy, as file.1.
     "wget": Known(
         f"""-q --quiet -nv --no-verbose -S --server-response -O> --output-document> -N --timestamping -c --continue
-        -nc --no-clobber --spider -P= --directory-prefix= -T= --timeout= -t= --tries= --waitretry= -U= --user-agent=
+        --spider -P= --directory-prefix= -T= --timeout= -t= --tries= --waitretry= -U= --user-agent=
         --header={_HEADER} --no-check-certificate --ca-certificate= --retry-connrefused --show-progress --progress=
         --https-only --max-redirect= --user= --password= --method=GET|HEAD""",
         "urls",
         "url",
-        needs="-O --output-document -N --timestamping -c --continue -nc --no-clobber --spider",
+        needs="-O --output-document -N --timestamping -c --continue --spider",
     ),
     **_each("dig nslookup host ping", Known("*", reaches="other")),
     # git
@@ -166,7 +165,10 @@ COMMANDS: dict[str, Known] = {
     **_each("git remote, git submodule, git lfs", Known("-v -q --quiet", "subcommand")),
     "git remote get-url": Known("--push --all"),
     "git remote show": Known("-n", reaches="remote"),
-    **_each("git remote update, git remote prune", Known("-p --prune", reaches="remote", changes=True)),
+    **_each(
+        "git remote update, git remote prune, git remote set-head",
+        Known("-p --prune -a --auto", reaches="remote", changes=True),
+    ),
     "git submodule update": Known("--init --recursive --depth= --jobs= -q --quiet", reaches="other", changes=True),
     **_each("git lfs fetch, git lfs pull", Known("--all --include= --exclude=", reaches="remote", changes=True)),
     "git lfs push": Known(reaches="remote", never=_REMOTE_WRITE),
@@ -206,7 +208,7 @@ COMMANDS: dict[str, Known] = {
     "gh repo clone": Known("", "clone", changes=True),
     **_each(
         "release download, run download",
-        Known("-R= --repo= -p= --pattern= -D= --dir= -n= --name= -O> --clobber --skip-existing", changes=True),
+        Known("-R= --repo= -p= --pattern= -D= --dir= -n= --name= -O> --clobber", changes=True),
         "gh",
     ),
     **_each(
@@ -264,5 +266,7 @@ PACKAGE_TOOLS = {
     **dict.fromkeys(("pip", "pipx", "poetry", "uv"), "pypi"),
     **dict.fromkeys(("npm", "pnpm", "yarn"), "npm"),
 }
-PACKAGE_VERBS = frozenset([*_PACKAGING.split(), "publish", "push"])
+PACKAGE_VERBS = frozenset(
+    "add audit ci download fetch get install i lock publish pull push search sync update upgrade view".split()  # noqa: SIM905
+)
 ALIASES = {"pip3": "pip"}

@@ -11,6 +11,7 @@ from cloche_runner.values import PLACEHOLDER
 
 # Parsing time grows faster than the text on some inputs. The longest command in amplihack's bundle is a third of this.
 MAX_CHARACTERS = 64_000
+MAX_PIPES = 2000  # the parser's memory grows with the square of a broken pipeline's length
 _NETWORK_WORDS = r"\b(curl|wget|gh|git (clone|fetch|ls-remote|pull|push)|pip3?|npm|npx|ssh)\b"
 
 
@@ -34,15 +35,19 @@ def uses_network(command: str) -> bool:
 @lru_cache(maxsize=1024)
 def read_script(text: str) -> Reading:
     """Takes a recipe's command or its compiled form, and reads both as the latter. Never raises."""
-    if len(text) <= MAX_CHARACTERS:
+    if _fits(text):
         try:
             text = compile_script(text)["text"]
         except ClocheError:
             plain = _read(PLACEHOLDER.sub("x", text))
             return plain._replace(idempotent=False, reason="a placeholder stands where it cannot be data")
-    if len(text) > MAX_CHARACTERS:
+    if not _fits(text):
         return Reading(bool(re.search(_NETWORK_WORDS, text)), False, "it is too long to read")
     return _read(text)
+
+
+def _fits(text: str) -> bool:
+    return len(text) <= MAX_CHARACTERS and text.count("|") <= MAX_PIPES
 
 
 def _read(script: str) -> Reading:
