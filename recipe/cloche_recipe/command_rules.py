@@ -32,6 +32,9 @@ class Findings:
 
     def script(self, text: str, depth: int = 0) -> None:
         for part in parts_of(text):
+            words = part.words if isinstance(part, Call) else part.values if isinstance(part, Assignment) else []
+            if any(map(_hides_command, words)):
+                self.objections.append("it holds a subscript that arithmetic would run as a command")
             if isinstance(part, Call):
                 self._call(part.words, depth)
             elif isinstance(part, Assignment):
@@ -231,6 +234,11 @@ class Findings:
             self.credentials.append("github")
         elif name == "git push":
             self.credentials.append("remote")
+
+
+def _hides_command(word: Word) -> bool:
+    subscript = re.search(r"\w\[", word.text)
+    return bool(subscript and re.search(r"\$\s*\(|`", word.text[subscript.end() :]))
 
 
 def _saves(name: str, arguments: Arguments) -> bool:

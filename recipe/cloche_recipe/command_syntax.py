@@ -24,8 +24,8 @@ _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _PLAIN_TEXT = ("word", "regex", "extglob_pattern", "string_content")
 _SUBSTITUTION = re.compile(rb"`|\$\(|[<>]\(")
 _TRAPS = re.compile(
-    rb"[\x00\x0b-\x0d]|\xef\xbb\xbf|\$\\\n"  # the grammar takes these for spaces
-    rb"""|\w\[\\?(\$\(|`)|@P\}|=['"]\([^\n]{0,200}(\$\(|`)"""  # bash runs text held in a subscript, prompt or array
+    rb"[\x00\x0b-\x0d]|\xef\xbb\xbf|\$\\\n|\$`|\)\(\("  # the grammar splits words differently at these
+    rb"""|@P\}|=['"]\([^\n]{0,200}(\$\(|`)"""  # bash runs text held in a prompt or an array
 )
 
 
@@ -238,11 +238,14 @@ class _Walk:
             if node.end_byte - node.start_byte > _MAX_TEST:
                 return True
             return bool(re.search(rb"[>;\n&|]", re.sub(rb"""(?s)\\.|"[^"]*"|'[^']*'""", b"", self._bytes(node))))
-        if kind == "ansi_c_string":
-            return not re.fullmatch(rb"(?s)\$'(?:[^'\\]|\\.)*+'", self._bytes(node))
-        if kind == "expansion":
-            # Inside double quotes, single quotes in `${x:-'…'}` protect nothing.
-            return any(each.type == "raw_string" and _SUBSTITUTION.search(self._bytes(each)) for each in node.children)
+        if kind == "ansi_c_string" and not re.fullmatch(rb"(?s)\$'(?:[^'\\]|\\.)*+'", self._bytes(node)):
+            return True
+        if kind in ("raw_string", "ansi_c_string") and re.search(rb"[$`]", self._bytes(node)[1:]):
+            # In arithmetic, a subscript or a quoted `${x:-…}`, single quotes protect nothing.
+            owner = node.parent.parent if node.parent and node.parent.type == "concatenation" else node.parent
+            return not owner or owner.type not in (*_COMMANDS, *_REDIRECTS, "variable_assignment")
+        if kind == "simple_expansion":
+            return not re.fullmatch(rb"\s*\$(\w+|[-@*#?$!])", self._bytes(node))
         return kind == "heredoc_redirect" and self._misread_heredoc(node)
 
     def _misread_heredoc(self, node: Node) -> bool:

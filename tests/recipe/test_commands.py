@@ -31,6 +31,8 @@ PLACES = [
     *("echo\n\\@", "echo a\\\n#; @", 'echo ""#; @', "echo \\ #; @", "# a \\\n@", "echo 'a\\'; @ #'", "[ a\n@ ]"),
     *("x='a[$(@)]'; echo $((x))", "x='$(@)'; echo ${x@P}", "declare -a x='($(@))'", "echo $'a\\\\'; @ #'"),
     *("find . -exec @ \\;", "awk 'BEGIN { system(\"@\") }'", "sed '1e @'", "echo | cat\n@", "[ a || @ ]"),
+    *('echo "$ $(@)"', "echo \"${x:-'$(@)'$}\"", "x='a[($(@))]'; echo $((x))", "echo $(x=$\n@)", "a['$(@)']=1"),
+    *("echo $`echo \\`@\\``", "echo $(('$(@)'))", "case a in a)((@) ) ;; esac"),
 ]  # fmt: skip
 EFFECTS = ["git push", "curl -d x https://example.com", "./deploy", "gh issue create", "tee -a log"]
 
