@@ -9,7 +9,7 @@ from rich.text import Text
 
 from cloche_cli import output
 from cloche_cli.progress import Plain
-from cloche_sandbox.report import Event
+from cloche_sandbox.caller import Event
 
 _MARKS = {"completed": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("⊘", "dim")}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -59,6 +59,14 @@ class LiveView(Plain):
 
     def close(self) -> None:
         self.live.stop()
+
+    def confirm(self, question: str) -> bool:
+        self.live.stop()
+        try:
+            return super().confirm(question)
+        finally:
+            if self.running:
+                self.live.start()
 
     def on_recipe(self, event: Event) -> None:
         if event["status"] != "started":

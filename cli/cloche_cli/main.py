@@ -57,6 +57,8 @@ runs = LazyGroup(
         "apply": ("changes:apply", "Make a run's changes in the workspace."),
         "undo": ("changes:undo", "Reverse apply."),
         "export": ("changes:export", "Copy a run's files, logs and artifacts into a directory."),
+        "resume": ("resume:resume", "Go on from the first step that did not finish."),
+        "shell": ("resume:shell", "Open a shell where a run stopped."),
         "rm": ("runs:rm", "Remove runs."),
     },
 )
@@ -81,6 +83,8 @@ cloche = LazyGroup(
         "runs": ("main:runs", "Review past runs and their held changes."),
         "policy": ("policy:policy", "Show or start a policy."),
         "image": ("image:image", "Build the standard image."),
+        "mcp": ("mcp:mcp", "Serve recipes to an agent, over MCP on stdio."),
+        "mode": ("mode:mode", "List modes, or start your agent in one."),
     },
     callback=_finish_applying,
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -37,6 +38,12 @@ _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
     ),
     ("--show", "workspace.show", {"multiple": True, "metavar": "PATTERN", "help": "Let steps see a hidden file."}),
     (
+        "--agent",
+        "agents.cli",
+        {"type": click.Choice(["claude", "codex", "copilot", "auto"]), "help": "Let agent steps run this CLI."},
+    ),
+    ("--mode", "agents.mode", {"metavar": "MODE", "help": "Limit the tools that agents may use."}),
+    (
         "--step-timeout",
         "timeouts.step",
         {"type": click.IntRange(0), "metavar": "SECONDS", "help": "Cap every step; 0 lifts all step timeouts."},
@@ -47,6 +54,11 @@ _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
 def _layers(name: str, key: str, value: Any) -> list[Layer]:
     if value is None or value is False or value == ():
         return []
+    # Paths are made absolute, so that a run can be resumed from anywhere.
+    if name == "--mount":
+        return [flag(name, key, [path if path.startswith("~/") else str(Path(path).absolute()) for path in value])]
+    if name == "--mode" and os.path.isfile(value) and ("/" in value or value.endswith(".md")):
+        return [flag(name, key, os.path.abspath(value))]
     if name == "--credential":
         return [flag(name, key, {credential: {} for credential in value})]
     if name == "--env":

@@ -6,7 +6,7 @@ import os
 import sys
 
 from cloche_cli import output
-from cloche_sandbox.report import Event
+from cloche_sandbox.caller import Event
 
 MAX_LINE = 65_536
 MAX_ERROR = 300
@@ -46,6 +46,21 @@ class Plain:
 
     def close(self) -> None:
         """Nothing to undo here; the live view has."""
+
+    def confirm(self, question: str) -> bool:
+        """At the operator's terminal. With none, the answer is no."""
+        import termios
+
+        try:
+            with open("/dev/tty", "r+b", buffering=0) as terminal:
+                termios.tcflush(terminal, termios.TCIFLUSH)  # what was typed ahead is no answer to this
+                terminal.write(f"{output.sanitise(output.one_line(question))}\nAllow? [y/N] ".encode())
+                return terminal.readline().strip().lower() in (b"y", b"yes")
+        except (OSError, termios.error):
+            return False
+
+    def on_mode_tool_blocked(self, event: Event) -> None:
+        self.say(output.one_line(f"[mode {event['mode']}] refused {event['tool']} in step '{event['step_path']}'"))
 
     def __call__(self, event: Event) -> None:
         if handler := getattr(self, f"on_{event['type'].replace(':', '_')}", None):

@@ -1,6 +1,5 @@
 """`cloche recipe run`."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -11,22 +10,21 @@ import click
 
 from cloche_cli import output, progress, result_table
 from cloche_cli.policy_flags import policy_options
-from cloche_policy.compile import CompileOptions
 from cloche_policy.layers import Settled
 from cloche_recipe.context import parse_pairs
 from cloche_runner.errors import ClocheError
-from cloche_sandbox.report import Listener
-from cloche_sandbox.request import Request
+from cloche_sandbox import api
 from cloche_sandbox.results import Result
-from cloche_sandbox.run import run
 from cloche_sandbox.stop import Stop
+
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show each step's output as it comes.")
 
 
 def tags(values: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(tag.strip() for value in values for tag in value.split(",") if tag.strip())
 
 
-def follow(start: Callable[[Listener, Stop], Result], show: Callable[[Result], None], view: progress.Plain) -> NoReturn:
+def follow(start: Callable[[Stop], Result], show: Callable[[Result], None], view: progress.Plain) -> NoReturn:
     """Show a run's progress and result, stop it on a signal, and exit as it did."""
     stop = Stop()
     signals: list[int] = []
@@ -41,7 +39,7 @@ def follow(start: Callable[[Listener, Stop], Result], show: Callable[[Result], N
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, on_signal)
     with closing(view):
-        result = start(view, stop)
+        result = start(stop)
     show(result)
     refused = "refusal" in result.get("changes", {})
     sys.exit(int(refused) if result["success"] else 128 + signals[0] if signals else 1)
@@ -57,7 +55,7 @@ def follow(start: Callable[[Listener, Stop], Result], show: Callable[[Result], N
 @click.option("--progress", "asked_for_progress", is_flag=True, hidden=True)
 @policy_options
 @output.format_option
-@click.option("-v", "--verbose", is_flag=True, help="Show each step's output as it comes.")
+@verbose_option
 def run_command(
     recipe: str,
     pairs: tuple[str, ...],
@@ -75,10 +73,20 @@ def run_command(
         raise ClocheError(
             "--progress is not an option: progress already goes to stderr, and --verbose only adds detail."
         )
-    options = CompileOptions(tags(include_tags), tags(exclude_tags))
-    request = Request(recipe, parse_pairs(pairs), working_dir, dry_run, options)
-    follow(
-        lambda listener, stop: run(request, settled.policy, os.environ, listener, stop),
-        lambda result: result_table.show(result, output_format),
-        progress.for_stderr(verbose=verbose),
-    )
+    context, view = parse_pairs(pairs), progress.for_stderr(verbose=verbose)
+
+    def start(stop: Stop) -> Result:
+        return api.run(
+            recipe,
+            context,
+            working_dir=working_dir,
+            policy=settled.policy,
+            dry_run=dry_run,
+            include_tags=tags(include_tags),
+            exclude_tags=tags(exclude_tags),
+            on_event=view,
+            confirm=view.confirm,
+            stop=stop,
+        )
+
+    follow(start, lambda result: result_table.show(result, output_format), view)

@@ -24,6 +24,13 @@ def lines(result: Result) -> Iterator[str]:
         yield output.one_line("Log pointer: " + " ".join(f"{k}={v}" for k, v in parts.items() if v is not None))
     if (error := result.get("error")) and not any(error in step["error"] for step in result["step_results"]):
         yield _field("", "Error", error)
+    if usage := result.get("usage"):
+        amounts = [
+            f"{usage[f'{side}_tokens']:.0f} {side} tokens" for side in ("input", "output") if f"{side}_tokens" in usage
+        ]
+        yield "Agents used: " + ", ".join([*amounts, *([f"${usage['cost_usd']:.4f}"] if "cost_usd" in usage else [])])
+    if "tools_blocked" in result:
+        yield f"Tool calls refused: {result['tools_blocked']}"
     if "artifacts" in result:
         yield f"Artifacts: {result['artifacts']}"
     yield ""

@@ -40,6 +40,7 @@ def compile_plan(tree: RecipeTree, given: Given, policy: Policy, options: Compil
         "recipes": {key: _recipe(recipe, tree, policy, options) for key, recipe in tree.recipes.items()},
         "top": tree.key,
         "given": dict(given.text),
+        "definitions": dict(tree.definitions),
         "max_depth": tree.top.recursion.max_depth,
         "max_total_steps": tree.top.recursion.max_total_steps,
         "denylist": denylist(policy.env.reserved),
@@ -105,7 +106,7 @@ def _action(step: Step, tree: RecipeTree) -> dict[str, Any]:
     """The fields that belong to the step's kind."""
     lack = step.lack and f"{step.lack} ({step.origin.at()}); add one, or check the spelling of its fields"
     if step.kind == "agent":
-        return {"agent": step.agent, "prompt": step.prompt, "model": step.model, "defect": lack}
+        return {"agent": step.agent, "prompt": step.prompt, "model": step.model, "mode": step.mode, "defect": lack}
     if step.kind == "recipe":
         return {
             "recipe": step.recipe,

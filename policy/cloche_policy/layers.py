@@ -54,10 +54,10 @@ def is_policy_variable(name: str) -> bool:
     return name.startswith("CLOCHE_") and name[7:].split("__")[0].lower() in {each.name for each in fields(Policy)}
 
 
-def settle(choice: str | None, flags: list[Layer], environ: Mapping[str, str]) -> Settled:
-    """`choice` is a built-in's name or a file."""
+def settle(choice: str | None, flags: list[Layer], environ: Mapping[str, str], own: Layer | None = None) -> Settled:
+    """`choice` is a built-in's name or a file; `own` takes its place for a run that is resumed."""
     choice = choice or environ.get("CLOCHE_POLICY")
-    layers = [*_chosen(choice, environ), *_variables(environ), *flags]
+    layers = [*([own] if own else _chosen(choice, environ)), *_variables(environ), *flags]
     base = next((layer.values["extends"] for layer in reversed(layers) if "extends" in layer.values), "default")
     merged: dict[str, Any] = {}
     origins: dict[str, str] = {}
@@ -107,6 +107,8 @@ def _file(path: Path, environ: Mapping[str, str]) -> Layer:
     if mounts := values.get("workspace", {}).get("mounts"):
         # Relative to the file: the directory that a run starts in must not choose what is mounted.
         mounts[:] = [mount if mount.startswith("~") else str(path.parent / mount) for mount in mounts]
+    if (mode := values.get("agents", {}).get("mode")) and ("/" in mode or mode.endswith(".md")):
+        values["agents"]["mode"] = str(path.parent / os.path.expanduser(mode))
     return Layer(str(path), values)
 
 

@@ -104,7 +104,7 @@ class Roots:
         self._workspace = workspace if workspace and not self._holds_home(workspace) else _real(places.base)
         at_home = self._workspace and self._holds_home(self._workspace)
         self._operators = home / ".amplihack" if home and at_home else None  # its links are the operator's own
-        self._real = _distinct(self._trusted(directory) for directory in self.directories if os.path.isdir(directory))
+        self._real = _distinct(self.trusted(directory) for directory in self.directories if os.path.isdir(directory))
 
     def _holds_home(self, directory: Path) -> bool:
         return directory == directory.parent or (self._home is not None and self._home.is_relative_to(directory))
@@ -112,7 +112,7 @@ class Roots:
     def _in_workspace(self, real: Path | None) -> bool:
         return bool(real and self._workspace and real.is_relative_to(self._workspace))
 
-    def _trusted(self, directory: Path) -> Path | None:
+    def trusted(self, directory: Path) -> Path | None:
         """Where a root really is, unless a link in the workspace leads out to it."""
         real = _real(directory)
         if real == directory or self._in_workspace(real):

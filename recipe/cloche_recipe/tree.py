@@ -1,7 +1,7 @@
 """A recipe together with its parents and every sub-recipe that it can reach."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ class RecipeTree(NamedTuple):
     children: Mapping[Call, str]  # keys in `recipes`
     defects: Mapping[Call, str]  # why a call has no child
     contents: tuple[bytes, ...]
+    definitions: Mapping[str, str]  # of the agents that steps name, where one was found
 
     @property
     def top(self) -> Recipe:
@@ -82,7 +83,18 @@ def load_tree(path: Path, places: Places, *, open_children: bool = True) -> Reci
         raise ExtendsError(str(error), top.name) from None
     if open_children:
         walk.open_children()
-    return RecipeTree(path, key, walk.recipes, walk.written, walk.children, walk.defects, tuple(walk.contents))
+    definitions = {}
+    if open_children and (named := agent_references(walk.recipes.values())):
+        from cloche_recipe import agents
+
+        definitions = agents.definitions(named[:MAX_LOOKUPS], places)
+    return RecipeTree(
+        path, key, walk.recipes, walk.written, walk.children, walk.defects, tuple(walk.contents), definitions
+    )
+
+
+def agent_references(recipes: Iterable[Recipe]) -> list[str]:
+    return sorted({step.agent for recipe in recipes for step in recipe.steps if step.kind == "agent" and step.agent})
 
 
 class _Walk:

@@ -37,10 +37,22 @@ class Workspaces:
 
     def _entry(self, entry: Message, body: bytes) -> None:
         path = f"{self.roots[entry['root']]['path']}/{entry['path']}"
+        try:
+            self._make(path, entry, body)
+        except (FileExistsError, PermissionError, FileNotFoundError):
+            # An earlier run replaced it, and its directory may be read-only or have been removed by the user since.
+            os.makedirs(folder := os.path.dirname(path), exist_ok=True)
+            self.folder_modes.append((folder, stat.S_IMODE(os.stat(folder).st_mode)))
+            os.chmod(folder, 0o700)
+            tree.remove(path)
+            self._make(path, entry, body)
+
+    def _make(self, path: str, entry: Message, body: bytes) -> None:
         if entry["type"] == "gone":
             tree.remove(path)
         elif entry["type"] == "dir":
-            os.makedirs(path, exist_ok=True)
+            if os.path.islink(path) or not os.path.isdir(path):
+                os.mkdir(path)
             self.folder_modes.append((path, entry["mode"]))
         elif entry["type"] == "link":
             os.symlink(entry["target"], path)

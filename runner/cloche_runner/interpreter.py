@@ -25,17 +25,33 @@ if TYPE_CHECKING:
 HOOK_SECONDS = 30
 MAX_PARALLEL = 50
 MAX_ERROR = 200_000
+RECOVER = (
+    "A part of this recipe failed:\n\n{}\n\nFind out why, and finish its work. "
+    "If, and only if, you succeed, make the last line of your answer exactly: STATUS: COMPLETE"
+)
+AS_JSON = (
+    "You were given this task, and have done it:\n\n{}\n\nYour answer was:\n\n{}\n\n"
+    "Give that answer again as the JSON that was asked for, with no other text. You have no tools."
+)
 
 
 async def run_top(frame: Frame) -> tuple[bool, str]:
     """Whether the run succeeded, and why not if no step says so."""
-    if error := _preflight(frame):
+    if (error := _preflight(frame)) and not frame.run.start["shell"]:
         step: PlanStep = {"id": preflight.STEP_ID, "kind": "bash"}
         _announce(frame, step, "preflight", 0, runs=False)
         _report(step, "preflight", failed(error))
         return False, ""
     success, _ = await run_steps(frame)
+    await _shell(frame, None)
     return success, "" if success else frame.halted()
+
+
+async def _shell(frame: Frame, step: PlanStep | None) -> None:
+    if frame.run.start["shell"]:
+        from cloche_runner.shell import open_shell
+
+        await open_shell(frame, step)
 
 
 def _preflight(frame: Frame) -> str:
@@ -84,7 +100,7 @@ async def _run_group(frame: Frame, members: list[tuple[int, PlanStep]]) -> Resul
 
 
 async def _hook(frame: Frame, name: str) -> None:
-    if (script := frame.recipe["hooks"].get(name)) and not frame.halted():
+    if (script := frame.recipe["hooks"].get(name)) and not frame.halted() and not frame.run.start["shell"]:
         try:
             await run_script(frame, script, frame.directory, frame.deadline_for(HOOK_SECONDS, "the hook"), None)
         except StepError as error:
@@ -124,50 +140,92 @@ def _settled(frame: Frame, step: PlanStep, key: str) -> Outcome | None:
                 return Outcome("skipped")
         except StepError as error:
             return failed(f"Condition error: {error}")
-    if step["kind"] == "recipe" or "defect" in step:
-        return None
-    if run.steps_started >= run.plan["max_total_steps"]:
-        outcome = failed(f"Total step limit ({run.plan['max_total_steps']}) exceeded; raise recursion.max_total_steps")
-        outcome.fatal = True
-        return outcome
-    run.steps_started += 1
-    if earlier := run.start["replay"].get(key):
-        return Outcome(earlier["status"], earlier["output"], earlier["error"], replayed=True)
+    if step["kind"] != "recipe" and "defect" not in step:
+        if run.steps_started >= run.plan["max_total_steps"]:
+            outcome = failed(
+                f"Total step limit ({run.plan['max_total_steps']}) exceeded; raise recursion.max_total_steps"
+            )
+            outcome.fatal = True
+            return outcome
+        run.steps_started += 1
+    if (earlier := run.start["replay"].get(key)) and earlier["whole"]:
+        return Outcome(earlier["status"], earlier["output"], earlier["error"], replayed=True, **earlier["details"])
     return None
 
 
 async def _execute(frame: Frame, step: PlanStep, key: str) -> Outcome:
+    if step["kind"] != "recipe":
+        await _shell(frame, step)
     if problem := step.get("defect") or frame.halted():
         raise StepError(problem)
     directory = frame.directory_for(step)
     dirty = await git.dirty_paths(frame.context.environment(), directory) if step.get("auto_stage") else None
     if step["kind"] == "recipe":
         outcome = await _run_child(frame, step, key, directory)
+        if outcome.status == "failed" and step.get("recover") and not frame.halted():
+            outcome = await _recover(frame, step, key, directory, outcome)
     elif step["kind"] == "agent":
-        raise StepError("agent steps can only be dry-run")
+        outcome = await _agent(frame, step, key, directory, render(step["prompt"], frame.context.values))
     else:
         outcome = await run_bash(frame, step, key, directory)
         if "not a git repository" in outcome.error.lower():
             channel.note(advice := preflight.git_required(frame.recipe["name"], step["id"], directory))
             outcome.error += f"\n{advice}"
     if outcome.status == "completed" and step.get("parse_json"):
-        outcome = _parse_json(step, outcome)
+        outcome = await _parse_json(frame, step, key, directory, outcome)
     if outcome.status == "completed" and dirty is not None:
         await git.stage_since(dirty, frame.context.environment(), directory)
     return outcome
 
 
-def _parse_json(step: PlanStep, outcome: Outcome) -> Outcome:
+async def _agent(
+    frame: Frame, step: PlanStep, key: str, directory: str, prompt: str, *, no_tools: bool = False
+) -> Outcome:
+    from cloche_runner.agents import run_agent
+
+    try:
+        return await run_agent(frame, step, key, directory, prompt, no_tools=no_tools)
+    except StepError as error:
+        return failed(str(error))
+
+
+async def _recover(frame: Frame, step: PlanStep, key: str, directory: str, failure: Outcome) -> Outcome:
+    plain: PlanStep = {"id": step["id"], "kind": "agent"}
+    outcome = await _agent(frame, plain, key, directory, RECOVER.format(failure.error))
+    if outcome.status == "completed" and outcome.output.rpartition("\n")[2].strip() == "STATUS: COMPLETE":
+        outcome.details["recovered"] = True
+        return outcome
+    said = outcome.error or f"the agent ended with: {outcome.output[-500:]}"
+    return failed(f"{failure.error}\nRecovery did not succeed: {said}", **outcome.details)
+
+
+def _found_json(outcome: Outcome) -> bool:
     from cloche_runner.extraction import extract
 
     try:
         outcome.output = to_json(extract(outcome.output))
     except ValueError:
-        if step.get("parse_json_required"):
-            return failed("parse_json failed: output is not valid JSON", bare_error=True, **outcome.details)
-        if outcome.output:
-            channel.note(f"Warning: step '{step['id']}' printed no JSON; its output is kept as text")
-            outcome.details["degraded"] = True
+        return False
+    return True
+
+
+async def _parse_json(frame: Frame, step: PlanStep, key: str, directory: str, outcome: Outcome) -> Outcome:
+    if _found_json(outcome):
+        return outcome
+    if step["kind"] == "agent" and outcome.output:
+        # With every tool blocked, so that nothing the first call did is done again.
+        prompt = AS_JSON.format(render(step["prompt"], frame.context.values), outcome.output)
+        second = await _agent(frame, step, key, directory, prompt, no_tools=True)
+        for name, amount in second.details.get("usage", {}).items():
+            outcome.details["usage"][name] = outcome.details["usage"].get(name, 0) + amount
+        if second.status == "completed" and _found_json(second):
+            outcome.output = second.output
+            return outcome
+    if step.get("parse_json_required"):
+        return failed("parse_json failed: output is not valid JSON", bare_error=True, **outcome.details)
+    if outcome.output:
+        channel.note(f"Warning: step '{step['id']}' printed no JSON; its output is kept as text")
+        outcome.details["degraded"] = True
     return outcome
 
 

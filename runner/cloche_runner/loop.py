@@ -5,6 +5,7 @@ asyncio would add 33 ms to every run and waits for children in threads, which ca
 
 from __future__ import annotations
 
+import os
 import select
 import time
 from collections import deque
@@ -121,3 +122,11 @@ def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
         for due in [timer for timer, when in _timers.items() if when <= moment]:
             del _timers[due]
             due()
+
+
+async def read(fd: int) -> bytes:
+    ready = Future()
+    watch(fd, READ, ready.set)
+    await ready
+    watch(fd, READ, None)
+    return os.read(fd, 1 << 18)

@@ -72,6 +72,10 @@ async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> 
     home = setup["fixed"]["HOME"]
     _furnish(setup)
     proxy.listen(setup["proxy"])
+    if setup["has_agent"]:
+        from cloche_runner.agents import listen_for_hooks
+
+        listen_for_hooks()
     limits = Limits([root["path"] for root in setup["roots"]], setup["disk"], ["/tmp", "/var/tmp", "/dev/shm", home])
     loop.start(limits.watch())
     values = starting_context(plan)

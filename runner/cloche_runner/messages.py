@@ -5,7 +5,7 @@ runner: ready, (started, log, ended, note, a question, a connection)*, finished,
         [entry, data]*, collected, (log*, exited)*
 """
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from cloche_runner.plan import StepKind
 
@@ -25,6 +25,7 @@ class Setup(TypedDict):
     witness: str  # a path that is there only if the engine mounted the right tree
     programs: dict[str, str]  # links to make in the first folder of PATH
     files: dict[str, str]  # to write, by path
+    has_agent: bool
     proxy: str  # see `proxy.listen`
     environment: dict[str, str]  # context may replace these
     fixed: dict[str, str]  # context never replaces these
@@ -39,6 +40,8 @@ class Replayed(TypedDict):
     status: Status
     output: str
     error: str
+    whole: bool  # false for a sub-recipe that is entered again, to replay its steps
+    details: dict[str, Any]
 
 
 class Start(TypedDict):
@@ -47,6 +50,7 @@ class Start(TypedDict):
     timeout: int | None
     replay: dict[str, Replayed]  # by step key
     want_context: bool
+    shell: bool  # open a shell in place of the first step that would run
 
 
 class Ready(TypedDict):
@@ -91,6 +95,8 @@ class Ended(TypedDict):
     degraded: NotRequired[bool]
     output_truncated: NotRequired[bool]
     replayed: NotRequired[bool]
+    recovered: NotRequired[bool]
+    usage: NotRequired[dict[str, float]]
 
 
 class Log(TypedDict):
@@ -123,6 +129,26 @@ class MayRetry(Begin):
     error: str
     timed_out: bool
     idempotent: NotRequired[bool]
+
+
+class AgentCall(Begin):
+    mode: str
+    no_tools: bool
+
+
+class ToolCall(TypedDict):
+    kind: str
+    id: int
+    token: str
+    tool: str
+    call: str
+    input: str
+
+
+class Shell(TypedDict):
+    kind: str
+    id: int
+    step: str
 
 
 class Connection(TypedDict):
@@ -180,6 +206,11 @@ FROM_RUNNER: dict[str, type] = {
     "note": Note,
     "begin": Begin,
     "may_retry": MayRetry,
+    "agent": AgentCall,
+    "agent_done": Begin,
+    "tool": ToolCall,
+    "shell": Shell,
+    "typing": Bare,
     "refused": Bare,
     **dict.fromkeys(("open", "relay", "close"), Connection),
     "credit": Credit,

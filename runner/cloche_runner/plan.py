@@ -36,6 +36,8 @@ class PlanStep(TypedDict, total=False):
     agent: str
     prompt: str  # template
     model: str
+    models: dict[str, str]  # by CLI, over `model`
+    mode: str
     recipe: str  # as the step wrote it
     child: str  # key in Plan.recipes
     context: dict[str, Any]  # overrides for the child; top-level strings are templates
@@ -71,6 +73,7 @@ class Plan(TypedDict):
     recipes: dict[str, PlanRecipe]
     top: str  # key in recipes
     given: dict[str, str]  # text laid over the top recipe's defaults, typed by `values.from_text`
+    definitions: dict[str, str]  # of the agents that were found
     max_depth: int
     max_total_steps: int
     denylist: Denylist

@@ -12,7 +12,7 @@ from cloche_runner.frames import CHUNK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
 MAX_OUTPUT = 10_000_000
 MAX_STDERR = 65_536
@@ -87,6 +87,7 @@ class Process:
         key: str | None = None,
         stdin: bytes = b"",
         extra: bytes = b"",
+        terminal: tuple[int, int] | None = None,
     ) -> None:
         self.key = key
         self.stdout = bytearray()
@@ -96,13 +97,19 @@ class Process:
         self.exited = loop.Future()
         self.drained = loop.Future()
         self.capturing = True
+        self.on_stdout: Callable[[bytes], None] = self._keep
         self.pipes: dict[int, str] = {}
         theirs: dict[int, int] = {}
         try:
-            theirs[0] = memory_file(stdin) if stdin else os.open(os.devnull, os.O_RDONLY)
-            for number, stream in ((1, "stdout"), (2, "stderr")):
-                ours, theirs[number] = os.pipe()
-                self._watch(ours, stream)
+            if terminal:
+                theirs = {number: os.dup(terminal[1]) for number in range(3)}
+                os.close(terminal[1])
+                self._watch(terminal[0], "stdout")
+            else:
+                theirs[0] = memory_file(stdin) if stdin else os.open(os.devnull, os.O_RDONLY)
+                for number, stream in ((1, "stdout"), (2, "stderr")):
+                    ours, theirs[number] = os.pipe()
+                    self._watch(ours, stream)
             if extra:
                 theirs[EXTRA_FD] = memory_file(extra)
             self.pid = _spawn(argv, environment, directory, theirs)
@@ -125,6 +132,8 @@ class Process:
             data = os.read(fd, CHUNK)
         except BlockingIOError:
             return False
+        except OSError:  # a terminal's way to say that it has ended
+            data = b""
         if not data:
             loop.watch(fd, loop.READ, None)
             os.close(fd)
@@ -136,11 +145,14 @@ class Process:
             channel.send("log", data, key=self.key, stream=self.pipes[fd])
         if self.capturing and self.pipes[fd] == "stderr":
             self.stderr = (self.stderr + data)[-MAX_STDERR:]
-        elif self.capturing and not self.truncated:
-            room = MAX_OUTPUT - len(self.stdout)
-            self.stdout += data[:room]
-            self.truncated = bool(data[room:].strip())
+        elif self.capturing:
+            self.on_stdout(data)
         return True
+
+    def _keep(self, data: bytes) -> None:
+        room = MAX_OUTPUT - len(self.stdout)
+        self.stdout += data[:room]
+        self.truncated = self.truncated or bool(data[room:].strip())
 
     async def wait(self, until: float | None, stopped: loop.Future) -> int | None:
         """The exit code (-1 after a signal), or None if it had to be ended. Its background jobs live on."""

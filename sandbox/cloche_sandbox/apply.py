@@ -11,6 +11,7 @@ from cloche_runner.errors import ClocheError
 from cloche_sandbox import changes as frozen_changes
 from cloche_sandbox import git_return, protected
 from cloche_sandbox.changes import Blobs, Change, ChangeSet, Node, same
+from cloche_sandbox.freeze import EDITED
 from cloche_sandbox.hidden import ancestors, matcher
 from cloche_sandbox.host_tree import HostTree, hand_over
 from cloche_sandbox.records import Record, Store, read_json, write_json
@@ -67,7 +68,7 @@ def apply(
         if frozen.areas[0].source is None and (any(not change.area for change in changes) or not frozen.changes):
             raise ClocheError(f"The run had no workspace to apply to; use `cloche runs export DIR {record.id[:8]}`.")
         faults = {frozen.name(change): change.problem for change in changes if change.problem}
-        faults = dict(_conflicts(frozen, changes, "you changed it after the run began")) | faults
+        faults = dict(_conflicts(frozen, changes, EDITED)) | faults
         guarded = {} if allow_protected else {frozen.name(c): why for c, why in protected.find(frozen, changes)}
         _refuse(faults, guarded)
 
@@ -178,6 +179,15 @@ def _conflicts(
             going = tuple(f"{path}/" for path in also_going)
             if any((change.area, path) not in after and not f"{host.root}/{path}/".startswith(going) for path in below):
                 yield frozen.name(change), "it would replace a directory that has files which the run did not see"
+
+
+def edited_since(frozen: ChangeSet) -> list[tuple[int, str]]:
+    hosts = [HostTree(area.source) for area in frozen.areas]
+    return [
+        c[:2]
+        for c in frozen.changes
+        if c.problem == EDITED or not (c.problem or _is_as(hosts[c.area], c.path, c.before))
+    ]
 
 
 def _is_as(host: HostTree, path: str, expected: Node | None) -> bool:

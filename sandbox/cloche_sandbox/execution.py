@@ -2,47 +2,43 @@
 
 import json
 import time
-from collections.abc import Mapping
 from contextlib import closing, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
-from cloche_policy.model import Policy
+from cloche_policy.model import Policy, to_data
+from cloche_policy.secrets import without_secrets
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import FrameError
 from cloche_runner.messages import Start
 from cloche_sandbox import advice, container, held, history, recovery
+from cloche_sandbox.caller import Caller
 from cloche_sandbox.engine import Engine, EngineError
 from cloche_sandbox.network import Network
-from cloche_sandbox.records import Record, Store
+from cloche_sandbox.records import Record, Store, write_json
 from cloche_sandbox.report import Report
 from cloche_sandbox.request import Job
 from cloche_sandbox.results import Facts
 from cloche_sandbox.session import Abandoned, CannotMount, Handlers, Session, hand_over_volumes
 from cloche_sandbox.stage import Stage, prepare
 from cloche_sandbox.steps import fatal_failure
-from cloche_sandbox.stop import Stop
 from cloche_sandbox.wire import Closed
 from cloche_sandbox.workspace import own_folders
 
+if TYPE_CHECKING:
+    from cloche_sandbox.agent_grant import AgentGrant
+
 
 class Execution:
-    def __init__(
-        self,
-        job: Job,
-        policy: Policy,
-        environ: Mapping[str, str],
-        record: Record,
-        facts: Facts,
-        report: Report,
-        stop: Stop,
-    ) -> None:
-        self.job, self.policy, self.environ = job, policy, environ
-        self.record, self.facts, self.report, self.stop = record, facts, report, stop
+    def __init__(self, job: Job, policy: Policy, caller: Caller, record: Record, facts: Facts, report: Report) -> None:
+        self.job, self.policy, self.caller, self.environ = job, policy, caller, caller.environ
+        self.record, self.facts, self.report = record, facts, report
 
     def run(self) -> None:
         """Sets `facts["status"]`, unless it raises because no step could start."""
         facts, report, store = self.facts, self.report, Store(self.environ)
+        self.record.live.mkdir(0o700, exist_ok=True)
         try:
             with closing(Engine(self.environ)) as engine:
                 with Network(self.policy, self.environ, report) as network:
@@ -54,7 +50,8 @@ class Execution:
             if facts["status"] == "running" and not report.steps.results:
                 with suppress(OSError):
                     tree.remove(str(self.record.live))
-                self.record.remove()
+                if not recovery.go_back(self.record, facts):
+                    self.record.remove()
         held.settle(self.record, facts, self.policy.workspace.changes, store)
         facts["notes"] += advice.hidden_files(stage.areas, stage.scans, own_folders(self.environ))
         facts["notes"] += advice.missing_programs(report.missing_programs, self.environ) + network.notes()
@@ -63,11 +60,11 @@ class Execution:
         """Only the engine can tell whether it can mount our files, so a failure to is followed by a try at copying."""
         failure = ""
         while True:
-            stage = prepare(
-                engine, self.record, self.job.workspace, self.policy, self.environ, self.report.notice, failure
+            stage, agent = prepare(
+                engine, self.record, self.job, self.policy, self.environ, self.report.notice, failure
             )
             try:
-                self._in_container(engine, stage, network)
+                self._in_container(engine, stage, agent, network)
                 return stage
             except EngineError as error:
                 if self.facts["status"] != "running":
@@ -82,14 +79,21 @@ class Execution:
                 recovery.clear(engine, self.record)
                 self.record.live.mkdir(0o700)
 
-    def _in_container(self, engine: Engine, stage: Stage, network: Network) -> None:
+    def _in_container(self, engine: Engine, stage: Stage, agent: "AgentGrant | None", network: Network) -> None:
         facts, transfer = self.facts, "copy" if stage.copied else "mount"
         facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
         self.record.write(facts)
+        saved = {"request": self.job.saved_request(), "policy": to_data(without_secrets(self.policy))}
+        write_json(self.record.folder / "request.json", saved | self.report.masker.value({"request": saved["request"]}))
         recovery.remember(self.record, stage)
         with container.running(engine, stage.config, partial(hand_over_volumes, engine, stage)) as running:
-            session = Session(running, stage, self.record, self.stop)
-            handlers = network.attach(session)
+            session = Session(running, stage, self.record, self.caller.stop)
+            handlers = dict(network.attach(session))
+            if agent:
+                from cloche_sandbox.agents import Agents
+
+                handlers |= Agents(agent, network, self.report, session.wire, self.caller.confirm).handlers()
+            handlers |= self.job.shell(session.wire) if self.job.shell else {}
             session.open()
             facts["pid"] = running.pid
             self.report.notice(
@@ -113,6 +117,8 @@ class Execution:
     def _converse(self, session: Session, handlers: Handlers) -> None:
         job, facts, report = self.job, self.facts, self.report
         report.store_in(self.record)
+        if "before_resume" in facts:
+            report.store("journal", {"kind": "resumed"})
         for note in session.stage.notes:
             report.notice(note)
         report.announce(job.plan)
@@ -120,6 +126,7 @@ class Execution:
             "timeout": self.policy.timeouts.run,
             "replay": dict(job.replay),
             "want_context": job.request.want_context,
+            "shell": bool(job.shell),
         }
         session.fill(job.earlier_files)
         finished, context = session.run(job.plan, start, report, handlers)
@@ -135,7 +142,8 @@ class Execution:
         report.fail_running(facts["error"] or "the runner did not finish it")
         try:
             if "changes" not in facts:
-                facts |= recovery.salvage(engine, self.record, report.masker)
+                facts |= recovery.salvage(engine, self.record, facts, report.masker)
+            facts.pop("before_resume", None)
             self.record.write(facts)  # before the layers go, so that a kill in between cannot lose the changes
             recovery.clear(engine, self.record)
         except (ClocheError, OSError) as error:

@@ -6,15 +6,18 @@ import re
 import stat
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cloche_runner.frames import FrameError, Message
 from cloche_sandbox import git
 from cloche_sandbox.changes import Change, ChangeSet, Node, same
-from cloche_sandbox.hidden import Scan, ancestors
+from cloche_sandbox.hidden import ancestors
 from cloche_sandbox.host_tree import HostTree
 from cloche_sandbox.masking import Masker
 from cloche_sandbox.workspace import Area
+
+if TYPE_CHECKING:
+    from cloche_sandbox.stage import Stage
 
 MAX_ENTRIES = 2_000_000
 MAX_PATH_BYTES = 256 << 20  # of all paths together
@@ -40,17 +43,18 @@ def check_path(path: str) -> None:
 
 
 class Freezer:
-    def __init__(
-        self, folder: Path, areas: list[Area], scans: list[Scan], began: int, budget: int, masker: Masker
-    ) -> None:
-        self.areas, self.scans, self.began, self.masker = areas, scans, began, masker
+    def __init__(self, folder: Path, stage: "Stage", masker: Masker) -> None:
+        areas, scans, budget = stage.areas, stage.scans, stage.setup["disk"]
+        self.areas, self.scans, self.began, self.masker = areas, scans, stage.began, masker
+        self.stale = {(area, path) for area, path in stage.stale}
         self._waiting = b""
-        self.budget = budget  # once for what the run wrote, and once more for what it replaced
         self.found: list[dict[str, Node | None]] = [{} for _ in areas]
         self.hidden = [set(scan.hidden) for scan in scans]
         self.whole: set[tuple[int, str]] = set()
         self.omitted: set[tuple[int, str]] = set()
-        self._blobs = (folder / "blobs").open("wb")
+        self._blobs = (folder / "blobs").open("ab")  # what an earlier attempt froze stays good until this is saved
+        self.allowance = budget  # once for what the run wrote, and once more for what it replaced
+        self.budget = self._blobs.tell() + budget
         self._file: tuple[Message, int, Any] | None = None
         self._entries = self._path_bytes = 0
 
@@ -118,7 +122,7 @@ class Freezer:
     def finish(self) -> ChangeSet:
         if self._file:
             raise FrameError("a file's content was cut short")
-        self.budget += self._blobs.tell()
+        self.budget = self._blobs.tell() + self.allowance
         frozen = ChangeSet(self.areas, [], [], [])
         for index, area in enumerate(self.areas):
             host = HostTree(area.source)
@@ -177,7 +181,13 @@ class Freezer:
             edited = info.st_ctime_ns > self.began and not stat.S_ISDIR(info.st_mode)
         else:
             edited = name in scan.listing.get(folder, ())
-        return Change(index, path, before and before._replace(offset=offset), after, EDITED if edited else "")
+        return Change(
+            index,
+            path,
+            before and before._replace(offset=offset),
+            after,
+            EDITED if edited or (index, path) in self.stale else "",
+        )
 
 
 def _names(host: HostTree, path: str) -> list[str]:

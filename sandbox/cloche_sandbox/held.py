@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from typing import Any
 
+from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.changes import Blobs, ChangeSet
 from cloche_sandbox.records import Record, Store
@@ -50,6 +51,7 @@ def settle(record: Record, facts: dict[str, Any], choice: str, store: Store) -> 
 
 def _write_artifacts(record: Record, frozen: ChangeSet) -> bool:
     """Regular files only, so nothing that reads or uploads the folder can be led elsewhere."""
+    tree.remove(str(record.folder / ARTIFACTS))
     blobs, wrote = Blobs(record.folder), False
     for change in frozen.private:
         is_artifact = frozen.areas[change.area].role == "results" and change.path.startswith(f"{ARTIFACTS}/")

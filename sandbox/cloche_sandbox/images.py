@@ -4,12 +4,13 @@ import hashlib
 import io
 import os
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from docker.errors import ImageNotFound, NotFound
 
+from cloche_policy.folders import cache_folder
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import kit
 from cloche_sandbox.engine import Engine, EngineError, EngineUnreachable
@@ -50,7 +51,9 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def resolve(engine: Engine, choice: str, cache: Path, say: Say) -> Image:
+def resolve(engine: Engine, choice: str, cli: str, environ: Mapping[str, str], say: Say) -> Image:
+    """`cli` is the agent CLI that the run needs, if any."""
+    cache = cache_folder(environ)
     if choice == "auto":
         choice = "host" if engine.sees_our_files else "standard"
     if choice == "host":
@@ -58,7 +61,7 @@ def resolve(engine: Engine, choice: str, cache: Path, say: Say) -> Image:
     if choice == "standard":
         from cloche_sandbox.image_build import standard
 
-        return standard(engine, cache, say)
+        return standard(engine, cli, environ, say)
     return ensure(engine, choice, choice, cache, lambda: _pull(engine, choice, say))
 
 

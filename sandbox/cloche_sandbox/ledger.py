@@ -41,10 +41,13 @@ class Ledger:
         with self._lock:
             if self._closed:
                 return
-            if refusal := entry.get("refused"):
+            refusal = entry.get("refused")
+            if refusal and not entry.pop("quiet", False) and len(self.refusals) < MAX_REFUSALS:
+                self.refusals[refusal] = None
+            if entry.get("model"):
+                pass  # an agent's own traffic says nothing about a bash step beside it
+            elif refusal:
                 self._note(refusal=refusal)
-                if len(self.refusals) < MAX_REFUSALS:
-                    self.refusals[refusal] = None
             elif "status" in entry or "failed" in entry:
                 self._note(
                     status=entry.get("status"), failure="" if entry.get("permanent") else entry.get("failed", "")

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -40,6 +40,15 @@ class Masker:
         for name, value in self.secrets.items():
             text = text.replace(f"***{name}***", value)
         return text
+
+    def stream(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        held = b""
+        for piece in pieces:
+            ready, held = self.piece(held, piece)
+            if ready:
+                yield ready
+        if held:
+            yield self.data(held)
 
     def piece(self, held: bytes, data: bytes) -> tuple[bytes, bytes]:
         """For a stream: what can go out now, and the end that is held back because a secret may begin there."""

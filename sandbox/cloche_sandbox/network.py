@@ -3,12 +3,10 @@
 import os
 import re
 import socket
-import ssl
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cloche_policy import network, retry
@@ -21,6 +19,7 @@ from cloche_sandbox.ledger import Ledger
 from cloche_sandbox.masking import Masker
 from cloche_sandbox.report import Report
 from cloche_sandbox.session import Handlers, Session
+from cloche_sandbox.trust import trusted_certificates
 from cloche_sandbox.workspace import RESULTS
 
 if TYPE_CHECKING:
@@ -86,7 +85,7 @@ class Network(ExitStack):
             session.wire.send("answer", id=message["id"], **self._retry(message, body.decode(errors="replace")))
 
         handlers = {"begin": begin, "may_retry": may_retry}
-        if not self.is_open:
+        if not self.is_open and not setup["has_agent"]:
             return {**handlers, "refused": self._refused}
         from cloche_sandbox.gateway.server import Server
 
@@ -109,16 +108,8 @@ class Network(ExitStack):
         return {**handlers, **dict.fromkeys(("open", "relay", "credit", "close"), relay.on_frame)}
 
     def _certificates(self) -> str:
-        """Steps trust what the operator does, and the gateway where it ends TLS. A key in that file stays behind."""
-        text = ""
-        with suppress(OSError):
-            text = Path(self.environ.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile or "").read_text(
-                "latin-1"
-            )
-        trusted = "".join(
-            f"{pem}\n" for pem in re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", text)
-        )
-        return (self._authority.certificate() if self.access.ends_tls else "") + trusted
+        """Steps trust what the operator does, and the gateway where it ends TLS."""
+        return (self._authority.certificate() if self.access.ends_tls else "") + trusted_certificates(self.environ)
 
     def _refused(self, _message: Message, body: bytes) -> None:
         """With no gateway the runner refuses everything itself. This reads the host only to give advice."""

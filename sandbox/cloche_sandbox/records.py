@@ -98,6 +98,9 @@ class Record:
         # The final context can be large, and the journal has what it was made from.
         write_json(self.folder / "run.json", {k: v for k, v in facts.items() if k != "context"}, durable=durable)
 
+    def journal_size(self) -> int:
+        return (self.folder / "journal").stat().st_size if (self.folder / "journal").exists() else 0
+
     def size(self) -> int:
         return sum(info.st_size for _, info in tree.walk(str(self.folder)))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
+from cloche_runner.frames import pack
 from cloche_sandbox import container, held
 from cloche_sandbox.changes import areas_from
 from cloche_sandbox.engine import Engine, EngineUnreachable
@@ -20,6 +21,7 @@ from cloche_sandbox.stage import Stage, state_label
 from cloche_sandbox.stop import Stop
 from cloche_sandbox.wire import Closed
 
+MARKER_BYTES = len(pack({"kind": "resumed"}))
 KILLED = "the cloche process was killed"
 
 
@@ -40,8 +42,13 @@ def _recall(record: Record) -> Stage | None:
     return Stage(**{**data, "areas": areas_from(data["areas"]), "scans": scans, "image": Image(*data["image"])})
 
 
-def salvage(engine: Engine, record: Record, masker: Masker) -> dict[str, Any]:
+def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], masker: Masker) -> dict[str, Any]:
     """Freeze what a container that ended early left in its layers. Returns the facts to add to the record."""
+    earlier = facts.get("before_resume")
+    # The layers of a resumed run have all of the earlier files only once a step has been reached.
+    if earlier and (record.journal_size() <= earlier["journal"] + MARKER_BYTES or not _recall(record)):
+        go_back(record, facts)
+        return {name: earlier["facts"][name] for name in ("changes", "step_count") if name in earlier["facts"]}
     try:
         if stage := _recall(record):
             with container.running(engine, stage.config) as running:
@@ -53,6 +60,15 @@ def salvage(engine: Engine, record: Record, masker: Masker) -> dict[str, Any]:
     except (ClocheError, Closed, Abandoned) as error:
         return {"changes": {"state": "lost", "reason": str(error) or "the files could not be read"}}
     return {"changes": {"state": "lost", "reason": "a copied workspace goes with its container"}}
+
+
+def go_back(record: Record, facts: Mapping[str, Any]) -> bool:
+    """If this was a resumed run, leave the record as it was before, so that it can be resumed again."""
+    if earlier := facts.get("before_resume"):
+        if record.journal_size():
+            os.truncate(record.folder / "journal", earlier["journal"])
+        record.write(earlier["facts"])
+    return bool(earlier)
 
 
 def clear(engine: Engine, record: Record) -> None:
@@ -122,7 +138,8 @@ def _finish(record: Record, engine: Engine) -> None:
         return  # that engine may still have the layers mounted
     if facts and "changes" not in facts:
         ending = {"status": "interrupted", "error": KILLED} if facts["status"] == "running" else {}
-        record.write({**facts, **ending, **salvage(engine, record, masker_of(facts, os.environ))})
+        kept = salvage(engine, record, facts, masker_of(facts, os.environ))
+        record.write({name: value for name, value in facts.items() if name != "before_resume"} | ending | kept)
     if not facts and not (record.folder / "journal").exists():
         record.remove()
     clear(engine, record)

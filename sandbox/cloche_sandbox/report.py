@@ -5,20 +5,19 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import Message, pack
 from cloche_runner.plan import Plan
+from cloche_sandbox.caller import Listener
 from cloche_sandbox.masking import Masker
 from cloche_sandbox.records import Record
 from cloche_sandbox.steps import Steps, parent_key, timestamp
 from cloche_sandbox.variables import whole_number
-
-Event = dict[str, Any]
-Listener = Callable[[Event], None]
 
 MAX_SNIPPET_BYTES = 1 << 20
 MAX_MISSING = 20
@@ -51,6 +50,7 @@ class Report(ExitStack):
         self._jsonl = self.enter_context(_open_log(self.jsonl_path)) if self.jsonl_path else None
         self.steps = Steps()
         self.heartbeats = self.stored_bytes = 0
+        self.blocked: Counter[str] = Counter()
         self.missing_programs: dict[str, None] = {}
         self._files: dict[str, BinaryIO] = {}
         self._record: Record | None = None
@@ -140,11 +140,16 @@ class Report(ExitStack):
     def ended(self, message: Message, body: bytes = b"") -> None:
         key, snippets = message["key"], []
         message = {**message, "error": self.masker.text(message["error"]), "at": timestamp()}
+        if "usage" in message and message["status"] == "failed" and not message.get("tolerated"):
+            message["error"] += (
+                f"\nAn agent step is never repeated by itself; to go on: cloche runs resume {self.run_id[:8]}"
+            )
         for stream in ("stderr", "stdout"):
             self._log(key, stream, self.masker.data(self._held.pop((key, stream), b"")))
             if (recent := self._recent.pop((key, stream), b"")) and message["status"] == "failed":
                 snippets.append(self._snippet(key, stream, recent))
         message |= {"recent_output": snippets} if snippets else {}
+        message |= {"tools_blocked": self.blocked[key]} if self.blocked[key] else {}
         step = self.steps.ended(message, body := self.masker.data(body))
         self._beats.pop(key, None)
         self._step_event(
@@ -170,6 +175,12 @@ class Report(ExitStack):
             "truncated": len(text) < len(recent),
             "text": text.decode(errors="replace"),
         }
+
+    def tool_blocked(self, key: str, tool: str, mode: str, rule: str, reason: str) -> None:
+        self.blocked[key] += 1
+        self.event(
+            "mode:tool_blocked", key, **self.masker.value({"tool": tool, "mode": mode, "rule": rule, "reason": reason})
+        )
 
     def fail_running(self, reason: str) -> None:
         """The runner is gone, so the steps that it had begun end here, innermost first."""

@@ -1,25 +1,25 @@
 """From what the operator asked for to a job: the plan, and the workspace that it runs in."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cloche_policy.compile import CompileOptions, compile_plan
 from cloche_policy.model import Policy
 from cloche_recipe import context, lint, search
-from cloche_recipe.tree import load_tree
+from cloche_recipe.tree import agent_references, load_tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.messages import Replayed
 from cloche_runner.plan import Plan
-from cloche_sandbox import git, workspace
+from cloche_sandbox import advice, git, workspace
 
 
 class Request(NamedTuple):
     recipe: str  # a name or a path
     context: Mapping[str, str] = MappingProxyType({})
-    working_dir: str | os.PathLike[str] = "."
+    working_dir: str = "."
     dry_run: bool = False
     options: CompileOptions = CompileOptions()
     recipe_dirs: tuple[str, ...] = ()
@@ -36,10 +36,27 @@ class Job(NamedTuple):
     warnings: list[str]
     replay: Mapping[str, Replayed] = MappingProxyType({})
     earlier_files: Iterator[bytes] = iter(())
+    stale: Sequence[tuple[int, str]] = ()  # the user has changed these since the earlier run changed them
+    shell: Callable[[Any], Any] | None = None  # gives the handlers for a wire
 
     @property
     def name(self) -> str:
         return self.plan["recipes"][self.plan["top"]]["name"]
+
+    @property
+    def calls_agents(self) -> bool:
+        steps = (step for recipe in self.plan["recipes"].values() for step in recipe["steps"])
+        return any((step["kind"] == "agent" or "recover" in step) and "filtered" not in step for step in steps)
+
+    def saved_request(self) -> dict[str, Any]:
+        """The same request, whatever directory and variables it is later made with."""
+        fixed = self.request._replace(
+            recipe=str(self.path),
+            context={name: self.given.text[name] for name in (*self.request.context, *self.given.from_operator)},
+            working_dir=os.path.realpath(self.request.working_dir),
+            recipe_dirs=tuple(map(os.path.abspath, self.request.recipe_dirs)),
+        )
+        return fixed._asdict()
 
 
 def places_for(request: Request, environ: Mapping[str, str]) -> search.Places:
@@ -58,4 +75,9 @@ def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Jo
     repo_path = given.text["repo_path"] if "repo_path" in given.from_operator else None
     located = workspace.locate(places.run_dir, repo_path, policy, environ)
     git.untrusted.update(area.source for area in located.areas if area.source)
-    return Job(request, path, f"sha256:{tree.digest}", plan, given, located, lint.run_warnings(tree))
+    warnings = lint.run_warnings(tree)
+    if not request.dry_run and (
+        unknown := [name for name in agent_references(tree.recipes.values()) if name not in tree.definitions]
+    ):
+        warnings.append(f"no definition was found for {advice.few(unknown)}, so those steps run without one")
+    return Job(request, path, f"sha256:{tree.digest}", plan, given, located, warnings)

@@ -1,11 +1,12 @@
 """A run's result: the same for a run that has just ended and for one read back from its record."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
 from cloche_sandbox import advice
 from cloche_sandbox.records import Record, read_frames
-from cloche_sandbox.steps import Step, Steps, failure_context, fatal_failure
+from cloche_sandbox.steps import Step, Steps, every_step, failure_context, fatal_failure
 
 Facts = dict[str, Any]  # what `run.json` holds
 
@@ -32,6 +33,9 @@ class Result(TypedDict):
     transfer: NotRequired[str]
     changes: NotRequired[dict[str, Any]]
     artifacts: NotRequired[str]
+    resume_command: NotRequired[str]
+    usage: NotRequired[dict[str, float]]
+    tools_blocked: NotRequired[int]
     context: NotRequired[dict[str, Any]]
 
 
@@ -60,9 +64,18 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
     result |= {
         name: facts[name] for name in Result.__annotations__ if name in Result.__optional_keys__ and facts.get(name)
     }
+    usage: Counter[str] = Counter()
+    for each in every_step(steps):
+        usage.update(each.get("usage", {}))
+        if "tools_blocked" in each:
+            result["tools_blocked"] = result.get("tools_blocked", 0) + each["tools_blocked"]
+    result |= {"usage": dict(usage)} if usage else {}
     if not success and (step := fatal_failure(steps)):
         result["failure_context"] = failure_context(step)
         result.setdefault("error", step["error"])
+    if not success and steps and facts.get("changes", {}).get("state") in ("held", "none"):
+        result["resume_command"] = f"cloche runs resume {facts['run_id'][:8]}"
+        result["notes"].insert(0, f"To go on from the step that did not finish: {result['resume_command']}")
     return cast(Result, result)
 
 
@@ -73,6 +86,8 @@ def read(record: Record) -> Result:
             steps.started(message)
         elif message["kind"] == "ended":
             steps.ended(message, body)
+        elif message["kind"] == "resumed":  # the steps that had finished are reported again
+            steps = Steps()
     if facts["status"] != "running":
         for step in steps.running.values():
             reason = facts.get("error") or "the record was cut short"

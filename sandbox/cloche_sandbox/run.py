@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Mapping
 from typing import Any
 
 from cloche_policy import layers, secrets
@@ -12,13 +11,13 @@ from cloche_runner import preflight
 from cloche_runner.frames import started_message
 from cloche_runner.values import starting_context
 from cloche_sandbox import pointer, results, variables
+from cloche_sandbox.caller import Caller
 from cloche_sandbox.masking import Masker
-from cloche_sandbox.records import Store
-from cloche_sandbox.report import Listener, Report
+from cloche_sandbox.records import Record, Store
+from cloche_sandbox.report import Report
 from cloche_sandbox.request import Job, Request, make_job
 from cloche_sandbox.results import Facts
 from cloche_sandbox.steps import timestamp
-from cloche_sandbox.stop import Stop
 
 
 def new_run_id() -> str:
@@ -29,18 +28,24 @@ def new_run_id() -> str:
     )
 
 
-def run(request: Request, policy: Policy, environ: Mapping[str, str], listener: Listener, stop: Stop) -> results.Result:
-    variables.check_depth(environ)
+def run(request: Request, policy: Policy, caller: Caller) -> results.Result:
+    variables.check_depth(caller.environ)
     try:
-        job = make_job(request, policy, environ)
+        job = make_job(request, policy, caller.environ)
     except ExtendsError as error:
         facts = {"recipe_name": error.recipe_name, "run_id": new_run_id(), "status": "failure", "error": str(error)}
         return results.build(facts, [])
-    return run_job(job, policy, environ, listener, stop)
+    return run_job(job, policy, caller)
 
 
-def run_job(job: Job, policy: Policy, environ: Mapping[str, str], listener: Listener, stop: Stop) -> results.Result:
-    began, run_id = time.monotonic(), new_run_id()
+def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = None) -> results.Result:
+    """`record` is that of a run which this one takes up again."""
+    began, run_id, environ, listener = (
+        time.monotonic(),
+        record.id if record else new_run_id(),
+        caller.environ,
+        caller.listener,
+    )
     masker = Masker(secrets.to_mask(policy, environ))
     first = pointer.early(run_id, job.name, job.workspace, masker.value(starting_context(job.plan)))
     facts: Facts = {
@@ -57,18 +62,22 @@ def run_job(job: Job, policy: Policy, environ: Mapping[str, str], listener: List
         "masked": list(masker.secrets),
         "notes": [],
     }
+    if record:
+        facts |= {
+            "called_from": (earlier := record.read())["called_from"],
+            "before_resume": {"facts": earlier, "journal": record.journal_size()},
+        }
     with Report(run_id, job.name, listener, masker, environ) as report:
         listener({"type": "pointer", "pointer": first})
         _introduce(job, report)
-        record = None
         try:
             if job.request.dry_run:
                 _dry_run(job, facts, report)
             else:
                 from cloche_sandbox.execution import Execution
 
-                record = report.enter_context(Store(environ).create(run_id))
-                Execution(job, policy, environ, record, facts, report, stop).run()
+                record = record or report.enter_context(Store(environ).create(run_id))
+                Execution(job, policy, caller, record, facts, report).run()
         finally:
             started = facts["status"] != "running"
             status = (

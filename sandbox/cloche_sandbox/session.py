@@ -34,7 +34,7 @@ SILENCE_SECONDS = 1800
 GIT_SECONDS = 600
 NEVER = float("inf")
 # What the steps left in pipes and sockets may arrive after they have gone.
-_STRAGGLERS = ("log", "note", "refused", "open", "relay", "credit", "close")
+_STRAGGLERS = ("log", "note", "refused", "tool", "open", "relay", "credit", "close")
 
 
 class CannotMount(EngineError):
@@ -139,7 +139,7 @@ class Session:
         }
         only = {index: ARTIFACTS for index, area in enumerate(stage.areas) if area.role == "results" and not resumable}
         self.wire.send("collect", look=look, only=only)
-        freezer = Freezer(self.record.folder, stage.areas, stage.scans, stage.began, stage.setup["disk"], masker)
+        freezer = Freezer(self.record.folder, stage, masker)
         deadline = time.monotonic() + SILENCE_SECONDS
 
         def take(message: Message, body: bytes) -> None:

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cloche_policy import secrets
 from cloche_policy.folders import cache_folder
@@ -15,7 +15,11 @@ from cloche_runner.messages import Setup
 from cloche_sandbox import account, container, git, hidden, images, kit, programs, transfer, variables
 from cloche_sandbox.engine import Engine
 from cloche_sandbox.records import Record
-from cloche_sandbox.workspace import Area, Workspace, own_folders
+from cloche_sandbox.request import Job
+from cloche_sandbox.workspace import Area, own_folders
+
+if TYPE_CHECKING:
+    from cloche_sandbox.agent_grant import AgentGrant
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -26,6 +30,7 @@ class Stage(NamedTuple):
     areas: list[Area]
     scans: list[hidden.Scan]
     began: int  # a file that has changed since then may not be the one that the run saw
+    stale: list[tuple[int, str]]
     copied: bool
     image: images.Image
     notes: list[str]
@@ -54,15 +59,25 @@ def must_copy(engine: Engine, areas: list[Area], live: Path, policy: Policy, fai
 def prepare(
     engine: Engine,
     record: Record,
-    workspace: Workspace,
+    job: Job,
     policy: Policy,
     environ: Mapping[str, str],
     say: images.Say,
     failure: str,
-) -> Stage:
-    cache = cache_folder(environ)
-    image = images.resolve(engine, policy.image, cache, say)
-    granted = programs.grants(workspace, policy, list(policy.workspace.tools), environ)
+) -> "tuple[Stage, AgentGrant | None]":
+    workspace, cache = job.workspace, cache_folder(environ)
+    agent = None
+    if job.calls_agents:
+        from cloche_sandbox import agent_grant
+
+        agent = agent_grant.grant(job.plan, policy, environ)
+    cli = agent.cli if agent and not agent.refusal else ""
+    image = images.resolve(engine, policy.image, cli, environ, say)
+    tools = list(policy.workspace.tools)
+    if agent and image.name == "host":
+        agent = agent_grant.on_host(agent, environ)
+        tools += [] if agent.refusal else [agent.cli]
+    granted = programs.grants(workspace, policy, tools, environ)
     areas = [*workspace.areas, *granted.areas]
     copied = must_copy(engine, areas, record.live, policy, failure)
     who = account.choose(workspace, environ, rootless=engine.rootless)
@@ -72,7 +87,7 @@ def prepare(
 
     etc = account.etc_files(who, cache)
     files = {kit.INSIDE: str(kit.ensure(cache)), **{f"/etc/{name}": str(etc / name) for name in ("passwd", "group")}}
-    files |= granted.files
+    files |= granted.files | (agent_grant.managed_files(agent, cache) if agent and not agent.refusal else {})
     inherited, notes = dict(image.environment), []
     masks = {}
     if image.name == "host":
@@ -105,6 +120,11 @@ def prepare(
     path = passed.get("PATH") or inherited.get("PATH") or DEFAULT_PATH
     named = {"USER": who.name, "LOGNAME": who.name}
     notes += [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in passed]
+    if agent and agent.refusal:
+        notes.append(f"Warning: agent steps will fail: {agent.refusal}")
+    elif agent:
+        named["AMPLIHACK_AGENT_BINARY"] = agent.cli
+        passed.pop(agent.key_variable, None)
     personal = {"HOME": who.home, "PATH": f"{account.PROGRAMS}:{path}"}
     witness = next((name for name in scans[0].listing.get("", ()) if name not in scans[0].hidden and not copied), "")
     setup: Setup = {
@@ -114,13 +134,14 @@ def prepare(
         "programs": granted.programs,
         "files": {f"{who.home}/.gitconfig": git.identity_config(areas[0].repository)},
         "proxy": "",
+        "has_agent": bool(agent and not agent.refusal),
         "environment": inherited,
         "fixed": variables.fixed(record.id, workspace, policy, named | passed, environ) | personal,
         "environment_budget": variables.whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
         "disk": size_in_bytes(policy.limits.disk),
         "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
     }
-    return Stage(config, setup, areas, scans, began, copied, image, notes)
+    return Stage(config, setup, areas, scans, began, list(job.stale), copied, image, notes), agent
 
 
 def _scan(area: Area, policy: Policy, environ: Mapping[str, str]) -> hidden.Scan:

@@ -1,6 +1,7 @@
 """Step results, built from `started` and `ended` messages: as they arrive, or again from a run's journal."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from cloche_runner.frames import FrameError, Message
@@ -12,6 +13,9 @@ MAX_STEPS = 200_000
 MAX_TEXT = 256 << 20
 KEPT_PAST_LIMIT = 200
 _DETAILS = (
+    "usage",
+    "tools_blocked",
+    "recovered",
     "attempts",
     "exit_code",
     "tolerated",
@@ -95,3 +99,10 @@ def failure_context(step: Step) -> dict[str, Any]:
         inner = deeper
     shared = {name: step[name] for name in ("step_id", "step_name", "phase", "status", "elapsed_seconds", "child")}
     return shared | {name: inner[name] for name in ("exit_code", "recent_output") if name in inner}
+
+
+def every_step(results: list[Step]) -> Iterator[Step]:
+    pending = list(results)
+    while pending:
+        yield (step := pending.pop())
+        pending += step.get("sub_steps", ())

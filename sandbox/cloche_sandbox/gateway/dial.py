@@ -71,6 +71,8 @@ class Dialler:
         def variable(name: str) -> str:
             return self.environ.get(name) or self.environ.get(name.upper(), "")
 
+        if target.host in ("localhost", "127.0.0.1", "::1"):
+            return ""
         if not (proxy := variable(f"{scheme}_proxy") or variable("https_proxy")):
             return ""
         from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]

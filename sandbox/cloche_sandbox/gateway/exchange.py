@@ -68,9 +68,13 @@ class Upstream:
         self._peer = None
 
 
-def ask(client: Peer, server: Peer, request: h11.Request, body: Iterable[bytes]) -> h11.Response:
+def let_body_come(client: Peer) -> None:
     if client.http.they_are_waiting_for_100_continue:
         client.send(h11.InformationalResponse(status_code=100, headers=[]))
+
+
+def ask(client: Peer, server: Peer, request: h11.Request, body: Iterable[bytes]) -> h11.Response:
+    let_body_come(client)
     try:
         server.send(request)
         for data in body:
@@ -92,9 +96,6 @@ def answer(client: Peer, server: Peer, response: h11.Response, masker: Masker | 
         headers = [(masker.data(name), masker.data(value)) for name, value in passed_on(headers, b"content-length")]
         reason = masker.data(reason)
     client.send(h11.Response(status_code=response.status_code, headers=headers, reason=reason))
-    waiting = b""
-    for piece in server.body():
-        data, waiting = masker.piece(waiting, piece) if masker else (piece, b"")
-        if data:
-            client.send(h11.Data(data=data))
-    client.send(*([h11.Data(data=masker.data(waiting))] if masker and waiting else []), h11.EndOfMessage())
+    for data in masker.stream(server.body()) if masker else server.body():
+        client.send(h11.Data(data=data))
+    client.send(h11.EndOfMessage())

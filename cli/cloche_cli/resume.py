@@ -1,0 +1,66 @@
+"""`cloche runs resume` and `shell`."""
+
+import os
+import sys
+
+import click
+
+from cloche_cli import output, progress, result_table
+from cloche_cli.policy_flags import flag_options
+from cloche_cli.recipe_run import follow, verbose_option
+from cloche_cli.runs import find, run_argument
+from cloche_policy.layers import Layer, settle
+from cloche_policy.model import Policy, to_data
+from cloche_sandbox import api, resumption
+from cloche_sandbox.caller import Caller, Event
+from cloche_sandbox.records import Record
+
+
+def _policy(record: Record, choice: str | None, flags: list[Layer]) -> Policy:
+    """The run's own, unless another is named; flags add to either."""
+    own = None if choice else Layer("the run", to_data(resumption.saved_policy(record)))
+    return settle(choice, flags, os.environ, own).policy
+
+
+@click.command()
+@run_argument
+@flag_options
+@output.format_option
+@verbose_option
+def resume(run: str | None, policy_choice: str | None, flags: list[Layer], output_format: str, verbose: bool) -> None:
+    """Go on from the first step that did not finish. Flags add to the run's policy."""
+    record = find(run)
+    policy, view = _policy(record, policy_choice, flags), progress.for_stderr(verbose=verbose)
+    follow(
+        lambda stop: api.resume(record.id, policy=policy, on_event=view, confirm=view.confirm, stop=stop),
+        lambda result: result_table.show(result, output_format),
+        view,
+    )
+
+
+@click.command()
+@run_argument
+@flag_options
+def shell(run: str | None, policy_choice: str | None, flags: list[Layer]) -> None:
+    """Open a shell where the run stopped, with that step's files and environment."""
+    from cloche_sandbox.shell import open_shell
+
+    interactive = os.isatty(0) and os.isatty(1)
+    lines = {stream: progress.Lines() for stream in ("stdout", "stderr")}
+
+    def show(stream: str, texts: list[str]) -> None:
+        output.write(getattr(sys, stream), (output.sanitise(text) + "\n" for text in texts))
+
+    def listener(event: Event) -> None:
+        if event["type"] == "shell" or (event["type"] == "notice" and event["text"].startswith("Warning")):
+            output.warn(output.one_line(event["text"]))
+        elif event["type"] == "output" and interactive:
+            output.write(sys.stdout.buffer, [event["data"]])  # a terminal needs its escape sequences
+        elif event["type"] == "output":
+            show(event["stream"], lines[event["stream"]].feed(event["data"]))
+
+    with find(run) as record:
+        code = open_shell(record, _policy(record, policy_choice, flags), Caller.here(listener, None, None))
+    for stream, pending in lines.items():
+        show(stream, pending.rest())
+    sys.exit(code)

@@ -1,0 +1,37 @@
+"""The program that an agent CLI runs before each tool call, and the shell text that makes it fail closed."""
+
+from __future__ import annotations
+
+import _socket
+import os
+import sys
+
+SOCKET = "\0cloche-hook"
+STEP_VARIABLE = "CLOCHE_AGENT_STEP"
+ALLOW = "allow"
+SECONDS, SECONDS_TO_CONFIRM = 20, 600
+_ANSWER = (
+    '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"%s","permissionDecisionReason":"%s"}}'
+)
+
+
+def guarded(command: str, seconds: int) -> str:
+    """Left to themselves, the CLIs run the tool when a hook crashes, hangs or prints garbage.
+
+    So the shell writes the answer, and it is a refusal unless `command` printed just `allow` and succeeded.
+    """
+    reason = '$(printf %s "${said:-the hook failed}" | command -p tr -cd "A-Za-z0-9 .,:_-" | command -p head -c 400)'
+    return (
+        f'if said=$(command -p timeout -s KILL {seconds} {command}) && [ "$said" = {ALLOW} ]; '
+        f"then printf '{_ANSWER}' allow allowed; "
+        f"else printf '{_ANSWER}' deny \"Refused by Cloche: {reason}\"; fi"
+    )
+
+
+def main() -> None:
+    """Passes the call to the runner, which asks the host."""
+    connection = _socket.socket(_socket.AF_UNIX)
+    connection.connect(SOCKET)
+    connection.sendall(os.environ[STEP_VARIABLE].encode() + b"\n" + sys.stdin.buffer.read())
+    connection.shutdown(_socket.SHUT_WR)
+    os.write(1, connection.recv(4096))

@@ -1,0 +1,151 @@
+"""The Python API. The command line and the MCP server are built on it.
+
+Every function raises `ClocheError` for a fault that the caller can act on. A run that fails is a result, not an error.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cloche_policy import layers, timeouts
+from cloche_policy.compile import CompileOptions
+from cloche_policy.model import Policy
+from cloche_recipe.search import Places
+from cloche_sandbox import history, results
+from cloche_sandbox.caller import Caller, Confirm, Listener
+from cloche_sandbox.records import Record, Store
+from cloche_sandbox.request import Request, places_for
+from cloche_sandbox.results import Result
+from cloche_sandbox.run import run as run_request
+from cloche_sandbox.stop import Stop
+
+__all__ = [
+    "ClocheError",
+    "Event",
+    "Policy",
+    "Result",
+    "Stop",
+    "apply",
+    "diff",
+    "export",
+    "list_recipes",
+    "list_runs",
+    "load_policy",
+    "resume",
+    "run",
+    "show",
+    "undo",
+    "validate",
+]
+
+Directory = str | os.PathLike[str]
+
+
+def load_policy(choice: str | None = None, values: Mapping[str, Any] | None = None) -> Policy:
+    """The policy that the command line would use, with `values` added as flags are. They are written as in a file."""
+    flags = []
+    if values:
+        from cloche_policy.validation import file_layer
+
+        flags.append(layers.Layer("values", file_layer(dict(values), "values"), adds=True))
+    return layers.settle(choice, flags, os.environ).policy
+
+
+def run(
+    recipe: Directory,
+    context: Mapping[str, str] | None = None,
+    *,
+    working_dir: Directory = ".",
+    policy: Policy | None = None,
+    dry_run: bool = False,
+    include_tags: Sequence[str] = (),
+    exclude_tags: Sequence[str] = (),
+    on_event: Listener | None = None,
+    confirm: Confirm | None = None,
+    stop: Stop | None = None,
+) -> Result:
+    """Run a recipe, given by name or path. Context values are text, typed as `-c` values are."""
+    options = CompileOptions(tuple(include_tags), tuple(exclude_tags))
+    request = Request(os.fspath(recipe), dict(context or {}), os.fspath(working_dir), dry_run, options)
+    return run_request(request, policy or load_policy(), Caller.here(on_event, confirm, stop))
+
+
+def resume(
+    run_id: str | None = None,
+    *,
+    policy: Policy | None = None,
+    on_event: Listener | None = None,
+    confirm: Confirm | None = None,
+    stop: Stop | None = None,
+) -> Result:
+    """Go on from the first step that did not finish; by default, under the policy that the run had."""
+    from cloche_sandbox import resumption
+
+    with find(run_id) as record:
+        policy = policy or resumption.saved_policy(record)
+        return resumption.resume(record, policy, Caller.here(on_event, confirm, stop))
+
+
+def _places(working_dir: Directory) -> Places:
+    return places_for(Request("", working_dir=os.fspath(working_dir)), os.environ)
+
+
+def list_recipes(tags: Sequence[str] = (), *, working_dir: Directory = ".") -> list[dict[str, Any]]:
+    from cloche_recipe import catalog
+
+    return catalog.listing(_places(working_dir), None, tags).recipes
+
+
+def validate(recipe: Directory, *, working_dir: Directory = ".") -> dict[str, Any]:
+    """`valid`, `errors`, `warnings`, and `recipe_name` if it is valid."""
+    from cloche_recipe import catalog
+
+    verdict = catalog.verdict(os.fspath(recipe), _places(working_dir), [timeouts.warnings])
+    return {**verdict.report, "warnings": verdict.warnings}
+
+
+def _store() -> Store:
+    return history.open_store(os.environ, lambda _: None)
+
+
+def find(run_id: str | None) -> Record:
+    """By id or its start; else the current directory's latest run."""
+    return _store().find(run_id, Path.cwd())
+
+
+def list_runs() -> list[dict[str, Any]]:
+    return history.listing(_store())
+
+
+def show(run_id: str | None = None) -> Result:
+    return results.read(find(run_id))
+
+
+def diff(run_id: str | None = None) -> dict[str, Any]:
+    from cloche_sandbox.review import Review
+
+    return Review(find(run_id)).as_data()
+
+
+def apply(run_id: str | None = None, *, exclude: Sequence[str] = (), allow_protected: bool = False) -> dict[str, Any]:
+    """Returns the summary of the changes, as in a result."""
+    from cloche_sandbox import apply as applying
+
+    with find(run_id) as record:
+        return applying.apply(Store(os.environ), record, exclude, allow_protected=allow_protected)
+
+
+def undo(run_id: str | None = None) -> dict[str, Any]:
+    from cloche_sandbox import apply as applying
+
+    with find(run_id) as record:
+        return applying.undo(Store(os.environ), record)
+
+
+def export(directory: Directory, run_id: str | None = None) -> list[str]:
+    """Returns notes on what was left out."""
+    from cloche_sandbox import export as exporting
+
+    with find(run_id) as record:
+        return exporting.export(record, Path(directory))

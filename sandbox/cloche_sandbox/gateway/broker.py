@@ -1,0 +1,122 @@
+"""The model API, as an agent step sees it: inference only, counted, and with the key added here."""
+
+import json
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import h11
+
+from cloche_policy.hosts import Rule, Target
+from cloche_sandbox.gateway import exchange
+from cloche_sandbox.gateway.peer import Peer, Refusal
+from cloche_sandbox.gateway.proxy import Entry, Proxy, host_header
+from cloche_sandbox.masking import Masker
+
+MAX_REQUEST = 64 << 20
+# Tools that the CLI carries out. Any other kind runs at the provider, beyond the network policy.
+_LOCAL_TOOLS = (None, "custom", "function", "namespace", "local_shell", "apply_patch")
+_HOSTED_KEYS = ("mcp_servers", "container", "web_search_options", "plugins")
+_OPAQUE = ("input_schema", "parameters", "schema", "format")
+
+
+class Endpoint(NamedTuple):
+    target: Target
+    secure: bool
+    base: str  # the path that stands for /v1
+    paths: tuple[str, ...]
+    key: str
+
+
+def _hosted(body: dict[str, Any]) -> Iterator[str]:
+    """What in a request would have the provider fetch or run something."""
+    yield from (key for key in _HOSTED_KEYS if body.get(key))
+    yield from (
+        ["a model that searches"] if "search" in str(body.get("model")) or ":online" in str(body.get("model")) else []
+    )
+    pending: list[Any] = [body]
+    while pending:
+        if isinstance(item := pending.pop(), list):
+            pending += item
+        elif isinstance(item, dict) and item.get("type") != "tool_use":
+            for tool in item["tools"] if isinstance(item.get("tools"), list) else ():
+                kind = tool.get("type") if isinstance(tool, dict) else "unknown"
+                if kind not in _LOCAL_TOOLS and not (kind == "tool_search" and tool.get("execution") == "client"):
+                    yield f"the tool {str(kind)[:60]}"
+            addresses = (item.get(key) for key in ("url", "image_url", "file_url"))
+            if any(isinstance(address, str) and not address.startswith("data:") for address in addresses):
+                yield "an input given by URL"
+            pending += [value for key, value in item.items() if key not in _OPAQUE and isinstance(value, dict | list)]
+
+
+def checked(client: Peer) -> bytes:
+    """The request's body, written afresh so that the provider reads what was checked."""
+    data = bytearray()
+    for piece in client.body():
+        data += piece
+        if len(data) > MAX_REQUEST:
+            raise Refusal(f"a model request was over {MAX_REQUEST} bytes")
+    try:
+        body = json.loads(data)
+        hosted = next(_hosted(body), "")
+    except (ValueError, RecursionError, AttributeError):
+        raise Refusal("a model request was not a JSON object") from None
+    if hosted:
+        raise Refusal(f"a model request asked for {hosted}, which would run at the provider, outside the policy")
+    return json.dumps(body).encode()
+
+
+class Broker:
+    def __init__(self, proxy: Proxy, endpoint: Endpoint, tokens: dict[str, Any], most: int) -> None:
+        """`tokens` has one for each agent step, for as long as that step runs."""
+        self.proxy, self.endpoint, self.tokens, self.most = proxy, endpoint, tokens, most
+        self.masker = Masker({"key": endpoint.key})
+        self.count = 0
+        self._lock = threading.Lock()
+
+    def __call__(self, client: Peer, request: h11.Request, upstream: exchange.Upstream, entry: Entry) -> None:
+        target, secure, base, paths, key = self.endpoint
+        path, _, query = request.target.decode("latin-1").partition("?")
+        entry.update(host=str(target), path=path[:200], model=True)
+        offered = {
+            name.decode(): value.decode("latin-1")
+            for name, value in request.headers
+            if name in (b"x-api-key", b"authorization")
+        }
+        added = {
+            name: value.replace(token, key)
+            for name, value in offered.items()
+            if (token := value.rpartition(" ")[2]) in self.tokens and value in (token, f"Bearer {token}")
+        }
+        if not added:
+            entry["quiet"] = request.method != b"POST"  # the CLIs probe their endpoint without a key
+            raise Refusal("only an agent step may use the model API, and only while it runs")
+        if request.method != b"POST" or path not in [f"/v1{each}" for each in paths] or query not in ("", "beta=true"):
+            entry["quiet"] = request.method != b"POST"
+            raise Refusal(f"{entry['method']} {path[:60]} is not one of the model API's inference paths")
+        exchange.check_framing(request)
+        exchange.let_body_come(client)
+        body = checked(client)
+        with self._lock:
+            self.count += 1
+            if self.count > self.most:
+                raise Refusal(f"agents have made {self.most} model requests; raise agents.max_requests in the policy")
+        dropped = (
+            b"host",
+            b"x-api-key",
+            b"api-key",
+            b"authorization",
+            b"cookie",
+            b"content-length",
+            b"transfer-encoding",
+        )
+        headers = [(b"Host", host_header(target, secure=secure)), (b"Content-Length", b"%d" % len(body))]
+        headers = exchange.with_secrets(headers + exchange.passed_on(request.headers.raw_items(), *dropped), added)
+        rule = Rule(target.host, (target.port,), private=True)  # the operator named it
+        server = upstream.to(self.endpoint, lambda: self.proxy.dialler.open(target, rule, tls=secure))
+        sent = h11.Request(
+            method="POST", target=base + path.removeprefix("/v1") + f"?{query}" * bool(query), headers=headers
+        )
+        response = exchange.ask(client, server, sent, [body])
+        self.proxy.ledger.record(entry | {"status": response.status_code})
+        exchange.answer(client, server, response, self.masker)

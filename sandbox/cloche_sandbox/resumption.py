@@ -1,0 +1,106 @@
+"""Takes up a run again. Its finished steps are replayed from the journal, which gives back the context as it was."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cloche_policy import secrets
+from cloche_policy.compile import CompileOptions
+from cloche_policy.model import Policy, from_data
+from cloche_runner import tree
+from cloche_runner.errors import ClocheError
+from cloche_runner.frames import pack
+from cloche_runner.messages import Replayed
+from cloche_sandbox import changes
+from cloche_sandbox.apply import edited_since
+from cloche_sandbox.caller import Caller
+from cloche_sandbox.changes import Blobs, ChangeSet
+from cloche_sandbox.masking import Masker
+from cloche_sandbox.records import Record, read_frames, read_json
+from cloche_sandbox.request import Job, Request, make_job
+from cloche_sandbox.results import Result
+from cloche_sandbox.run import run_job
+
+
+def saved_policy(record: Record) -> Policy:
+    policy: Policy = from_data(read_json(record.folder / "request.json")["policy"])
+    return policy
+
+
+def _history(record: Record, masker: Masker) -> tuple[dict[str, Replayed], list[str]]:
+    """The steps that finished, and the ids of those that began and did not."""
+    started: dict[str, Any] = {}
+    replay: dict[str, Replayed] = {}
+    for message, body in read_frames(record.folder / "journal"):
+        if message["kind"] == "started":
+            started[message["key"]] = message
+        elif message["kind"] == "ended" and (message["status"] != "failed" or message.get("tolerated")):
+            # The steps inside a sub-recipe that succeeded are replayed one by one, for the context that they made.
+            whole = (
+                started[message["key"]]["phase"] != "recipe" or message["status"] == "failed" or "recovered" in message
+            )
+            details = {name: message[name] for name in ("usage", "exit_code", "recovered") if name in message}
+            output, error = masker.restore(body.decode(errors="replace")), masker.restore(message["error"])
+            replay[message["key"]] = {
+                "status": message["status"],
+                "output": output,
+                "error": error,
+                "whole": whole,
+                "details": details,
+            }
+    unfinished = [
+        each["id"] for key, each in started.items() if key not in replay and each["runs"] and each["phase"] != "recipe"
+    ]
+    return replay, unfinished
+
+
+def _frames(frozen: ChangeSet, blobs: Blobs, masker: Masker) -> Iterator[bytes]:
+    unmasker = Masker({name: f"***{name}***" for name in masker.secrets}, masker.secrets)
+    for area, path, _, node, *_ in (*frozen.changes, *frozen.private):
+        if node is None:
+            yield tree.bare_frame(area, path, "gone")
+        elif node.type != "file":
+            yield tree.bare_frame(area, path, node.type, node.mode, target=node.content)
+        else:
+            yield tree.bare_frame(area, path, "file", node.mode, mtime=node.mtime, more=True)
+            pieces = blobs.pieces(node)
+            for piece in unmasker.stream(pieces) if frozen.areas[area].role == "results" else pieces:
+                yield pack({"kind": "data", "more": True}, piece)
+            yield pack({"kind": "data", "more": False})
+
+
+def job_of(record: Record, policy: Policy, caller: Caller) -> tuple[Job, list[str]]:
+    """The run as it stood, and the steps that it was in the middle of."""
+    facts, saved = record.read(), read_json(record.folder / "request.json")
+    if (state := facts.get("changes", {}).get("state")) not in ("held", "none"):
+        reason = changes.STATES.get(state, "is still to be cleared up")
+        raise ClocheError(f"Run {record.id[:8]} cannot be taken up again: it {reason}.")
+    masker = Masker(secrets.to_mask(policy, caller.environ))
+    request = Request(**saved["request"])
+    context = {name: masker.restore(text) for name, text in request.context.items()}
+    request = request._replace(context=context, options=CompileOptions(*request.options))
+    # The context is the saved one, whatever these say now.
+    environ = {
+        k: v
+        for k, v in caller.environ.items()
+        if not k.startswith(("AMPLIHACK_CONTEXT_", "AMPLIHACK_TASK_", "AMPLIHACK_REPO_"))
+    }
+    job, frozen = make_job(request, policy, environ), changes.load(record.folder)
+    if job.digest != facts["recipe_digest"]:
+        raise ClocheError(
+            f"{job.path} or one of its sub-recipes has changed since run {record.id[:8]}; start a new run."
+        )
+    if [area[:3] for area in frozen.areas if area.role != "mount"] != [area[:3] for area in job.workspace.areas]:
+        raise ClocheError(f"The workspace is not laid out as it was for run {record.id[:8]}; start a new run.")
+    replay, unfinished = _history(record, masker)
+    files = _frames(frozen, Blobs(record.folder), masker)
+    return job._replace(replay=replay, earlier_files=files, stale=edited_since(frozen)), unfinished
+
+
+def resume(record: Record, policy: Policy, caller: Caller) -> Result:
+    """The caller holds the record's lock."""
+    if record.read()["status"] == "success":
+        raise ClocheError(f"Run {record.id[:8]} succeeded, so there is nothing to resume.")
+    job, unfinished = job_of(record, policy, caller)
+    repeated = f", and running {', '.join(unfinished)} again from the start" if unfinished else ""
+    said = f"Resuming run {record.id[:8]}: keeping the steps that finished{repeated}."
+    return run_job(job._replace(workspace=job.workspace._replace(notes=[said])), policy, caller, record)
