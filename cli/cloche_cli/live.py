@@ -11,7 +11,7 @@ from cloche_cli import output
 from cloche_cli.progress import Plain
 from cloche_sandbox.caller import Event
 
-_MARKS = {"completed": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("⊘", "dim")}
+_MARKS = {"completed": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("⊘", "dim"), "paused": ("…", "yellow")}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MAX_UPCOMING = 5
 

@@ -58,6 +58,7 @@ runs = LazyGroup(
         "undo": ("changes:undo", "Reverse apply."),
         "export": ("changes:export", "Copy a run's files, logs and artifacts into a directory."),
         "resume": ("resume:resume", "Go on from the first step that did not finish."),
+        "approve": ("resume:approve", "Approve the stage that a run is waiting at."),
         "shell": ("resume:shell", "Open a shell where a run stopped."),
         "rm": ("runs:rm", "Remove runs."),
     },

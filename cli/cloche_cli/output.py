@@ -18,6 +18,12 @@ format_option = click.option(
     help="Output format.",
 )
 
+dialect_option = click.option(
+    "--dialect",
+    type=click.Choice(["amplihack", "amplifier"]),
+    help="Read the recipe as this; by default it is guessed.",
+)
+
 _SLICE = 1 << 20
 # Controls (but tab and newline), line separators, the marks that reorder text, and bytes that were not UTF-8.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from cloche_cli.output import emit, format_option, warn
+from cloche_cli.output import dialect_option, emit, format_option, warn
 from cloche_policy import timeouts
 from cloche_recipe import catalog
 from cloche_recipe.search import Places
@@ -17,9 +17,9 @@ from cloche_runner.values import text_form
 PROMPT_PREVIEW = 100
 
 
-def _here() -> Places:
+def _here(dialect: str | None = None) -> Places:
     try:
-        return Places(Path.cwd(), Path.cwd(), os.environ)
+        return Places(Path.cwd(), Path.cwd(), os.environ, dialect=dialect)
     except FileNotFoundError:
         raise ClocheError("the current directory no longer exists; change to another") from None
 
@@ -48,10 +48,13 @@ def list_command(
 @format_option
 @click.option("--no-steps", is_flag=True, help="Leave out the steps.")
 @click.option("--no-context", is_flag=True, help="Leave out the context defaults.")
-def show_command(recipe: str, output_format: str, no_steps: bool, no_context: bool) -> None:
+@dialect_option
+def show_command(recipe: str, dialect: str | None, output_format: str, no_steps: bool, no_context: bool) -> None:
     """Show the steps and defaults of RECIPE, a name or a path."""
     every_field = output_format == "yaml"
-    data = catalog.description(recipe, _here(), steps=not no_steps, context=not no_context, every_field=every_field)
+    data = catalog.description(
+        recipe, _here(dialect), steps=not no_steps, context=not no_context, every_field=every_field
+    )
     emit(data, output_format, lambda: _show_lines(data))
 
 
@@ -59,9 +62,10 @@ def show_command(recipe: str, output_format: str, no_steps: bool, no_context: bo
 @click.argument("recipe")
 @format_option
 @click.option("-v", "--verbose", is_flag=True, help="Add the description and the number of steps.")
-def validate_command(recipe: str, output_format: str, verbose: bool) -> None:
+@dialect_option
+def validate_command(recipe: str, dialect: str | None, output_format: str, verbose: bool) -> None:
     """Check that RECIPE loads, and warn of likely mistakes."""
-    verdict = catalog.verdict(recipe, _here(), [timeouts.warnings])
+    verdict = catalog.verdict(recipe, _here(dialect), [timeouts.warnings])
     for warning in verdict.warnings:
         warn(f"Warning: {warning}")
     emit(verdict.report, output_format, lambda: _verdict_lines(verdict, verbose))
@@ -107,7 +111,7 @@ def _verdict_lines(verdict: catalog.Verdict, verbose: bool) -> Iterator[str]:
         yield "✗ Recipe is invalid"
         yield from (f"  Error: {error}" for error in verdict.report["errors"])
         return
-    yield from ("✓ Recipe is valid", f"  Name: {verdict.recipe.name}")
+    yield from ("✓ Recipe is valid", f"  Name: {verdict.recipe.name}", f"  Dialect: {verdict.recipe.dialect}")
     if verbose:
         yield f"  Description: {verdict.recipe.description or '(none)'}"
         yield f"  Steps: {len(verdict.recipe.steps)}"

@@ -42,7 +42,7 @@ def follow(start: Callable[[Stop], Result], show: Callable[[Result], None], view
         result = start(stop)
     show(result)
     refused = "refusal" in result.get("changes", {})
-    sys.exit(int(refused) if result["success"] else 128 + signals[0] if signals else 1)
+    sys.exit(int(refused) if result["success"] else 128 + signals[0] if signals else 3 if "stage_name" in result else 1)
 
 
 @click.command("run")
@@ -53,6 +53,10 @@ def follow(start: Callable[[Stop], Result], show: Callable[[Result], None], view
 @click.option("--include-tags", multiple=True, metavar="A,B", help="Of the tagged steps, run only these.")
 @click.option("--exclude-tags", multiple=True, metavar="A,B", help="Skip steps with these tags.")
 @click.option("--progress", "asked_for_progress", is_flag=True, hidden=True)
+@output.dialect_option
+@click.option(
+    "--runner", type=click.Choice(["cloche", "external"]), default="cloche", help="external: recipe-runner-rs."
+)
 @policy_options
 @output.format_option
 @verbose_option
@@ -64,6 +68,8 @@ def run_command(
     include_tags: tuple[str, ...],
     exclude_tags: tuple[str, ...],
     asked_for_progress: bool,
+    dialect: str | None,
+    runner: str,
     settled: Settled,
     output_format: str,
     verbose: bool,
@@ -84,6 +90,8 @@ def run_command(
             dry_run=dry_run,
             include_tags=tags(include_tags),
             exclude_tags=tags(exclude_tags),
+            dialect=dialect,
+            runner=runner,
             on_event=view,
             confirm=view.confirm,
             stop=stop,

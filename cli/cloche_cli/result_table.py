@@ -7,14 +7,14 @@ from cloche_cli import output
 from cloche_sandbox.results import Result
 
 MAX_OUTPUT = 200
-_MARKS = {"completed": "✓", "failed": "✗", "skipped": "⊘", "running": "…"}
-_STATUS = {"SUCCESS": "✓ Success", "FAILURE": "✗ Failed", "RUNNING": "… Running"}
+_MARKS = {"completed": "✓", "failed": "✗", "skipped": "⊘"}
+_STATUS = {"SUCCESS": "✓ Success", "FAILURE": "✗ Failed"}
 
 
 def lines(result: Result) -> Iterator[str]:
     yield f"Recipe: {output.one_line(result['recipe_name'])}"
     yield f"Run ID: {result['run_id']}"
-    yield f"Status: {_STATUS[result['status']]}"
+    yield f"Status: {_STATUS.get(result['status'], '… ' + result['status'].lower().replace('_', ' ').capitalize())}"
     if pointer := result.get("log_pointer"):
         parts = {
             name: pointer.get(name)
@@ -22,8 +22,14 @@ def lines(result: Result) -> Iterator[str]:
         }
         parts["log_paths.jsonl"] = pointer.get("log_paths", {}).get("jsonl")
         yield output.one_line("Log pointer: " + " ".join(f"{k}={v}" for k, v in parts.items() if v is not None))
-    if (error := result.get("error")) and not any(error in step["error"] for step in result["step_results"]):
+    if (
+        "stage_name" not in result
+        and (error := result.get("error"))
+        and not any(error in step["error"] for step in result["step_results"])
+    ):
         yield _field("", "Error", error)
+    if "approval_prompt" in result:
+        yield _field("", "Approval", result["approval_prompt"])
     if usage := result.get("usage"):
         amounts = [
             f"{usage[f'{side}_tokens']:.0f} {side} tokens" for side in ("input", "output") if f"{side}_tokens" in usage
@@ -47,7 +53,7 @@ def _steps(steps: list[dict[str, Any]], indent: str) -> Iterator[str]:
     for step in steps:
         remark = " (tolerated)" if step.get("tolerated") else ""
         remark += f" ({step['attempts']} attempts)" if step.get("attempts", 1) > 1 else ""
-        yield f"{indent}{_MARKS[step['status']]} {output.one_line(step['step_id'])}: {step['status']}{remark}"
+        yield f"{indent}{_MARKS.get(step['status'], '…')} {output.one_line(step['step_id'])}: {step['status']}{remark}"
         if text := step["output"]:
             yield _field(indent + "  ", "Output", text[:MAX_OUTPUT] + "... (truncated)" * (len(text) > MAX_OUTPUT))
         if step.get("output_truncated"):

@@ -1,4 +1,4 @@
-"""`cloche runs resume` and `shell`."""
+"""`cloche runs resume`, `approve` and `shell`."""
 
 import os
 import sys
@@ -64,3 +64,13 @@ def shell(run: str | None, policy_choice: str | None, flags: list[Layer]) -> Non
     for stream, pending in lines.items():
         show(stream, pending.rest())
     sys.exit(code)
+
+
+@click.command()
+@run_argument
+@click.option("-m", "--message", default="", help="Later steps get it as {{_approval_message}}.")
+@click.option("--deny", is_flag=True, help="End the run instead.")
+def approve(run: str | None, message: str, deny: bool) -> None:
+    """Approve the stage that a run is waiting at. `resume` then goes on."""
+    stage = output.one_line(api.approve(run_id := find(run).id, message, deny=deny))
+    output.show([f"Denied '{stage}'." if deny else f"Approved '{stage}'. To go on: cloche runs resume {run_id[:8]}"])

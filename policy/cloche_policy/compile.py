@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from cloche_policy import timeouts
+from cloche_policy.models import by_cli
 from cloche_recipe.placeholders import compile_script
 from cloche_recipe.tree import call_of
 from cloche_runner.errors import ClocheError
@@ -56,13 +57,16 @@ def denylist(reserved: Sequence[str]) -> Denylist:
 
 
 def _recipe(recipe: Recipe, tree: RecipeTree, policy: Policy, options: CompileOptions) -> PlanRecipe:
-    return {
+    planned: PlanRecipe = {
         "name": recipe.name,
         "defaults": dict(recipe.context),
         "rules": dict(recipe.context_validation),
         "hooks": {name: _hook(recipe, name) for name, text in recipe.hooks.items() if text.strip()},
         "steps": [_step(step, tree, policy, options) for step in recipe.steps],
     }
+    if recipe.dialect == "amplifier":
+        planned["about"] = {"version": recipe.version, "description": recipe.description}
+    return planned
 
 
 def _hook(recipe: Recipe, name: str) -> Script:
@@ -85,9 +89,17 @@ def _step(step: Step, tree: RecipeTree, policy: Policy, options: CompileOptions)
         "working_dir": step.working_dir,
         "timeout": timeouts.seconds_for(step, policy.timeouts.step, policy.timeouts.network_floor),
         "tolerated": step.tolerated,
+        "env": dict(step.env),
+        "exit_code_output": step.exit_code_output,
+        "skips_rest": step.on_error == "skip_remaining",
+        "stage": step.stage,
+        "gate": step.approval and step.approval._asdict(),
         "group": step.parallel_group,
         "auto_stage": options.auto_stage and (step.kind == "agent" if step.auto_stage is None else step.auto_stage),
     }
+    if step.loop:
+        body = [_step(member, tree, policy, options) for member in step.loop.body]
+        fields["loop"] = {**step.loop._asdict(), "body": body, "updates": dict(step.loop.updates)}
     planned = cast("PlanStep", {name: value for name, value in fields.items() if value})
     if step.condition is not None:  # an empty one is an error, which the runner reports
         planned["condition"] = step.condition
@@ -105,8 +117,17 @@ def _filtered(tags: Sequence[str], options: CompileOptions) -> bool:
 def _action(step: Step, tree: RecipeTree) -> dict[str, Any]:
     """The fields that belong to the step's kind."""
     lack = step.lack and f"{step.lack} ({step.origin.at()}); add one, or check the spelling of its fields"
+    if step.kind in ("loop", "approval"):
+        return {}
     if step.kind == "agent":
-        return {"agent": step.agent, "prompt": step.prompt, "model": step.model, "mode": step.mode, "defect": lack}
+        return {
+            "models": by_cli(step.preferences),
+            "agent": step.agent,
+            "prompt": step.prompt,
+            "model": step.model,
+            "mode": step.mode,
+            "defect": lack,
+        }
     if step.kind == "recipe":
         return {
             "recipe": step.recipe,

@@ -57,7 +57,7 @@ def _split(text: str) -> tuple[str, int | None]:
     """Raises ValueError for anything that a resolver could read in another way."""
     match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]{1,254}))(?::([1-9][0-9]{0,4}))?", text)
     if not match or int(match[3] or 1) > 65535:
-        raise ValueError(f"'{text[:80]}' is not a host; write NAME or NAME:PORT, with no scheme or path")
+        raise ValueError(f"'{text[:80]}' is not a host; write one NAME or NAME:PORT (to 65535), with no scheme or path")
     port = int(match[3]) if match[3] else None
     if match[1]:
         return str(ipaddress.IPv6Address(match[1])), port

@@ -94,7 +94,8 @@ class Credential(Section):
     header: str = "Authorization: Bearer {}"
 
     def __post_init__(self) -> None:
-        _check_variable(self.from_env or "_")
+        if self.from_env and not re.fullmatch(r"(?!gh[pousr]_|github_pat_)[A-Za-z_][A-Za-z0-9_]*", self.from_env):
+            raise ValueError("from_env takes the name of a variable, not the secret itself")
         for host in self.hosts:
             rules_of(host)
         if not re.fullmatch(r"[\w-]+: *[ -~]*\{\}[ -~]*", self.header, re.ASCII):

@@ -9,7 +9,7 @@ from cloche_policy import timeouts
 from cloche_policy.model import Policy
 from cloche_recipe.commands import Reading, read_script
 from cloche_recipe.context import Given
-from cloche_recipe.model import Recipe, Step
+from cloche_recipe.model import Recipe, Step, every_step
 from cloche_recipe.placeholders import compile_script
 from cloche_recipe.tree import RecipeTree, call_of
 from cloche_runner.errors import ClocheError
@@ -45,7 +45,7 @@ def survey(tree: RecipeTree, given: Given, policy: Policy) -> Survey:
     walk.follow({**tree.top.context, **{key: from_text(text) for key, text in given.text.items()}})
     steps, warnings = [], []
     for recipe in tree.recipes.values():
-        for step in recipe.steps:
+        for step in every_step(recipe.steps):
             script = walk.script(step.command or "") if step.kind == "bash" else None
             retried, reason = retry_class(step, script.reading if script else None, policy.retries.attempts)
             timeout = timeouts.seconds_for(step, policy.timeouts.step, policy.timeouts.network_floor)
@@ -104,7 +104,7 @@ class _Walk:
     def _recipe(self, recipe: Recipe, context: dict[str, Any]) -> None:
         for name, text in recipe.hooks.items():
             self._command(f"{recipe.name}/hooks.{name}", text, context)
-        for step in recipe.steps:
+        for step in every_step(recipe.steps):
             user = f"{recipe.name}/{step.id}"
             if step.kind == "bash":
                 self._command(user, step.command or "", context)

@@ -29,6 +29,7 @@ class Traffic(NamedTuple):
     refusal: str = ""
     status: int | None = None  # of the last request
     failure: str = ""  # why the last request got no answer
+    permanent: bool = False  # as a bad certificate is
 
 
 def _status_cause(status: int) -> tuple[bool, str]:
@@ -39,13 +40,15 @@ def _cause(failure: Failure, traffic: Traffic, *, uses_curl: bool) -> tuple[bool
     """Whether the failure was transient, and what it was."""
     if failure.timed_out:
         return True, "it timed out"
+    if traffic.failure:  # the step was told 502, but this is the cause
+        return not traffic.permanent, traffic.failure
     if signs := list(re.finditer(f"{_STATUS}|{_TROUBLE}", failure.error, re.IGNORECASE)):
         return _status_cause(int(signs[-1][1])) if signs[-1][1] else (True, signs[-1][0].lower())
     if traffic.status and traffic.status >= 400:
         return _status_cause(traffic.status)
-    if traffic.failure or (uses_curl and failure.exit_code in _CURL_TROUBLE):
-        return True, traffic.failure or "the connection failed"
-    return False, "nothing shows a passing network fault"
+    if uses_curl and failure.exit_code in _CURL_TROUBLE:
+        return True, "the connection failed"
+    return False, "neither its error output nor the gateway shows a transient network fault"
 
 
 def decide(script: str, declared: bool | None, failure: Failure, traffic: Traffic, attempts: int) -> tuple[bool, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cloche_recipe.commands import uses_network
-from cloche_recipe.model import Recipe, Step
+from cloche_recipe.model import Recipe, Step, every_step
 
 ADVISED_NETWORK_FLOOR = 1800
 
@@ -15,12 +15,12 @@ def seconds_for(step: Step, cap: int | None, network_floor: int | None) -> int |
     own = step.timeout or None
     if own and network_floor and own < network_floor and step.kind == "bash" and uses_network(step.command or ""):
         own = network_floor
-    return own if cap is None or step.kind == "recipe" else min(own or cap, cap)
+    return own if cap is None or step.kind not in ("bash", "agent") else min(own or cap, cap)
 
 
 def warnings(recipe: Recipe) -> Iterator[str]:
     """A rule for `lint.warnings`."""
-    for step in recipe.steps:
+    for step in every_step(recipe.steps):
         if step.timeout and (concern := _concern(step, step.timeout)):
             field = "timeout" if "timeout" in step.origin.lines else "timeout_seconds"
             yield f"{step.origin.at(field)}: step '{step.id}' has a timeout of {step.timeout}s {concern}"

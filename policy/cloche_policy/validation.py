@@ -85,7 +85,9 @@ def _checked(data: dict[str, Any], source: str, validate: Callable[[], Policy]) 
         reason = _REASONS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
         if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
             reason = _unknown_key(path)
-        elif len(path) > 2 and path[-1] == "str":  # pydantic names the member of a union that it tried
+        if path[:2] == ["network", "allow"] and problem["type"] in ("unexpected_keyword_argument", "missing"):
+            reason = "write an entry as HOST:PORT, or as {host: HOST:PORT, access: read, private: true}"
+        if len(path) > 2 and path[-1] == "str":  # pydantic names the member of a union that it tried
             path.pop()
             reason = "Input should be text or a number" if path[0] == "env" else "Input should be a size, such as 8g"
             reason = "Input should be a host" if path[0] == "network" else reason

@@ -9,10 +9,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cloche_recipe import lint, loader, search
-from cloche_recipe.model import Recipe, Step
+from cloche_recipe.model import Recipe, Step, every_step
 from cloche_recipe.search import Places
 from cloche_recipe.tree import MAX_FILES, ExtendsError, load_tree
 from cloche_runner.errors import ClocheError
+
+_INTERNAL = (
+    "kind",
+    "ignored",
+    "origin",
+    "on_error",
+    "env",
+    "exit_code_output",
+    "preferences",
+    "loop",
+    "stage",
+    "approval",
+)
 
 
 class Listing(NamedTuple):
@@ -52,10 +65,10 @@ def listing(places: Places, directory: Path | None = None, tags: Sequence[str] =
 def description(
     argument: str, places: Places, *, steps: bool = True, context: bool = True, every_field: bool = False
 ) -> dict[str, Any]:
-    recipe = loader.load(search.find(argument, places))
+    recipe = loader.load(search.find(argument, places), places.dialect)
     data = _summary(recipe)
     if steps:
-        data["steps"] = [_step(step, every_field=every_field) for step in recipe.steps]
+        data["steps"] = [_step(step, every_field=every_field) for step in every_step(recipe.steps)]
     if context:
         data["context"] = dict(sorted(recipe.context.items()))
     return data
@@ -70,11 +83,13 @@ def verdict(argument: str, places: Places, rules: Sequence[lint.Rule] = ()) -> V
             recipe = tree.written[tree.key]
             warnings = lint.warnings(recipe, tree, rules, is_part=_is_part(tree.path, places))
         except ExtendsError as error:
-            recipe = loader.load(path)
+            recipe = loader.load(path, places.dialect)
             warnings = [str(error), *lint.warnings(recipe, None, rules)]
     except ClocheError as error:
         return Verdict({"valid": False, "errors": [str(error)]}, [], None)
-    return Verdict({"valid": True, "errors": [], "recipe_name": recipe.name}, warnings, recipe)
+    return Verdict(
+        {"valid": True, "errors": [], "recipe_name": recipe.name, "dialect": recipe.dialect}, warnings, recipe
+    )
 
 
 def _is_part(path: Path, places: Places) -> bool:
@@ -100,5 +115,5 @@ def _step(step: Step, *, every_field: bool) -> dict[str, Any]:
     data = {"id": step.id, "type": step.kind, "command": step.command, "agent": step.agent, "prompt": step.prompt}
     if not every_field:
         return data
-    rest = {field: value for field, value in step._asdict().items() if field not in ("kind", "ignored", "origin")}
+    rest = {field: value for field, value in step._asdict().items() if field not in _INTERNAL}
     return {**data, **rest, "context": dict(step.context), "when_tags": list(step.when_tags)}

@@ -36,7 +36,8 @@ def resolve(tree: RecipeTree, pairs: Mapping[str, str], environ: Mapping[str, st
     }
     chosen = {**pairs, **{key: environ[variable] for key, variable in inferred.items()}}
     # Inherited defaults keep their YAML types, so only the top file's own strings are given as text.
-    text = {key: value for key, value in tree.written[tree.key].context.items() if isinstance(value, str)} | chosen
+    own = tree.written[tree.key].context if tree.top.dialect == "amplihack" else {}
+    text = {key: value for key, value in own.items() if isinstance(value, str)} | chosen
     if "repo_path" in declared and text.get("repo_path", declared["repo_path"]) in ("", None):
         text["repo_path"] = "."
         chosen.pop("repo_path", None)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from cloche_recipe import amplihack
-from cloche_recipe.model import Origin, Recipe, Step
+from cloche_recipe.model import Origin, Recipe, Step, every_step
 from cloche_recipe.tree import RecipeTree, call_of
 from cloche_runner.errors import ClocheError
-from cloche_runner.values import PLACEHOLDER
+from cloche_runner.values import BUILT_IN_NAMES, PLACEHOLDER
 
 Rule = Callable[[Recipe], Iterable[str]]
 
@@ -41,8 +41,9 @@ def _first(groups: Iterable[Iterable[str]]) -> list[str]:
 
 
 def _fields(recipe: Recipe) -> Iterator[str]:
+    yield from recipe.remarks
     yield from _unknown(recipe, amplihack.RECIPE_FIELDS, amplihack.CARRIED_BY_RECIPES)
-    for step in recipe.steps:
+    for step in every_step(recipe.steps):
         yield from _unknown(step, amplihack.STEP_FIELDS, amplihack.CARRIED_BY_STEPS)
         if step.lack:
             yield f"{step.origin.at()}: {step.lack}, and will fail when it is reached"
@@ -63,12 +64,13 @@ def _guess(name: str, known: Iterable[str]) -> str:
 
 
 def _conditions(recipe: Recipe) -> Iterator[str]:
-    for step in recipe.steps:
+    for step in every_step(recipe.steps):
         if step.condition is not None:
-            from cloche_runner.conditions import parse
+            from cloche_runner.amplifier_conditions import AmplifierParser
+            from cloche_runner.conditions import Parser
 
             try:
-                parse(step.condition)
+                (AmplifierParser if recipe.dialect == "amplifier" else Parser).parse(step.condition)
             except ClocheError as error:
                 yield f"{step.origin.at('condition')}: the condition of step '{step.id}' will fail: {error}"
 
@@ -87,7 +89,7 @@ def _near_misses(recipe: Recipe) -> Iterator[str]:
 
 
 def _sub_recipes(recipe: Recipe, tree: RecipeTree | None) -> Iterator[str]:
-    for step in recipe.steps:
+    for step in every_step(recipe.steps):
         if tree and step.kind == "recipe" and (defect := tree.defects.get(call_of(step))):
             yield f"{step.origin.at('recipe')}: step '{step.id}' will fail: {defect}"
 
@@ -95,7 +97,7 @@ def _sub_recipes(recipe: Recipe, tree: RecipeTree | None) -> Iterator[str]:
 def _templates(recipe: Recipe) -> Iterator[tuple[Origin, str, str]]:
     for hook, text in recipe.hooks.items():
         yield recipe.origin, f"hooks.{hook}", text
-    for step in recipe.steps:
+    for step in every_step(recipe.steps):
         yield step.origin, "working_dir", step.working_dir or ""
         if step.kind == "bash":
             yield step.origin, "command", step.command or ""
@@ -108,8 +110,11 @@ def _templates(recipe: Recipe) -> Iterator[tuple[Origin, str, str]]:
 
 def _defined(recipe: Recipe) -> Iterator[str]:
     yield from (*recipe.context, *recipe.context_validation)
-    for step in recipe.steps:
-        yield from [step.output] if step.output else []
+    if recipe.dialect == "amplifier":
+        yield from (*BUILT_IN_NAMES, "_loop_index", "_loop_iteration", "_approval_message")
+    for step in every_step(recipe.steps):
+        yield from filter(None, (step.output, step.exit_code_output))
+        yield from (step.loop.variable, step.loop.collect, *step.loop.updates) if step.loop else ()
         yield from step.context if step.kind == "recipe" else []
     # These sections set nothing, but show that the author expects the caller to.
     for section in (recipe.ignored.get("inputs"), recipe.ignored.get("parameters")):
@@ -119,7 +124,7 @@ def _defined(recipe: Recipe) -> Iterator[str]:
 
 def _placeholders(recipe: Recipe, tree: RecipeTree | None) -> Iterator[str]:
     # A parent or sub-recipe that was not read could define anything.
-    calls = [call_of(step) for step in recipe.steps if step.kind == "recipe" and not step.lack]
+    calls = [call_of(step) for step in every_step(recipe.steps) if step.kind == "recipe" and not step.lack]
     if (recipe.extends and not tree) or any(not tree or call not in tree.children for call in calls):
         return
     defined = {name for member in (tree.recipes.values() if tree else [recipe]) for name in _defined(member)}
@@ -130,4 +135,5 @@ def _placeholders(recipe: Recipe, tree: RecipeTree | None) -> Iterator[str]:
                 seen.add(name)
                 guess = _guess(name, sorted(defined)) if len(defined) < 1000 else ""
                 outcome = "is empty unless -c or a calling recipe sets it" if name else "is always empty"
+                outcome = outcome.replace("is empty", "fails its step") if recipe.dialect == "amplifier" else outcome
                 yield f"{origin.at(field)}: nothing defines {{{{{placeholder[:80]}}}}}, so it {outcome}{guess}"

@@ -2,19 +2,24 @@
 
 from pathlib import Path
 
-from cloche_recipe import amplihack, yaml_text
+from cloche_recipe import amplifier, amplihack, yaml_text
 from cloche_recipe.model import Recipe
 from cloche_runner.errors import ClocheError
 
 
-def load(path: Path) -> Recipe:
-    return loads(read(path), str(path))
+def load(path: Path, dialect: str | None = None) -> Recipe:
+    return loads(read(path), str(path), dialect)
 
 
-def loads(data: bytes, source: str) -> Recipe:
+def loads(data: bytes, source: str, dialect: str | None = None, *, called_from: str = "amplihack") -> Recipe:
+    """With no `dialect`, it is guessed."""
     if len(data) > yaml_text.MAX_BYTES:
         raise _too_large(source, len(data))
-    return amplihack.read_recipe(yaml_text.compose(data, source), source)
+    root = yaml_text.compose(data, source)
+    is_amplifier = (
+        dialect == "amplifier" if dialect else amplifier.recognises(root, presumed=called_from == "amplifier")
+    )
+    return amplifier.read_recipe(root, source) if is_amplifier else amplihack.read_recipe(root, source)
 
 
 def read(path: Path) -> bytes:

@@ -1,6 +1,6 @@
 """A recipe, whichever dialect it was written in."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -19,6 +19,24 @@ class Origin(NamedTuple):
 
     def at(self, field: str = "") -> str:
         return f"{self.source}:{self.lines.get(field, self.line)}"
+
+
+class Approval(NamedTuple):
+    prompt: str
+    timeout: int  # seconds; 0 for none
+    approves: bool  # when the time is up
+
+
+class Loop(NamedTuple):
+    body: "tuple[Step, ...]"
+    items: str  # the name of a list; none in a while loop
+    variable: str
+    collect: str
+    at_once: int  # 0: one after another, in the loop's own context
+    most: int
+    condition: str
+    break_when: str
+    updates: Mapping[str, str]
 
 
 class Step(NamedTuple):
@@ -45,17 +63,25 @@ class Step(NamedTuple):
     auto_stage: bool | None = None  # None: only if it is an agent step
     recovery_on_failure: bool = False
     idempotent: bool | None = None
+    # Only Amplifier's dialect sets the next seven.
+    on_error: str = "fail"
+    env: Mapping[str, str] = NOTHING
+    exit_code_output: str | None = None
+    preferences: tuple[tuple[str, str], ...] = ()  # provider and model
+    loop: Loop | None = None
+    stage: tuple[str, int] | None = None
+    approval: Approval | None = None
     ignored: Mapping[str, Any] = NOTHING  # fields that have no effect
     origin: Origin = Origin()
 
     @property
     def tolerated(self) -> bool:
-        return self.continue_on_error or not self.fatal
+        return self.continue_on_error or not self.fatal or self.on_error != "fail"
 
     @property
     def lack(self) -> str | None:
         """What to say of a step that is without its command, prompt or recipe."""
-        field = REQUIRED_FIELD[self.kind]
+        field = REQUIRED_FIELD.get(self.kind, "id")
         return None if (getattr(self, field) or "").strip() else f"{self.kind} step '{self.id}' has no '{field}'"
 
 
@@ -79,3 +105,12 @@ class Recipe(NamedTuple):
     ignored: Mapping[str, Any] = NOTHING  # fields that have no effect, less those that only hold anchors
     origin: Origin = Origin()
     weight: int = 0  # about its size in memory, with aliases and parents expanded
+    dialect: str = "amplihack"
+    remarks: tuple[str, ...] = ()  # warnings that its front end gave
+
+
+def every_step(steps: Iterable[Step]) -> Iterator[Step]:
+    """With the bodies of loops."""
+    for step in steps:
+        yield step
+        yield from every_step(step.loop.body if step.loop else ())

@@ -24,6 +24,7 @@ class Places(NamedTuple):
     run_dir: Path
     environ: Mapping[str, str]
     extra_dirs: tuple[Path, ...] = ()  # searched before the search path, first to last
+    dialect: str | None = None  # of the recipe that is asked for; guessed if None
 
     def absolute(self, path: Path | str) -> Path:
         joined = self.cwd / path

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloche_recipe import loader, search
-from cloche_recipe.model import Recipe, Recursion, Step
+from cloche_recipe.model import Recipe, Recursion, Step, every_step
 from cloche_recipe.search import Places
 from cloche_runner.errors import ClocheError
 
@@ -34,6 +34,7 @@ class RecipeTree(NamedTuple):
     children: Mapping[Call, str]  # keys in `recipes`
     defects: Mapping[Call, str]  # why a call has no child
     contents: tuple[bytes, ...]
+    loaded: tuple[bytes, ...]  # of the files in `written`
     definitions: Mapping[str, str]  # of the agents that steps name, where one was found
 
     @property
@@ -72,32 +73,22 @@ def inherit(parent: Recipe, child: Recipe) -> Recipe:
 
 def load_tree(path: Path, places: Places, *, open_children: bool = True) -> RecipeTree:
     path = places.absolute(path)
-    data = loader.read(path)
-    top, key = loader.loads(data, str(path)), os.path.realpath(path)
-    walk = _Walk(path.parent, places)
-    walk.contents.append(data)
-    walk.written[key] = top
-    try:
-        walk.add(key)
-    except ClocheError as error:
-        raise ExtendsError(str(error), top.name) from None
-    if open_children:
-        walk.open_children()
-    definitions = {}
-    if open_children and (named := agent_references(walk.recipes.values())):
+    tree = Walk(path.parent, places).tree(path, os.path.realpath(path), open_children=open_children)
+    if open_children and (named := agent_references(tree.recipes.values())):
         from cloche_recipe import agents
 
-        definitions = agents.definitions(named[:MAX_LOOKUPS], places)
-    return RecipeTree(
-        path, key, walk.recipes, walk.written, walk.children, walk.defects, tuple(walk.contents), definitions
-    )
+        return tree._replace(definitions=agents.definitions(named[:MAX_LOOKUPS], places))
+    return tree
 
 
 def agent_references(recipes: Iterable[Recipe]) -> list[str]:
-    return sorted({step.agent for recipe in recipes for step in recipe.steps if step.kind == "agent" and step.agent})
+    return sorted(
+        {step.agent for recipe in recipes for step in every_step(recipe.steps) if step.kind == "agent" and step.agent}
+        - {"self"}
+    )
 
 
-class _Walk:
+class Walk:
     def __init__(self, top_dir: Path, places: Places) -> None:
         self.top_dir, self.places = top_dir, places
         self.recipes: dict[str, Recipe] = {}
@@ -105,10 +96,27 @@ class _Walk:
         self.children: dict[Call, str] = {}
         self.defects: dict[Call, str] = {}
         self.contents: list[bytes] = []
+        self._loaded: list[bytes] = []
         self._broken: dict[str, str] = {}
         self._roots: search.Roots | None = None
-        self._calls: list[Step] = []
+        self._calls: list[tuple[Step, str]] = []  # each with its recipe's dialect
         self._lookups = self._weight = 0
+
+    def tree(self, path: Path, key: str, *, open_children: bool) -> RecipeTree:
+        self.contents.append(data := self.read(path))
+        top = self.written[key] = loader.loads(data, str(path), self.places.dialect)
+        self._loaded.append(data)
+        try:
+            self.add(key)
+        except ClocheError as error:
+            raise ExtendsError(str(error), top.name) from None
+        if open_children:
+            self.open_children()
+        files = tuple(self.contents), tuple(self._loaded)
+        return RecipeTree(path, key, self.recipes, self.written, self.children, self.defects, *files, {})
+
+    def read(self, path: Path) -> bytes:
+        return loader.read(path)
 
     def _spend(self, weight: int) -> None:
         self._weight += weight
@@ -119,30 +127,40 @@ class _Walk:
         self._lookups += 1
         if self._lookups > MAX_LOOKUPS:
             raise ClocheError(f"the recipes refer to others more than {MAX_LOOKUPS} times; split the run")
+        return self.locate(reference, source, parent=parent)
+
+    def locate(self, reference: str, source: str, *, parent: bool) -> str:
         self._roots = roots = self._roots or search.Roots(self.top_dir, self.places)
         beside = Path(source).parent
+        if reference.startswith("@"):  # Amplifier's `@bundle:path`; the bundle is a directory above the calling file
+            path = reference.partition(":")[2]
+            above = (real for folder in Path(source).parents if (real := roots.admit(folder / path)) and real.is_file())
+            if found := next(above, None):
+                return str(found)
+            reference = f"./{path}"
         if not parent:
             return str(roots.resolve(reference, beside, roots.directories, "Sub-recipe"))
         directories = list(dict.fromkeys([self.top_dir, *search.search_path(self.places), beside, search.PACKAGED]))
         return str(roots.resolve(reference, beside, directories, "Parent recipe"))
 
-    def _load(self, key: str) -> Recipe:
+    def _load(self, key: str, called_from: str = "amplihack") -> Recipe:
         if key not in self.written and key not in self._broken:
             self._spend(0)
             if len(self.contents) >= MAX_FILES or sum(map(len, self.contents)) >= MAX_TOTAL_BYTES:
                 raise ClocheError(f"a run reads at most {MAX_FILES} recipes or {MAX_TOTAL_BYTES} bytes; split the run")
             try:
-                self.contents.append(loader.read(Path(key)))
-                self.written[key] = loader.loads(self.contents[-1], key)
+                self.contents.append(self.read(Path(key)))
+                self.written[key] = loader.loads(self.contents[-1], key, called_from=called_from)
+                self._loaded.append(self.contents[-1])
             except ClocheError as error:
                 self._broken[key] = str(error)
         if key in self._broken:
             raise ClocheError(self._broken[key])
         return self.written[key]
 
-    def add(self, key: str) -> None:
+    def add(self, key: str, called_from: str = "amplihack") -> None:
         """Puts a file in the table with its parents' content."""
-        recipe = last = self._load(key)
+        recipe = last = self._load(key, called_from)
         chain = {key: last.name}
         self._spend(recipe.weight)
         ancestors = []
@@ -160,17 +178,19 @@ class _Walk:
         for parent in ancestors:
             recipe = inherit(parent, recipe)
         self.recipes[key] = recipe
-        self._calls += [step for step in recipe.steps if step.kind == "recipe" and not step.lack]
+        self._calls += [
+            (step, recipe.dialect) for step in every_step(recipe.steps) if step.kind == "recipe" and not step.lack
+        ]
 
     def open_children(self) -> None:
         # The list grows as it is walked, so the bounds cut off the most distant recipes first.
-        for step in self._calls:
+        for step, dialect in self._calls:
             source, reference = call = call_of(step)
             if call in self.children or call in self.defects:
                 continue
             try:
                 if (key := self._find(reference, source, parent=False)) not in self.recipes:
-                    self.add(key)
+                    self.add(key, dialect)
                 self.children[call] = key
             except search.RecipeNotFound as error:
                 self.defects[call] = str(error)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _socket
 import json
 import os
 from contextlib import suppress
@@ -27,8 +26,6 @@ ONE_STEP = "This is one step of a running recipe. Start no other workflow, and r
 _CLI_PREFIXES = (b"ANTHROPIC_", b"CLAUDE_", b"CODEX_", b"COPILOT_", b"OPENAI_", b"XDG_", b"BUN_", b"NODE_", b"GITHUB_")
 MAX_LINE = MAX_TOOL_CALL = 64 << 20
 MAX_SHOWN = 2000
-
-_listener: list[Any] = []
 
 
 async def run_agent(
@@ -89,16 +86,7 @@ class _Events:
                     self.adapter.read(json.loads(line), self.answer)
 
 
-def listen_for_hooks() -> None:
-    """Before any step, so that none can take the name and answer in the host's place."""
-    listener: Any = _socket.socket(_socket.AF_UNIX)
-    listener.bind(hook.SOCKET)
-    listener.listen(128)
-    _listener.append(listener)
-    loop.watch(listener.fileno(), loop.READ, lambda: loop.start(_answer_hook(listener._accept()[0])))
-
-
-async def _answer_hook(fd: int) -> None:
+async def answer_hook(fd: int) -> None:
     request = bytearray()
     with suppress(OSError, ValueError, RecursionError, LookupError, TypeError):  # with no answer, the tool is refused
         os.set_blocking(fd, False)

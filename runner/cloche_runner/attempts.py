@@ -5,6 +5,7 @@ from __future__ import annotations
 from cloche_runner import channel, loop
 from cloche_runner.bash import run_script
 from cloche_runner.environment import encode
+from cloche_runner.values import render
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +18,10 @@ ERROR_TAIL = 8192
 
 async def run_bash(frame: Frame, step: PlanStep, key: str, directory: str) -> Outcome:
     outcomes: list[Outcome] = []
+    variables = {b"CLOCHE_STEP": key.encode(), **({b"AMPLIFIER_PYTHON": b"python3"} if frame.is_amplifier else {})}
+    for name, template in step.get("env", {}).items():
+        if frame.context.exports.permits(name):
+            variables[name.encode()] = encode(render(template, frame.context.values))
 
     async def attempt() -> Message:
         if outcomes and frame.halted():
@@ -24,7 +29,14 @@ async def run_bash(frame: Frame, step: PlanStep, key: str, directory: str) -> Ou
         if frame.run.has_gateway:
             await channel.ask("begin", key=key)  # so that it has all of this attempt's requests down to this step
         deadline = frame.deadline_for(step.get("timeout"), "the step")
-        outcomes.append(outcome := await run_script(frame, step["script"], directory, deadline, key))
+        frame.run.callers[key] = frame
+        try:
+            outcomes.append(outcome := await run_script(frame, step["script"], directory, deadline, key, variables))
+        finally:
+            del frame.run.callers[key]
+            for stop, done in frame.nested.get(key, ()):  # what it started is part of it, and ends with it
+                stop.set("the step that started it has ended")
+                await done
         if outcome.status != "failed" or frame.halted():
             return {}
         verdict = await channel.ask(

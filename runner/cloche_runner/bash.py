@@ -52,16 +52,21 @@ def find_bash(environment: Variables) -> str:
     raise StepError("the image has no bash; choose one that does with --image")
 
 
-async def run_script(frame: Frame, script: Script, directory: str, deadline: Deadline, key: str | None) -> Outcome:
+async def run_script(
+    frame: Frame, script: Script, directory: str, deadline: Deadline, key: str | None, own: Variables
+) -> Outcome:
     text, variables, extra = invocation(script, frame.context.values)
     environment = frame.context.environment()
-    environment.update(variables)
+    environment.update(own | variables)
     process = processes.Process([find_bash(environment), "-c", text], environment, directory, key=key, extra=extra)
     code, cause = await finish(frame, process, deadline)
+    output = process.text() if frame.is_amplifier else process.text().strip()
     if code == 0 and not cause:
-        return Outcome("completed", process.text().strip(), pid=process.pid, output_truncated=process.truncated)
+        return Outcome("completed", output, pid=process.pid, output_truncated=process.truncated)
     detail = "\n".join(filter(None, (cause, process.error_text())))
-    return failed(f"bash step failed: Command failed (exit {code}): {detail}", pid=process.pid, exit_code=code)
+    outcome = failed(f"bash step failed: Command failed (exit {code}): {detail}", pid=process.pid, exit_code=code)
+    outcome.output, outcome.cut_short = output if frame.is_amplifier else "", bool(cause)
+    return outcome
 
 
 async def finish(frame: Frame, process: processes.Process, deadline: Deadline) -> tuple[int, str]:

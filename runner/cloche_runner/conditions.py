@@ -35,18 +35,8 @@ _ADVICE = {
 }
 
 
-def parse(text: str) -> Expression:
-    """Raises StepError for a condition that is not well formed."""
-    if len(text.encode(errors="replace")) > MAX_BYTES:
-        raise StepError(f"Parse error: the condition is longer than {MAX_BYTES} bytes")
-    parser = _Parser(text)
-    expression = parser.either()
-    parser.expect("")
-    return expression
-
-
 def holds(text: str, context: Mapping[str, Any]) -> bool:
-    return bool(parse(text)(context))
+    return bool(Parser.parse(text)(context))
 
 
 def _safe(name: str) -> str:
@@ -55,7 +45,7 @@ def _safe(name: str) -> str:
     return name
 
 
-def _unquote(token: str) -> str:
+def unquote(token: str) -> str:
     return re.sub(r"(?s)\\(.)", r"\1", token[1:-1])
 
 
@@ -74,9 +64,23 @@ def _item(key: str | int) -> Accessor:
     return get
 
 
-class _Parser:
+class Parser:
+    TOKEN = _TOKEN
+
+    @classmethod
+    def parse(cls, text: str) -> Expression:
+        """Raises StepError for a condition that is not well formed."""
+        if len(text.encode(errors="replace")) > MAX_BYTES:
+            raise StepError(f"Parse error: the condition is longer than {MAX_BYTES} bytes")
+        parser = cls(text)
+        expression = parser.either()
+        parser.expect("")
+        return expression
+
     def __init__(self, text: str) -> None:
-        tokens = [(str(match.lastgroup), match[str(match.lastgroup)]) for match in re.finditer(_TOKEN, text.rstrip())]
+        tokens = [
+            (str(match.lastgroup), match[str(match.lastgroup)]) for match in re.finditer(self.TOKEN, text.rstrip())
+        ]
         self.tokens = [("mark", ""), *reversed([("mark", t) if t in _KEYWORDS else (kind, t) for kind, t in tokens])]
         self.depth = {")": 0, "]": 0}
 
@@ -155,7 +159,7 @@ class _Parser:
             raise self.unexpected("a quoted key or a whole number from 0")
         self.tokens.pop()
         self.expect("]")
-        return _item(_safe(_unquote(token)) if kind == "string" else int(_number(token)))
+        return _item(_safe(unquote(token)) if kind == "string" else int(_number(token)))
 
     def nested(self, closer: str, change: int) -> None:
         self.depth[closer] += change
@@ -174,13 +178,17 @@ class _Parser:
         self.nested(closer, -1)
         return found
 
+    def group(self) -> Expression:
+        """After its opening parenthesis."""
+        self.nested(")", 1)
+        inner = self.either()
+        self.expect(")")
+        self.nested(")", -1)
+        return inner
+
     def atom(self) -> Expression:
         if self.take("("):
-            self.nested(")", 1)
-            inner = self.either()
-            self.expect(")")
-            self.nested(")", -1)
-            return inner
+            return self.group()
         if self.take("["):
             members = self.items(self.atom, "]")
             return lambda context: [member(context) for member in members]
@@ -189,9 +197,7 @@ class _Parser:
             raise self.unexpected("a value")
         self.tokens.pop()
         if kind != "name" or token in _CONSTANTS:
-            constant = (
-                _unquote(token) if kind == "string" else _number(token) if kind == "number" else _CONSTANTS[token]
-            )
+            constant = unquote(token) if kind == "string" else _number(token) if kind == "number" else _CONSTANTS[token]
             return lambda _context: constant
         _safe(token)
         if not self.take("("):

@@ -63,6 +63,15 @@ class Exports:
             self.warned.add(name)
             channel.note(f"WARN recipe context key skipped for env export name={name} reason={reason}", detail=True)
 
+    def permits(self, name: str) -> bool:
+        if not _IDENTIFIER.fullmatch(name):
+            self.skip(name, "invalid_identifier")
+        elif name in self.names or name.startswith(self.prefixes) or name.encode() in self.fixed:
+            self.skip(name, "reserved_name")
+        else:
+            return True
+        return False
+
     def variables(self, key: str, value: Any) -> tuple[Variables, bool]:
         """The variables for one key, and whether its value did not fit in them."""
         variables, left_out = {}, False
@@ -73,13 +82,10 @@ class Exports:
                 left_out = True
             elif _IDENTIFIER.fullmatch(name):
                 variables[name.encode()] = data
-        if key in self.starting or not isinstance(value, dict | list):
-            name, data = key.upper(), encode(text_form(value))
-            if not _IDENTIFIER.fullmatch(key):
-                self.skip(name, "invalid_identifier")
-            elif name in self.names or name.startswith(self.prefixes) or name.encode() in self.fixed:
-                self.skip(name, "reserved_name")
-            elif b"\0" in data or len(data) > MAX_EXPORT or len(name) + len(data) > MAX_VARIABLE:
+        name = key.upper() if key.isascii() else key
+        if (key in self.starting or not isinstance(value, dict | list)) and self.permits(name):
+            data = encode(text_form(value))
+            if b"\0" in data or len(data) > MAX_EXPORT or len(name) + len(data) > MAX_VARIABLE:
                 self.skip(name, "value_contains_nul" if b"\0" in data else "value_too_large")
                 left_out = True
             else:
@@ -90,8 +96,8 @@ class Exports:
 class Context:
     """Values by name. Their variables are kept up to date as they change, so a step's cost does not grow with them."""
 
-    def __init__(self, exports: Exports, values: Mapping[str, Any]) -> None:
-        self.exports = exports
+    def __init__(self, exports: Exports, values: Mapping[str, Any], *, exported: bool = True) -> None:
+        self.exports, self.exported = exports, exported
         self.values: dict[str, Any] = {}
         self._by_key: dict[str, Variables] = {}
         self._variables: Variables = {}
@@ -102,7 +108,7 @@ class Context:
         self.update(values)
 
     def copy(self) -> Context:
-        other = Context(self.exports, {})
+        other = Context(self.exports, {}, exported=self.exported)
         other.values, other._by_key, other._variables = dict(self.values), dict(self._by_key), dict(self._variables)
         other._cost, other._left_out = self._cost, set(self._left_out)
         return other
@@ -115,7 +121,7 @@ class Context:
     def remove(self, key: str) -> None:
         if key in self.values:
             del self.values[key]
-            old = self._by_key.pop(key)
+            old = self._by_key.pop(key, {})
             self._cost -= _cost(old)
             self._left_out.discard(key)
             self._unwritten = None
@@ -126,7 +132,7 @@ class Context:
     def set(self, key: str, value: Any) -> None:
         self.remove(key)
         self.values[key] = value
-        variables, left_out = self.exports.variables(key, value)
+        variables, left_out = self.exports.variables(key, value) if self.exported else ({}, False)
         self._by_key[key] = variables
         self._cost += _cost(variables)
         if "-" in key or "." in key:  # `a_b` owns its variable, whenever `a-b` is set

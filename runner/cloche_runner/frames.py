@@ -20,6 +20,7 @@ LENGTHS = struct.Struct(">II")
 MAX_HEADER = 8 << 20
 MAX_BODY = 32 << 20
 CHUNK = 1 << 18
+NESTED_SOCKET = "\0cloche-nested"
 PROXY_PORT = 61080
 MAX_CONNECTIONS = 512
 RELAY_WINDOW = 1 << 19

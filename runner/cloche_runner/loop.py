@@ -5,6 +5,7 @@ asyncio would add 33 ms to every run and waits for children in threads, which ca
 
 from __future__ import annotations
 
+import _socket
 import os
 import select
 import time
@@ -130,3 +131,21 @@ async def read(fd: int) -> bytes:
     await ready
     watch(fd, READ, None)
     return os.read(fd, 1 << 18)
+
+
+async def write(fd: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        ready = Future()
+        watch(fd, WRITE, ready.set)
+        await ready
+        watch(fd, WRITE, None)
+        rest = rest[os.write(fd, rest) :]
+
+
+def serve(address: str, handle: Callable[[int], Coroutine[Any, Any, None]]) -> None:
+    """Listen on a Unix socket. Do it before any step starts, so that none can take the name."""
+    listener: Any = _socket.socket(_socket.AF_UNIX)
+    listener.bind(address)
+    listener.listen(128)
+    watch(listener.fileno(), READ, lambda: start(handle(listener._accept()[0])))

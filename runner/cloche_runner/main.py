@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 
-from cloche_runner import channel, loop, processes, proxy
-from cloche_runner.environment import Context, Exports
+from cloche_runner import channel, hook, loop, processes, proxy
 from cloche_runner.files import Workspaces
-from cloche_runner.frames import MAX_BODY
+from cloche_runner.frames import MAX_BODY, NESTED_SOCKET
 from cloche_runner.interpreter import run_top
 from cloche_runner.limits import Limits
-from cloche_runner.state import NEVER, Frame, Run
-from cloche_runner.values import parse_json, starting_context, to_json
+from cloche_runner.state import NEVER, Frame, Run, top_frame
+from cloche_runner.values import parse_json, to_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,27 +71,30 @@ async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> 
     home = setup["fixed"]["HOME"]
     _furnish(setup)
     proxy.listen(setup["proxy"])
-    if setup["has_agent"]:
-        from cloche_runner.agents import listen_for_hooks
+    callers: dict[str, Frame] = {}
 
-        listen_for_hooks()
+    async def answer_hook(fd: int) -> None:
+        from cloche_runner import agents
+
+        await agents.answer_hook(fd)
+
+    async def answer_nested(fd: int) -> None:
+        from cloche_runner import nested
+
+        await nested.serve(fd, setup, callers)
+
+    loop.serve(hook.SOCKET, answer_hook)
+    loop.serve(NESTED_SOCKET, answer_nested)
     limits = Limits([root["path"] for root in setup["roots"]], setup["disk"], ["/tmp", "/var/tmp", "/dev/shm", home])
     loop.start(limits.watch())
-    values = starting_context(plan)
-    context = Context(Exports(setup, plan["denylist"], values), values)
-    frame = Frame(
-        Run(plan, start, limits, stopped, has_gateway=bool(setup["proxy"])),
-        plan["recipes"][plan["top"]],
-        context,
-        setup["directory"],
-        NEVER,
-        "",
-        0,
-    )
+    run = Run(plan, start, limits, stopped, has_gateway=bool(setup["proxy"]), callers=callers)
+    frame = top_frame(run, setup, setup["directory"], NEVER, "")
     frame.deadline = frame.deadline_for(start["timeout"], "the run")
     success, error = await run_top(frame)
+    if run.gate:
+        channel.send("paused", **run.gate)
     await processes.end_all(min(setup["grace"], 1) if stopped.done else setup["grace"])
-    final = to_json(context.values).encode(errors="replace") if start["want_context"] else b""
+    final = to_json(frame.context.values).encode(errors="replace") if start["want_context"] else b""
     channel.send("finished", final if len(final) <= MAX_BODY else b"", success=success, error=error)
 
 
@@ -101,8 +103,10 @@ def _furnish(setup: Setup) -> None:
     os.makedirs(fixed["TMPDIR"], exist_ok=True)
     os.makedirs(fixed["AMPLIHACK_WORKFLOW_ARTIFACT_DIR"], exist_ok=True)
     for path, text in setup["files"].items():
+        os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "w", errors="surrogateescape") as file:
             file.write(text)
+        os.chmod(path, 0o755 if text.startswith("#!") else 0o644)
     for name, target in setup["programs"].items():
         os.symlink(target, os.path.join(fixed["PATH"].partition(":")[0], name))
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from cloche_runner.plan import StepKind
 
-Status = Literal["completed", "failed", "skipped"]
+Status = Literal["completed", "failed", "skipped", "paused"]
 
 
 class Root(TypedDict):
@@ -49,6 +49,7 @@ class Start(TypedDict):
 
     timeout: int | None
     replay: dict[str, Replayed]  # by step key
+    began: str
     want_context: bool
     shell: bool  # open a shell in place of the first step that would run
 
@@ -113,11 +114,16 @@ class Note(TypedDict):
     detail: bool  # shown only on request
 
 
-class Begin(TypedDict):
-    """An attempt at a step is about to start. Like every message with an `id`, it waits for an `answer`."""
+class Question(TypedDict):
+    """It waits for an `answer` with the same `id`."""
 
     kind: str
     id: int
+
+
+class Begin(Question):
+    """An attempt at a step is about to start."""
+
     key: str
 
 
@@ -136,18 +142,14 @@ class AgentCall(Begin):
     no_tools: bool
 
 
-class ToolCall(TypedDict):
-    kind: str
-    id: int
+class ToolCall(Question):
     token: str
     tool: str
     call: str
     input: str
 
 
-class Shell(TypedDict):
-    kind: str
-    id: int
+class Shell(Question):
     step: str
 
 
@@ -160,6 +162,24 @@ class Connection(TypedDict):
 
 class Credit(Connection):
     size: int
+
+
+class NestedResult(Question):
+    """The body is its final context."""
+
+    prefix: str
+    name: str
+    format: str
+    success: bool
+
+
+class Paused(TypedDict):
+    kind: str
+    key: str
+    stage: str
+    prompt: str
+    timeout: int
+    approves: bool
 
 
 class Finished(TypedDict):
@@ -210,6 +230,9 @@ FROM_RUNNER: dict[str, type] = {
     "agent_done": Begin,
     "tool": ToolCall,
     "shell": Shell,
+    "compile": Question,
+    "nested_result": NestedResult,
+    "paused": Paused,
     "typing": Bare,
     "refused": Bare,
     **dict.fromkeys(("open", "relay", "close"), Connection),

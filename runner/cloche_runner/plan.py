@@ -3,9 +3,9 @@
 A *template* is text with `{{name}}` placeholders, which `values.render` fills.
 """
 
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
-StepKind = Literal["bash", "agent", "recipe"]
+StepKind = Literal["bash", "agent", "recipe", "loop", "approval"]
 
 
 class Slot(TypedDict):
@@ -20,6 +20,24 @@ class Script(TypedDict):
 
     text: str
     slots: list[Slot]
+
+
+class PlanLoop(TypedDict):
+    body: "list[PlanStep]"
+    items: str  # the name of a list; none in a while loop
+    variable: str
+    collect: str
+    at_once: int
+    most: int
+    condition: str
+    break_when: str
+    updates: dict[str, str]  # templates
+
+
+class Gate(TypedDict):
+    prompt: str  # template
+    timeout: int
+    approves: bool
 
 
 class PlanStep(TypedDict, total=False):
@@ -50,6 +68,12 @@ class PlanStep(TypedDict, total=False):
     group: str
     auto_stage: bool
     recover: bool
+    env: dict[str, str]  # templates
+    exit_code_output: str
+    skips_rest: bool  # a failure ends its recipe or stage, with success
+    stage: tuple[str, int]
+    loop: PlanLoop
+    gate: Gate
 
 
 class PlanRecipe(TypedDict):
@@ -60,6 +84,7 @@ class PlanRecipe(TypedDict):
     rules: dict[str, str]  # context_validation
     hooks: dict[str, Script]  # pre_step, post_step, on_error
     steps: list[PlanStep]
+    about: NotRequired[dict[str, str]]  # only in Amplifier's dialect, whose steps can read it
 
 
 class Denylist(TypedDict):

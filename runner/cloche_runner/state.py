@@ -4,29 +4,43 @@ from __future__ import annotations
 
 import os
 
-from cloche_runner import channel, loop
+from cloche_runner import channel, loop, preflight
+from cloche_runner.environment import Context, Exports
 from cloche_runner.errors import StepError
-from cloche_runner.values import render
+from cloche_runner.values import render, starting_context
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
     from typing import Any
 
-    from cloche_runner.environment import Context
     from cloche_runner.limits import Limits
-    from cloche_runner.messages import Start, Status
+    from cloche_runner.messages import Setup, Start, Status
     from cloche_runner.plan import Plan, PlanRecipe, PlanStep
 
     Deadline = tuple[float, str]  # when, and what to say then
+    Results = list[tuple[PlanStep, "Outcome"]]
+    RunSteps = Callable[["Frame"], Awaitable[tuple[bool, Results]]]
 
 NEVER = (float("inf"), "")
 
 
 class Run:
-    def __init__(self, plan: Plan, start: Start, limits: Limits, stopped: loop.Future, *, has_gateway: bool) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        start: Start,
+        limits: Limits,
+        stopped: loop.Future,
+        *,
+        has_gateway: bool,
+        callers: dict[str, Frame],
+    ) -> None:
         self.plan, self.start, self.limits, self.has_gateway = plan, start, limits, has_gateway
         self.stopped = stopped  # set to the reason
+        self.callers = callers  # by key, the bash steps that are running, and so may start a nested run
         self.steps_started = 0
+        self.gate: dict[str, Any] | None = None  # the approval that it has stopped for
 
 
 class Frame:
@@ -44,6 +58,14 @@ class Frame:
     ) -> None:
         self.run, self.recipe, self.context, self.directory = run, recipe, context, directory
         self.deadline, self.prefix, self.depth = deadline, prefix, depth
+        self.is_amplifier = "about" in recipe
+        self.in_foreach = self.skipping = False
+        self.nested: dict[str, list[tuple[loop.Future, loop.Future]]] = {}  # by step: each run's stop, and its end
+
+    def preflight(self) -> str:
+        if any(key.startswith(self.prefix) for key in self.run.start["replay"]):
+            return ""  # it passed then, and the finished steps may have changed what it checks
+        return preflight.check(self.recipe, self.context.values, self.directory, channel.note)
 
     def halted(self) -> str:
         """Why nothing more may start, if so."""
@@ -66,13 +88,24 @@ class Frame:
         return os.path.realpath(path)
 
 
+def top_frame(run: Run, setup: Setup, directory: str, deadline: Deadline, prefix: str) -> Frame:
+    recipe, values = run.plan["recipes"][run.plan["top"]], starting_context(run.plan)
+    context = Context(Exports(setup, run.plan["denylist"], values), values, exported="about" not in recipe)
+    return Frame(run, recipe, context, directory, deadline, prefix, 0)
+
+
 class Outcome:
     def __init__(self, status: Status, output: str = "", error: str = "", **details: Any) -> None:
         self.status, self.output, self.error = status, output, error
         self.details = details  # further fields of the `ended` message
         self.stored: dict[str, Any] = {}  # what goes into the context
         self.fatal = False  # ends the recipe even if the step tolerates failure
+        self.cut_short = False  # by a timeout or a limit
+        self.value: Any = None
         self.duration = 0.0
+
+    def ends_recipe(self) -> bool:
+        return self.status == "paused" or (self.status == "failed" and not self.details.get("tolerated"))
 
 
 def failed(error: str, **details: Any) -> Outcome:

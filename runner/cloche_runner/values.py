@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cloche_runner.plan import Plan
 
 PLACEHOLDER = re.compile(r"\{\{([A-Za-z0-9_.-]+)\}\}")
+BUILT_IN_NAMES = ("recipe", "session", "step", "stage")  # in Amplifier's dialect
 MAX_JSON_DEPTH = 128
 _DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"  # not 007, +5 or .5

@@ -10,9 +10,7 @@ from typing import NamedTuple
 from cloche_policy import folders
 from cloche_sandbox import kit
 from cloche_sandbox.container import HOSTNAME
-from cloche_sandbox.workspace import Workspace, holder
-
-PROGRAMS = "/.cloche/bin"
+from cloche_sandbox.workspace import PROGRAMS, Workspace, holder
 
 
 class Account(NamedTuple):

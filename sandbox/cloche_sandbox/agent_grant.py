@@ -3,7 +3,7 @@
 import os
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -12,7 +12,7 @@ from cloche_policy import modes
 from cloche_policy.model import Policy
 from cloche_runner import hook
 from cloche_runner.agent_call import ADAPTERS
-from cloche_runner.plan import Plan
+from cloche_runner.plan import PlanStep
 from cloche_sandbox import kit
 
 HOOK = shlex.join(kit.command("hook"))
@@ -37,7 +37,7 @@ def choose_cli(choice: str, environ: Mapping[str, str]) -> str:
     return named if named in ADAPTERS else next(installed, "claude")
 
 
-def grant(plan: Plan, policy: Policy, environ: Mapping[str, str]) -> AgentGrant:
+def grant(steps: Iterable[PlanStep], policy: Policy, environ: Mapping[str, str]) -> AgentGrant:
     """Raises ClocheError for a mode that cannot be read, so that no agent runs without it."""
     mode = modes.load(policy.agents.mode, environ) if policy.agents.mode else None
     if not policy.agents.cli:
@@ -46,7 +46,7 @@ def grant(plan: Plan, policy: Policy, environ: Mapping[str, str]) -> AgentGrant:
         )
     cli = choose_cli(policy.agents.cli, environ)
     adapter, known = ADAPTERS[cli], modes.files(environ)
-    named = {step.get("mode") for recipe in plan["recipes"].values() for step in recipe["steps"]}
+    named = {step.get("mode") for step in steps}
     step_modes = {name: modes.read(path) for name, path in known.items() if name in named}
     variable = next((name for name in adapter.KEY_VARIABLES if environ.get(name, "").strip()), "")
     key = environ.get(variable, "").strip()

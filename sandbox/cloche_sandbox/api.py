@@ -12,8 +12,9 @@ from cloche_policy import layers, timeouts
 from cloche_policy.compile import CompileOptions
 from cloche_policy.model import Policy
 from cloche_recipe.search import Places
+from cloche_runner.errors import ClocheError
 from cloche_sandbox import history, results
-from cloche_sandbox.caller import Caller, Confirm, Listener
+from cloche_sandbox.caller import Caller, Confirm, Event, Listener
 from cloche_sandbox.records import Record, Store
 from cloche_sandbox.request import Request, places_for
 from cloche_sandbox.results import Result
@@ -27,6 +28,7 @@ __all__ = [
     "Result",
     "Stop",
     "apply",
+    "approve",
     "diff",
     "export",
     "list_recipes",
@@ -61,13 +63,17 @@ def run(
     dry_run: bool = False,
     include_tags: Sequence[str] = (),
     exclude_tags: Sequence[str] = (),
+    dialect: str | None = None,
+    runner: str = "cloche",
     on_event: Listener | None = None,
     confirm: Confirm | None = None,
     stop: Stop | None = None,
 ) -> Result:
     """Run a recipe, given by name or path. Context values are text, typed as `-c` values are."""
     options = CompileOptions(tuple(include_tags), tuple(exclude_tags))
-    request = Request(os.fspath(recipe), dict(context or {}), os.fspath(working_dir), dry_run, options)
+    request = Request(
+        os.fspath(recipe), dict(context or {}), os.fspath(working_dir), dry_run, options, dialect=dialect, runner=runner
+    )
     return run_request(request, policy or load_policy(), Caller.here(on_event, confirm, stop))
 
 
@@ -85,6 +91,14 @@ def resume(
     with find(run_id) as record:
         policy = policy or resumption.saved_policy(record)
         return resumption.resume(record, policy, Caller.here(on_event, confirm, stop))
+
+
+def approve(run_id: str | None = None, message: str = "", *, deny: bool = False) -> str:
+    """Decide on the stage that a run is waiting at, and return its name. `resume` then goes on."""
+    from cloche_sandbox import approval
+
+    with find(run_id) as record:
+        return approval.decide(record, message, deny=deny)
 
 
 def _places(working_dir: Directory) -> Places:

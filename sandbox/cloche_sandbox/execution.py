@@ -4,26 +4,26 @@ import json
 import time
 from contextlib import closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cloche_policy.model import Policy, to_data
 from cloche_policy.secrets import without_secrets
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
-from cloche_runner.frames import FrameError
+from cloche_runner.frames import FrameError, Message
 from cloche_runner.messages import Start
-from cloche_sandbox import advice, container, held, history, recovery
+from cloche_sandbox import advice, container, external, held, history, recovery
 from cloche_sandbox.caller import Caller
 from cloche_sandbox.engine import Engine, EngineError
 from cloche_sandbox.network import Network
 from cloche_sandbox.records import Record, Store, write_json
 from cloche_sandbox.report import Report
-from cloche_sandbox.request import Job
-from cloche_sandbox.results import Facts
+from cloche_sandbox.request import Job, places_for
+from cloche_sandbox.results import PAUSED, Facts
 from cloche_sandbox.session import Abandoned, CannotMount, Handlers, Session, hand_over_volumes
 from cloche_sandbox.stage import Stage, prepare
 from cloche_sandbox.steps import fatal_failure
-from cloche_sandbox.wire import Closed
+from cloche_sandbox.wire import Closed, Wire
 from cloche_sandbox.workspace import own_folders
 
 if TYPE_CHECKING:
@@ -54,7 +54,9 @@ class Execution:
                     self.record.remove()
         held.settle(self.record, facts, self.policy.workspace.changes, store)
         facts["notes"] += advice.hidden_files(stage.areas, stage.scans, own_folders(self.environ))
-        facts["notes"] += advice.missing_programs(report.missing_programs, self.environ) + network.notes()
+        facts["notes"] += advice.missing_programs(report.missing_programs, self.environ) + network.notes(
+            failed=facts["status"] != "success"
+        )
 
     def _mounted_or_copied(self, engine: Engine, network: Network) -> Stage:
         """Only the engine can tell whether it can mount our files, so a failure to is followed by a try at copying."""
@@ -88,12 +90,7 @@ class Execution:
         recovery.remember(self.record, stage)
         with container.running(engine, stage.config, partial(hand_over_volumes, engine, stage)) as running:
             session = Session(running, stage, self.record, self.caller.stop)
-            handlers = dict(network.attach(session))
-            if agent:
-                from cloche_sandbox.agents import Agents
-
-                handlers |= Agents(agent, network, self.report, session.wire, self.caller.confirm).handlers()
-            handlers |= self.job.shell(session.wire) if self.job.shell else {}
+            handlers = {**network.attach(session), **self._handlers(session.wire, agent, network)}
             session.open()
             facts["pid"] = running.pid
             self.report.notice(
@@ -114,6 +111,37 @@ class Execution:
                     status="failure", error=f"cannot write to {error.filename or self.record.folder}: {error.strerror}"
                 )
 
+    def _handlers(self, wire: Wire, agent: "AgentGrant | None", network: Network) -> Handlers:
+        """For what the runner may ask of agents, nested recipes, gates and shells."""
+
+        def no_agent(message: Message, _body: bytes) -> None:
+            wire.send(
+                "answer",
+                id=message["id"],
+                refusal="no agent CLI is granted to nested recipes; see --agent",
+                reason="No agent runs.",
+            )
+
+        def answer_nested(message: Message, body: bytes) -> None:
+            from cloche_sandbox import nested
+
+            if message["kind"] == "compile":
+                answer = nested.compile_request(body, self.policy, places_for(self.job.request, self.environ))
+            else:
+                answer = nested.result(message, body, self.report)
+            wire.send("answer", id=message["id"], **answer)
+
+        def paused(message: Message, _body: bytes) -> None:
+            self.facts["gate"] = self.report.masker.value(message) | {"since": time.time()}
+
+        handlers: dict[str, Any] = dict.fromkeys(("agent", "agent_done", "tool"), no_agent)
+        handlers |= {"compile": answer_nested, "nested_result": answer_nested, "paused": paused}
+        if agent:
+            from cloche_sandbox.agents import Agents
+
+            handlers |= Agents(agent, network, self.report, wire, self.caller.confirm).handlers()
+        return handlers | (self.job.shell(wire) if self.job.shell else {})
+
     def _converse(self, session: Session, handlers: Handlers) -> None:
         job, facts, report = self.job, self.facts, self.report
         report.store_in(self.record)
@@ -125,13 +153,16 @@ class Execution:
         start: Start = {
             "timeout": self.policy.timeouts.run,
             "replay": dict(job.replay),
+            "began": facts["started_at"],
             "want_context": job.request.want_context,
             "shell": bool(job.shell),
         }
         session.fill(job.earlier_files)
         finished, context = session.run(job.plan, start, report, handlers)
         success = finished["success"] and not report.steps.running and not fatal_failure(report.steps.results)
-        facts.update(status="success" if success else "failure", error=finished["error"])
+        facts.update(status=PAUSED if "gate" in facts else "success" if success else "failure", error=finished["error"])
+        if job.request.runner == "external" and not external.unwrap(report.steps.results):
+            facts.update(status="failure", cut_off=True, error=facts["error"] or "recipe-runner-rs gave no result")
         with suppress(ValueError, RecursionError):
             facts["context"] = report.masker.value(json.loads(context))
         facts |= held.keep(self.record, session.collect(report.masker, resumable=not success))

@@ -16,6 +16,7 @@ class Ledger:
     def __init__(self, report: Report) -> None:
         self.report = report
         self.refusals: dict[str, None] = {}
+        self.last_failure = ""
         self._attempts: dict[str, Traffic] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -44,13 +45,15 @@ class Ledger:
             refusal = entry.get("refused")
             if refusal and not entry.pop("quiet", False) and len(self.refusals) < MAX_REFUSALS:
                 self.refusals[refusal] = None
+            if "failed" in entry:
+                self.last_failure = entry["failed"]
             if entry.get("model"):
                 pass  # an agent's own traffic says nothing about a bash step beside it
             elif refusal:
                 self._note(refusal=refusal)
             elif "status" in entry or "failed" in entry:
                 self._note(
-                    status=entry.get("status"), failure="" if entry.get("permanent") else entry.get("failed", "")
+                    status=entry.get("status"), failure=entry.get("failed", ""), permanent=entry.get("permanent", False)
                 )
             else:
                 self._note()

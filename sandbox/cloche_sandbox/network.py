@@ -13,14 +13,13 @@ from cloche_policy import network, retry
 from cloche_policy.hosts import flag_for, parse_target
 from cloche_policy.model import Policy
 from cloche_runner.frames import MAX_CONNECTIONS, PROXY_PORT, Message
-from cloche_sandbox.account import PROGRAMS
 from cloche_sandbox.container import HOSTNAME
 from cloche_sandbox.ledger import Ledger
 from cloche_sandbox.masking import Masker
 from cloche_sandbox.report import Report
 from cloche_sandbox.session import Handlers, Session
 from cloche_sandbox.trust import trusted_certificates
-from cloche_sandbox.workspace import RESULTS
+from cloche_sandbox.workspace import PROGRAMS, RESULTS
 
 if TYPE_CHECKING:
     from cloche_sandbox.gateway.proxy import Proxy
@@ -39,14 +38,14 @@ class Network(ExitStack):
     def __init__(self, policy: Policy, environ: Mapping[str, str], report: Report) -> None:
         super().__init__()
         self.policy, self.environ, self.report = policy, environ, report
-        self.grants, warnings = network.grants(policy, environ)
+        self.grants, self.warnings = network.grants(policy, environ)
         self.access = network.access(policy, self.grants)
         self.is_open = bool(self.access.rules or self.grants)
         self.ledger = Ledger(report)
         self.placeholder = f"cloche-placeholder-{os.urandom(8).hex()}"
         self._building = threading.Lock()
         self.callback(self.ledger.close)
-        for warning in warnings:
+        for warning in self.warnings:
             report.notice(warning)
 
     @cached_property
@@ -94,6 +93,7 @@ class Network(ExitStack):
             setup["files"][f"{setup['fixed']['HOME']}/.gitconfig"] += network.GITHUB_GIT_CONFIG
         if certificates := self._certificates():
             setup["files"][CERTIFICATES] = certificates
+            setup["files"][f"{setup['fixed']['HOME']}/.wgetrc"] = f"ca_certificate = {CERTIFICATES}\n"
             setup["fixed"] = dict.fromkeys(_TRUST_VARIABLES, CERTIFICATES) | setup["fixed"]
         server = self.enter_context(Server(self._serve))
         if not stage.copied and not self.policy.runtime:
@@ -126,5 +126,11 @@ class Network(ExitStack):
         again, reason = retry.decide(script, message.get("idempotent"), failure, traffic, rules.attempts)
         return {"again": again, "reason": reason, "initial_delay": rules.initial_delay, "max_delay": rules.max_delay}
 
-    def notes(self) -> list[str]:
-        return [f"Refused: {refusal}".replace("\n", "\\n") for refusal in self.ledger.refusals]
+    def notes(self, *, failed: bool) -> list[str]:
+        ledger = self.ledger
+        notes = [f"The gateway could not complete a request: {ledger.last_failure}"] * (
+            failed and bool(ledger.last_failure)
+        )
+        # A credential that is not used allows no host either, so that may be the real cause.
+        notes += [f"Refused: {refusal}" for refusal in ledger.refusals] + self.warnings * bool(ledger.refusals)
+        return [note.replace("\n", "\\n") for note in notes]

@@ -108,3 +108,11 @@ def venv_warning(workspace: Workspace, visible: list[str]) -> list[str]:
                     f"Warning: .venv runs on {python}, which steps cannot see; if you trust it, add --tool {python}"
                 ]
     return []
+
+
+def asset_resolver(workspace: Workspace, environ: Mapping[str, str]) -> str:
+    """amplihack's helper program, if the operator has it."""
+    home = folders.home(environ)
+    path = f"{environ.get('PATH', '')}:{home}/.local/bin:{home}/.cargo/bin"
+    found = shutil.which(environ.get("AMPLIHACK_ASSET_RESOLVER") or "amplihack-asset-resolver", path=path)
+    return found if found and found.startswith("/") and not holder(found, workspace.areas) else ""

@@ -109,10 +109,14 @@ class Report(ExitStack):
         message = self.masker.value(message) | {"key": key, "at": timestamp()}
         step = self.steps.started(message)
         parent = self._started.get(parent_key(key))
-        path = f"{parent['path'][-1000:]}/{message['id']}" if parent else message["id"]
+        path = (
+            f"{parent['path'][-1000:]}/{message['name' if parent['phase'] == 'loop' else 'id']}"
+            if parent
+            else message["id"]
+        )
         self._started[key] = {**message, "clock": time.monotonic(), "path": path}
         if message["runs"]:
-            if self.interval and message["phase"] != "recipe":
+            if self.interval and message["phase"] in ("bash", "agent"):
                 self._beats[key] = time.monotonic() + self.interval
             self._step_event("step_lifecycle", key, step, "started")
         self.store("journal", message)

@@ -12,7 +12,7 @@ from cloche_recipe import context, lint, search
 from cloche_recipe.tree import agent_references, load_tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.messages import Replayed
-from cloche_runner.plan import Plan
+from cloche_runner.plan import Plan, PlanStep
 from cloche_sandbox import advice, git, workspace
 
 
@@ -24,6 +24,9 @@ class Request(NamedTuple):
     options: CompileOptions = CompileOptions()
     recipe_dirs: tuple[str, ...] = ()
     want_context: bool = False
+    dialect: str | None = None
+    runner: str = "cloche"  # or external
+    run_id: str = ""  # by default, a new one
 
 
 class Job(NamedTuple):
@@ -37,6 +40,8 @@ class Job(NamedTuple):
     replay: Mapping[str, Replayed] = MappingProxyType({})
     earlier_files: Iterator[bytes] = iter(())
     stale: Sequence[tuple[int, str]] = ()  # the user has changed these since the earlier run changed them
+    tools: Sequence[str] = ()
+    files: Mapping[str, str] = MappingProxyType({})  # to write in the container
     shell: Callable[[Any], Any] | None = None  # gives the handlers for a wire
 
     @property
@@ -45,8 +50,19 @@ class Job(NamedTuple):
 
     @property
     def calls_agents(self) -> bool:
-        steps = (step for recipe in self.plan["recipes"].values() for step in recipe["steps"])
-        return any((step["kind"] == "agent" or "recover" in step) and "filtered" not in step for step in steps)
+        return any((step["kind"] == "agent" or "recover" in step) and "filtered" not in step for step in self.steps())
+
+    @property
+    def may_nest(self) -> bool:
+        """Whether a step looks as if it could start a recipe, which could have agent steps of its own."""
+        scripts = (step["script"]["text"].lower() for step in self.steps() if "script" in step)
+        return any("amplihack" in text or "recipe-runner" in text or "recipe_runner" in text for text in scripts)
+
+    def steps(self) -> Iterator[PlanStep]:
+        pending = [step for recipe in self.plan["recipes"].values() for step in recipe["steps"]]
+        while pending:
+            yield (step := pending.pop())
+            pending += step["loop"]["body"] if "loop" in step else ()
 
     def saved_request(self) -> dict[str, Any]:
         """The same request, whatever directory and variables it is later made with."""
@@ -63,7 +79,9 @@ def places_for(request: Request, environ: Mapping[str, str]) -> search.Places:
     directory = Path(os.path.realpath(request.working_dir))
     if not directory.is_dir():
         raise ClocheError(f"The working directory does not exist: {request.working_dir}")
-    return search.Places(Path.cwd(), directory, environ, tuple(Path(path).absolute() for path in request.recipe_dirs))
+    return search.Places(
+        Path.cwd(), directory, environ, tuple(Path(path).absolute() for path in request.recipe_dirs), request.dialect
+    )
 
 
 def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Job:
@@ -80,4 +98,11 @@ def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Jo
         unknown := [name for name in agent_references(tree.recipes.values()) if name not in tree.definitions]
     ):
         warnings.append(f"no definition was found for {advice.few(unknown)}, so those steps run without one")
-    return Job(request, path, f"sha256:{tree.digest}", plan, given, located, warnings)
+    job = Job(request, path, f"sha256:{tree.digest}", plan, given, located, warnings)
+    if request.runner == "external" and not request.dry_run:
+        from cloche_sandbox import external
+
+        program = external.find(environ)
+        wrapped, files = external.wrap(plan, tree, request.options, program)
+        return job._replace(plan=wrapped, files=files, tools=[program])
+    return job

@@ -8,6 +8,7 @@ from cloche_sandbox import advice
 from cloche_sandbox.records import Record, read_frames
 from cloche_sandbox.steps import Step, Steps, every_step, failure_context, fatal_failure
 
+PAUSED = "paused_for_approval"
 Facts = dict[str, Any]  # what `run.json` holds
 
 
@@ -33,6 +34,9 @@ class Result(TypedDict):
     transfer: NotRequired[str]
     changes: NotRequired[dict[str, Any]]
     artifacts: NotRequired[str]
+    session_id: NotRequired[str]
+    stage_name: NotRequired[str]
+    approval_prompt: NotRequired[str]
     resume_command: NotRequired[str]
     usage: NotRequired[dict[str, float]]
     tools_blocked: NotRequired[int]
@@ -54,7 +58,9 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
         "recipe_name": facts["recipe_name"],
         "run_id": facts["run_id"],
         "success": success,
-        "status": {"success": "SUCCESS", "running": "RUNNING"}.get(facts["status"], "FAILURE"),
+        "status": {"success": "SUCCESS", "running": "RUNNING", PAUSED: PAUSED, "approved": "APPROVED"}.get(
+            facts["status"], "FAILURE"
+        ),
         "step_results": steps,
         "duration": facts.get("duration", 0.0),
         "duration_seconds": facts.get("duration", 0.0),
@@ -73,8 +79,31 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
     if not success and (step := fatal_failure(steps)):
         result["failure_context"] = failure_context(step)
         result.setdefault("error", step["error"])
-    if not success and steps and facts.get("changes", {}).get("state") in ("held", "none"):
-        result["resume_command"] = f"cloche runs resume {facts['run_id'][:8]}"
+    short = facts["run_id"][:8]
+    if facts["status"] == PAUSED:
+        result |= {
+            "session_id": facts["run_id"],
+            "stage_name": facts["gate"]["stage"],
+            "approval_prompt": facts["gate"]["prompt"],
+        }
+        result["notes"].append(f"To go on: `cloche runs approve {short}`, then `cloche runs resume {short}`.")
+    elif facts.get("runner") == "external":
+        from cloche_sandbox.external import unwrap
+
+        if theirs := unwrap(steps):
+            ours = {
+                name: value
+                for name, value in result.items()
+                if name not in ("step_results", "failure_context", "error")
+            }
+            result = theirs | ours
+    elif (
+        not success
+        and steps
+        and facts["status"] != "denied"
+        and facts.get("changes", {}).get("state") in ("held", "none")
+    ):
+        result["resume_command"] = f"cloche runs resume {short}"
         result["notes"].insert(0, f"To go on from the step that did not finish: {result['resume_command']}")
     return cast(Result, result)
 

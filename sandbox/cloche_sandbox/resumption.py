@@ -10,7 +10,7 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import pack
 from cloche_runner.messages import Replayed
-from cloche_sandbox import changes
+from cloche_sandbox import approval, changes
 from cloche_sandbox.apply import edited_since
 from cloche_sandbox.caller import Caller
 from cloche_sandbox.changes import Blobs, ChangeSet
@@ -33,12 +33,24 @@ def _history(record: Record, masker: Masker) -> tuple[dict[str, Replayed], list[
     for message, body in read_frames(record.folder / "journal"):
         if message["kind"] == "started":
             started[message["key"]] = message
-        elif message["kind"] == "ended" and (message["status"] != "failed" or message.get("tolerated")):
+        elif message["kind"] == "approved":
+            replay[message["key"]] = {
+                "status": "completed",
+                "output": body.decode(),
+                "error": "",
+                "whole": True,
+                "details": {},
+            }
+        elif message["kind"] == "ended" and (message["status"] in ("completed", "skipped") or message.get("tolerated")):
             # The steps inside a sub-recipe that succeeded are replayed one by one, for the context that they made.
             whole = (
-                started[message["key"]]["phase"] != "recipe" or message["status"] == "failed" or "recovered" in message
+                started[message["key"]]["phase"] not in ("recipe", "loop")
+                or message["status"] == "failed"
+                or "recovered" in message
             )
-            details = {name: message[name] for name in ("usage", "exit_code", "recovered") if name in message}
+            details: dict[str, Any] = {
+                name: message[name] for name in ("usage", "exit_code", "recovered") if name in message
+            }
             output, error = masker.restore(body.decode(errors="replace")), masker.restore(message["error"])
             replay[message["key"]] = {
                 "status": message["status"],
@@ -48,7 +60,9 @@ def _history(record: Record, masker: Masker) -> tuple[dict[str, Replayed], list[
                 "details": details,
             }
     unfinished = [
-        each["id"] for key, each in started.items() if key not in replay and each["runs"] and each["phase"] != "recipe"
+        each["id"]
+        for key, each in started.items()
+        if key not in replay and each["runs"] and each["phase"] in ("bash", "agent")
     ]
     return replay, unfinished
 
@@ -100,6 +114,9 @@ def resume(record: Record, policy: Policy, caller: Caller) -> Result:
     """The caller holds the record's lock."""
     if record.read()["status"] == "success":
         raise ClocheError(f"Run {record.id[:8]} succeeded, so there is nothing to resume.")
+    if record.read()["runner"] == "external":
+        raise ClocheError(f"Run {record.id[:8]} used the external runner, whose steps cannot be resumed.")
+    approval.require_open(record)
     job, unfinished = job_of(record, policy, caller)
     repeated = f", and running {', '.join(unfinished)} again from the start" if unfinished else ""
     said = f"Resuming run {record.id[:8]}: keeping the steps that finished{repeated}."

@@ -42,7 +42,7 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
     """`record` is that of a run which this one takes up again."""
     began, run_id, environ, listener = (
         time.monotonic(),
-        record.id if record else new_run_id(),
+        record.id if record else _unused(job.request.run_id, caller),
         caller.environ,
         caller.listener,
     )
@@ -59,6 +59,7 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
         "recipe_path": str(job.path),
         "recipe_digest": job.digest,
         "policy_digest": layers.digest(secrets.without_secrets(policy)),
+        "runner": job.request.runner,
         "masked": list(masker.secrets),
         "notes": [],
     }
@@ -80,14 +81,12 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
                 Execution(job, policy, caller, record, facts, report).run()
         finally:
             started = facts["status"] != "running"
-            status = (
-                "spawn_failure" if not started else "parse_failure" if facts.pop("cut_off", False) else facts["status"]
-            )
+            status = "success" if facts["status"] == "success" else "failure"
+            status = "spawn_failure" if not started else "parse_failure" if facts.pop("cut_off", False) else status
             last = pointer.final(first, status, facts.pop("pid", None), report.jsonl_path)
             if started:
-                listener(
-                    {"type": "recipe", "name": job.name, "status": "completed" if status == "success" else "failed"}
-                )
+                ending = {"success": "completed", results.PAUSED: "paused"}.get(facts["status"], "failed")
+                listener({"type": "recipe", "name": job.name, "status": ending})
             listener({"type": "pointer", "pointer": last})
         facts["notes"] = masker.value(facts["notes"])
         facts.update(log_pointer=pointer.summary(last), heartbeats=report.heartbeats)
@@ -98,6 +97,10 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
             except OSError as error:
                 facts["notes"].append(f"Warning: the run's record is incomplete: {error.strerror}: {record.folder}")
     return results.build(facts, report.steps.results)
+
+
+def _unused(wanted: str, caller: Caller) -> str:
+    return wanted if wanted and not Store(caller.environ).record(wanted).folder.exists() else new_run_id()
 
 
 def _introduce(job: Job, report: Report) -> None:

@@ -34,7 +34,7 @@ SILENCE_SECONDS = 1800
 GIT_SECONDS = 600
 NEVER = float("inf")
 # What the steps left in pipes and sockets may arrive after they have gone.
-_STRAGGLERS = ("log", "note", "refused", "tool", "open", "relay", "credit", "close")
+_STRAGGLERS = ("log", "note", "refused", "tool", "compile", "nested_result", "open", "relay", "credit", "close")
 
 
 class CannotMount(EngineError):

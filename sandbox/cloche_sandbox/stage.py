@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,12 +17,14 @@ from cloche_sandbox import account, container, git, hidden, images, kit, program
 from cloche_sandbox.engine import Engine
 from cloche_sandbox.records import Record
 from cloche_sandbox.request import Job
-from cloche_sandbox.workspace import Area, own_folders
+from cloche_sandbox.workspace import PROGRAMS, Area, own_folders
 
 if TYPE_CHECKING:
     from cloche_sandbox.agent_grant import AgentGrant
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+NESTED = "recipe-runner-rs"
+NESTED_SCRIPT = f'#!/bin/sh\nexec {shlex.join(kit.command("nested_client"))} "$@"\n'
 
 
 class Stage(NamedTuple):
@@ -67,13 +70,15 @@ def prepare(
 ) -> "tuple[Stage, AgentGrant | None]":
     workspace, cache = job.workspace, cache_folder(environ)
     agent = None
-    if job.calls_agents:
+    if job.calls_agents or (policy.agents.cli and job.may_nest):
         from cloche_sandbox import agent_grant
 
-        agent = agent_grant.grant(job.plan, policy, environ)
+        agent = agent_grant.grant(job.steps(), policy, environ)
     cli = agent.cli if agent and not agent.refusal else ""
     image = images.resolve(engine, policy.image, cli, environ, say)
-    tools = list(policy.workspace.tools)
+    tools = [*policy.workspace.tools, *job.tools]
+    if resolver := programs.asset_resolver(workspace, environ) if image.name == "host" else "":
+        tools.append(resolver)
     if agent and image.name == "host":
         agent = agent_grant.on_host(agent, environ)
         tools += [] if agent.refusal else [agent.cli]
@@ -118,21 +123,23 @@ def prepare(
 
     passed = secrets.granted_variables(policy, environ)
     path = passed.get("PATH") or inherited.get("PATH") or DEFAULT_PATH
-    named = {"USER": who.name, "LOGNAME": who.name}
+    named = {"USER": who.name, "LOGNAME": who.name, "RECIPE_RUNNER_RS_PATH": f"{PROGRAMS}/{NESTED}"}
+    named |= {"AMPLIHACK_ASSET_RESOLVER": os.path.realpath(resolver)} if resolver else {}
+    nested = {} if NESTED in granted.programs else {f"{PROGRAMS}/{NESTED}": NESTED_SCRIPT}
     notes += [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in passed]
     if agent and agent.refusal:
-        notes.append(f"Warning: agent steps will fail: {agent.refusal}")
+        notes += [f"Warning: agent steps will fail: {agent.refusal}"] * job.calls_agents
     elif agent:
         named["AMPLIHACK_AGENT_BINARY"] = agent.cli
         passed.pop(agent.key_variable, None)
-    personal = {"HOME": who.home, "PATH": f"{account.PROGRAMS}:{path}"}
+    personal = {"HOME": who.home, "PATH": f"{PROGRAMS}:{path}"}
     witness = next((name for name in scans[0].listing.get("", ()) if name not in scans[0].hidden and not copied), "")
     setup: Setup = {
         "roots": [{"path": area.path, "copied": copied or area.source is None} for area in areas],
         "directory": workspace.directory,
         "witness": f"{areas[0].path}/{witness}",
         "programs": granted.programs,
-        "files": {f"{who.home}/.gitconfig": git.identity_config(areas[0].repository)},
+        "files": {f"{who.home}/.gitconfig": git.identity_config(areas[0].repository), **nested, **job.files},
         "proxy": "",
         "has_agent": bool(agent and not agent.refusal),
         "environment": inherited,

@@ -1,6 +1,7 @@
 """Step results, built from `started` and `ended` messages: as they arrive, or again from a run's journal."""
 
 import time
+from bisect import bisect
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,7 +42,7 @@ class Steps:
     def __init__(self) -> None:
         self.results: list[Step] = []
         self.running: dict[str, Step] = {}
-        self._order: dict[int, int] = {}
+        self._order: dict[int, tuple[str, int]] = {}
         self._text = 0
 
     def started(self, message: Message) -> Step:
@@ -64,11 +65,16 @@ class Steps:
             "child": {"kind": message["phase"], "name": message["child"]},
         }
         siblings = self.running[parent].setdefault("sub_steps", []) if parent else self.results
-        self._order[id(step)] = message["index"]
-        siblings.append(step)
-        if len(siblings) > 1 and self._order[id(siblings[-2])] > message["index"]:  # a group is listed in file order
-            siblings.sort(key=lambda sibling: self._order[id(sibling)])
+        # By round or nested run, then in file order, whichever of a group began first.
+        self._order[id(step)] = place = (key.rpartition(".")[2].rpartition("-")[0].zfill(9), message["index"])
+        siblings.insert(bisect(siblings, place, key=lambda sibling: self._order[id(sibling)]), step)
         return step
+
+    def below(self, prefix: str) -> list[Step]:
+        """The steps of one nested run, whose keys begin with `prefix`."""
+        parent, _, number = prefix.removesuffix("-").rpartition(".")
+        steps = self.running.get(parent, {}).get("sub_steps", ())
+        return [step for step in steps if self._order[id(step)][0] == number.zfill(9)]
 
     def ended(self, message: Message, body: bytes) -> Step:
         if (step := self.running.pop(message["key"], None)) is None:

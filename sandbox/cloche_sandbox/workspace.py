@@ -12,6 +12,7 @@ from cloche_sandbox import git
 
 SCRATCH = "/workspace"
 RESULTS = "/.cloche/results"
+PROGRAMS = "/.cloche/bin"  # first on PATH
 # Never a workspace, and never an install prefix: they hold far more than one project.
 _SHARED = (
     *("/home", "/Users", "/root", "/tmp", "/var", "/var/tmp", "/var/lib", "/var/log", "/opt", "/srv", "/mnt", "/media"),

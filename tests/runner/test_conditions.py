@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_runner.conditions import holds, parse
+from cloche_runner.conditions import Parser, holds
 from cloche_runner.errors import StepError
 from cloche_runner.operators import FUNCTIONS, METHODS, compare
 from cloche_runner.values import from_text
@@ -93,7 +93,7 @@ VALUES = {
 
 @pytest.mark.parametrize("text", VALUES)
 def test_values(text):
-    value = parse(text)(CONTEXT)
+    value = Parser.parse(text)(CONTEXT)
     assert (value, type(value)) == (VALUES[text], type(VALUES[text]))
 
 

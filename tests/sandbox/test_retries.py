@@ -57,3 +57,22 @@ def test_a_step_can_vouch_for_its_own_script(project):
         project.write({"fetch": f"curl -sf {web.url}"})
         project.policy(retries=QUICK, network={"allow": [web.host]})
         assert project.run({"command": "sh fetch", "idempotent": True}).ok().steps[0]["attempts"] == 2
+
+
+def test_a_client_that_hangs_up_is_not_a_network_fault(project):
+    with Web(lambda _: (404, {}, bytes(2_000_000))) as web:
+        done = project.run(
+            *[{"command": f"curl -fs {web.url}", "continue_on_error": True}] * 5, args=["--allow-host", web.host]
+        )
+    assert [step["attempts"] for step in done.steps] == [1] * 5
+    assert [entry.get("status") for entry in project.cloche("runs", "logs", "--network", "-f", "json").json] == [
+        404
+    ] * 5
+
+
+def test_a_bad_certificate_is_named_and_not_retried(project):
+    with Web(lambda _: (200, {}, b""), ["host.docker.internal"]) as web:
+        project.policy(network={"allow": [{"host": web.host, "access": "read"}]})
+        done = project.run(f"curl -fsS {web.url}")
+    assert (done.steps[0]["attempts"], web.seen) == (1, [])
+    assert "CERTIFICATE_VERIFY_FAILED" in done.stderr.splitlines()[-1]

@@ -13,6 +13,10 @@ class Refusal(Exception):
     """The policy does not allow it. The message says what would."""
 
 
+class ClientGone(ConnectionError):
+    """The step hung up, as `curl -f` does on an error. That says nothing about the server."""
+
+
 class Peer:
     def __init__(self, connection: socket.socket, *, serving: bool) -> None:
         self.socket = connection
@@ -31,7 +35,12 @@ class Peer:
             raise ConnectionError("the message was cut short")
 
     def send(self, *events: Any) -> None:
-        self.socket.sendall(b"".join(self.http.send(event) or b"" for event in events))
+        try:
+            self.socket.sendall(b"".join(self.http.send(event) or b"" for event in events))
+        except OSError:
+            if self.http.our_role is h11.SERVER:
+                raise ClientGone from None
+            raise
 
     def response(self) -> h11.Response:
         while isinstance(event := self.next(), h11.InformationalResponse):

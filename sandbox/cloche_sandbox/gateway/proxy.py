@@ -15,7 +15,7 @@ from cloche_policy.hosts import LOOPBACK_NAME, Rule, Target, bracketed, flag_for
 from cloche_policy.network import Access
 from cloche_sandbox.gateway import exchange, tls, tunnel
 from cloche_sandbox.gateway.dial import Dialler
-from cloche_sandbox.gateway.peer import READ_SIZE, Peer, Refusal
+from cloche_sandbox.gateway.peer import READ_SIZE, ClientGone, Peer, Refusal
 from cloche_sandbox.ledger import Ledger
 from cloche_sandbox.masking import Masker
 
@@ -74,7 +74,7 @@ class Proxy:
                 f"a malformed message ({error})"[:200],
             )
         except Exception as error:
-            if not entry:
+            if not entry or isinstance(error, ClientGone):
                 return False
             status, entry["failed"] = (
                 502,

@@ -1,0 +1,62 @@
+"""Where Amplifier's dialect treats a step's values differently from amplihack's."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from cloche_runner.errors import StepError
+from cloche_runner.extraction import extract
+from cloche_runner.values import PLACEHOLDER, from_output
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from cloche_runner.plan import PlanStep
+    from cloche_runner.state import Frame, Outcome
+
+
+def introduce(frame: Frame, step: PlanStep, index: int) -> None:
+    """The names that every step can use."""
+    values, run_id = frame.context.values, frame.context.exports.fixed[b"AMPLIHACK_RECIPE_RUN_ID"].decode()
+    values["recipe"] = {"name": frame.recipe["name"], **frame.recipe.get("about", {})}
+    values["session"] = {"id": run_id, "started": frame.run.start["began"], "project": frame.directory}
+    values["step"] = {"id": step["id"], "index": index}
+    if "stage" in step:
+        values["stage"] = {"name": step["stage"][0], "index": step["stage"][1]}
+
+
+def require_defined(templates: list[str], values: dict[str, Any]) -> None:
+    for name in (name for template in templates for name in PLACEHOLDER.findall(template)):
+        value: Any = values
+        for part in name.split("."):
+            if not isinstance(value, dict) or part not in value:
+                raise StepError(f"{{{{{name}}}}} is undefined; give it with -c, or in the recipe's context")
+            value = value[part]
+
+
+def templates(step: PlanStep) -> list[str]:
+    slots = [slot["template"] for slot in step["script"]["slots"]] if "script" in step else []
+    passed = [value for value in step.get("context", {}).values() if isinstance(value, str)]
+    return [*slots, *passed, *step.get("env", {}).values(), step.get("prompt", ""), step.get("working_dir", "")]
+
+
+def conclude(frame: Frame, step: PlanStep, outcome: Outcome) -> None:
+    """Settle whether a failure is passed over, and what is stored."""
+    has_exited = step["kind"] == "bash" and "exit_code" in outcome.details
+    if outcome.status == "failed" and not outcome.details.get("replayed"):
+        ordinary = (has_exited and not outcome.cut_short) or step["kind"] in ("agent", "loop") or frame.in_foreach
+        outcome.details["tolerated"] &= ordinary and not outcome.error.startswith("Condition error")
+    if outcome.status == "skipped" or outcome.ends_recipe():
+        return
+    if step["kind"] == "approval":
+        outcome.stored["_approval_message"] = outcome.output
+    if outcome.status == "completed" or has_exited:
+        outcome.value = from_output(outcome.output)
+        if step["kind"] == "bash" and outcome.value is outcome.output:
+            with suppress(ValueError):
+                outcome.value = extract(outcome.output)
+    if "output" in step:
+        outcome.stored[step["output"]] = outcome.value
+    if "exit_code_output" in step:
+        outcome.stored[step["exit_code_output"]] = str(outcome.details.get("exit_code", 0))

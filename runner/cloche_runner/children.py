@@ -1,0 +1,64 @@
+"""Sub-recipes: what goes in, and what comes back."""
+
+from __future__ import annotations
+
+from cloche_runner import loop
+from cloche_runner.environment import Context
+from cloche_runner.errors import StepError
+from cloche_runner.state import Frame, Outcome, failed
+from cloche_runner.values import BUILT_IN_NAMES, PLACEHOLDER, lookup, render, to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from cloche_runner.plan import PlanStep
+    from cloche_runner.state import Results, RunSteps
+
+
+def _passed(value: Any, context: Mapping[str, Any]) -> Any:
+    if not isinstance(value, str):
+        return value
+    if whole := PLACEHOLDER.fullmatch(value):
+        return "" if (found := lookup(context, whole[1])) is None else found
+    return render(value, context)
+
+
+async def run_child(frame: Frame, step: PlanStep, key: str, directory: str, run_steps: RunSteps) -> Outcome:
+    """In amplihack's dialect the whole context goes in and comes back. In Amplifier's, only what the step passes."""
+    run, began, before = frame.run, loop.now(), frame.context.values
+    if frame.depth >= run.plan["max_depth"]:
+        raise StepError(f"Maximum recipe recursion depth ({run.plan['max_depth']}) exceeded.")
+    recipe = run.plan["recipes"][step["child"]]
+    passed = {name: _passed(value, before) for name, value in step.get("context", {}).items()}
+    context = (
+        Context(frame.context.exports, {}, exported="about" not in recipe)
+        if frame.is_amplifier
+        else frame.context.copy()
+    )
+    context.update({name: value for name, value in recipe["defaults"].items() if name not in context.values} | passed)
+    deadline = frame.deadline_for(step.get("timeout"), f"sub-recipe '{step['recipe']}'")
+    child = Frame(run, recipe, context, directory, deadline, f"{key}.", frame.depth + 1)
+    if error := child.preflight():
+        raise StepError(error)
+    success, results = await run_steps(child)
+    if not success:
+        return failed(_failure(step["recipe"], results, child.halted()))
+    left_out = {*(BUILT_IN_NAMES if child.is_amplifier else ()), *(passed if frame.is_amplifier else ())}
+    made = {name: value for name, value in context.values.items() if name not in left_out}
+    if frame.is_amplifier:
+        return Outcome("completed", to_json(made))
+    lines = [f"Recipe '{recipe['name']}': SUCCESS ({loop.now() - began:.1f}s)\n"]
+    lines += [f"  [{done.status}] {member['id']} ({done.duration:.1f}s)\n" for member, done in results]
+    outcome = Outcome("completed", "".join(lines))
+    outcome.stored = {name: value for name, value in made.items() if name not in before or before[name] is not value}
+    return outcome
+
+
+def _failure(name: str, results: Results, halted: str) -> str:
+    lines = [f"Sub-recipe '{name}' failed.{halted and f' ({halted})'}", "Failed steps:"]
+    lines += [f"- {step['id']} [error]: {outcome.error}" for step, outcome in results if outcome.status == "failed"]
+    if completed := [step["id"] for step, outcome in results if outcome.status == "completed"]:
+        lines.append(f"Completed steps: {', '.join(completed)}")
+    return "\n".join(lines)
