@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.timing import CLOCHE, IMAGE, folder
 
-SUITES = ("peers", "changes", "gateway")
+SUITES = ("peers", "steps", "interfaces", "changes", "growth", "gateway")
 
 if subprocess.run(["docker", "image", "inspect", IMAGE], capture_output=True).returncode:
     build = [CLOCHE, "image", "build"]

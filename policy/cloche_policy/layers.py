@@ -1,13 +1,15 @@
 """Flags, over variables, over a file, over a built-in. Nothing is ever read from the working directory unasked."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cloche_policy.folders import config_folder
+from cloche_policy.folders import cache_folder, config_folder
 from cloche_policy.model import Policy, from_data, to_data
 from cloche_recipe import yaml_text
 from cloche_runner.errors import ClocheError
@@ -77,8 +79,6 @@ def settle(choice: str | None, flags: list[Layer], environ: Mapping[str, str], o
 
 
 def digest(policy: Policy) -> str:
-    import hashlib
-
     return "sha256:" + hashlib.sha256(json.dumps(to_data(policy), sort_keys=True).encode()).hexdigest()
 
 
@@ -100,10 +100,8 @@ def _file(path: Path, environ: Mapping[str, str]) -> Layer:
         raise ClocheError(f"Cannot read the policy file {path}: {error.strerror}") from None
     except yaml_text.TooLarge:
         raise ClocheError(f"{path}: a policy file may have at most 1,000,000 bytes") from None
-    from cloche_policy.validation import file_layer
-
     data = yaml_text.parse(content, str(path))
-    values = file_layer({} if data is None else data, str(path))
+    values = _checked("file_layer", environ, {} if data is None else data, str(path))
     if mounts := values.get("workspace", {}).get("mounts"):
         # Relative to the file: the directory that a run starts in must not choose what is mounted.
         mounts[:] = [mount if mount.startswith("~") else str(path.parent / mount) for mount in mounts]
@@ -119,9 +117,24 @@ def _variables(environ: Mapping[str, str]) -> Iterator[Layer]:
         yield Layer(f"${RUN_TIMEOUT_VARIABLE}", {"timeouts": {"run": int(seconds)}})
     for name in sorted(environ):
         if is_policy_variable(name) and environ[name]:
-            from cloche_policy.validation import variable_layer
+            yield Layer(f"${name}", _checked("variable_layer", environ, name, environ[name]))
 
-            yield Layer(f"${name}", variable_layer(name, environ[name]))
+
+def _checked(check: str, environ: Mapping[str, str], *given: Any) -> dict[str, Any]:
+    """What a function of `validation` returns. That is remembered, since its imports take half as long as a run."""
+    code = [os.stat(Path(__file__).with_name(f"{name}.py")).st_mtime_ns for name in ("model", "validation", "hosts")]
+    path = cache_folder(environ) / "policies" / hashlib.sha256(ascii((code, check, given)).encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        return dict(json.loads(path.read_bytes()))
+    from cloche_policy import validation
+
+    values: dict[str, Any] = getattr(validation, check)(*given)
+    with suppress(OSError):
+        if not values.get("env", {}).get("set"):  # which may hold a secret
+            path.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(0o700, exist_ok=True)
+            path.write_text(json.dumps(values))
+    return values
 
 
 def _merge(into: dict[str, Any], values: dict[str, Any], layer: Layer, origins: dict[str, str], prefix: str) -> None:

@@ -23,6 +23,7 @@ _OWN_STEP_KEYS = {
     ),
     *("output_exit_code", "foreach", "collect", "while_condition", "break_when", "update_context"),
 }
+_OWN_BUNDLES = {"foundation", "self", "recipes"}
 _AMPLIHACK_KEYS = {
     *("hooks", "extends", "context_validation", "working_dir", "continue_on_error", "nonfatal", "fatal", "when_tags"),
     *("parallel_group", "parse_json_required", "auto_stage", "recovery_on_failure", "sub_context", "timeout_seconds"),
@@ -59,7 +60,22 @@ def recognises(root: Node, *, presumed: bool) -> bool:
         re.sub(r"'[^']*'|\"[^\"]*\"", "", step["condition"].text or "") for step in steps if "condition" in step
     )
     marked = any(_OWN_STEP_KEYS & step.keys() for step in steps) or any("{{" in text for text in conditions)
-    return presumed or marked or "rate_limiting" in top
+    texts = (node.text or "" for step in steps for node in step.values())
+    if (
+        presumed
+        or marked
+        or "rate_limiting" in top
+        or any(re.search(r"\{\{(?:recipe|session)\.", text) for text in texts)
+    ):
+        return True
+    # Some of amplihack's recipes borrow its agents, so those count only where nothing points the other way.
+    agents = {(step["agent"].text or "").partition(":")[0] for step in steps if "agent" in step}
+    mentioned = " ".join([*agents, *(top[key].text or "" for key in ("author", "description") if key in top)])
+    return (
+        bool(agents & _OWN_BUNDLES)
+        and "amplihack" not in mentioned.lower()
+        and not any("condition" in step for step in steps)
+    )
 
 
 def read_recipe(root: Node, source: str) -> Recipe:

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 
 handlers: dict[str, Callable[[Message, bytes], object]] = {}
 _questions: dict[int, loop.Future] = {}
+_unsent = bytearray()
 _reader = FrameReader(max_header=1 << 31, max_body=1 << 31)  # the host is trusted
 
 
 def listen() -> None:
     handlers["answer"] = lambda message, _body: _questions.pop(message["id"]).set(message)
+    loop.before_waiting.append(_flush)
     loop.watch(0, loop.READ, _receive)
 
 
@@ -39,9 +41,15 @@ def expect(kind: str) -> loop.Future:
 
 
 def write(data: bytes) -> None:
-    view = memoryview(data)
-    while view:
-        view = view[os.write(1, view) :]
+    """Sent once there is nothing else to do, since each write wakes three other processes."""
+    _unsent.extend(data)
+    if len(_unsent) >= CHUNK:
+        _flush()
+
+
+def _flush() -> None:
+    while _unsent:
+        del _unsent[: os.write(1, _unsent)]
 
 
 def send(kind: str, body: bytes = b"", /, **fields: Any) -> None:

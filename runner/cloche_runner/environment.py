@@ -104,7 +104,9 @@ class Context:
         self._cost = 0
         self._left_out: set[str] = set()
         self._file = ""
-        self._unwritten: list[str] | None = None  # keys added since the file was written; None: write it afresh
+        self._offsets: dict[str, int] = {}  # where each key is in the file, in order
+        self._end = 0
+        self._stale: set[str] = set()
         self.update(values)
 
     def copy(self) -> Context:
@@ -124,7 +126,7 @@ class Context:
             old = self._by_key.pop(key, {})
             self._cost -= _cost(old)
             self._left_out.discard(key)
-            self._unwritten = None
+            self._stale.add(key)
             for name, data in old.items():
                 if self._variables.get(name) is data:
                     del self._variables[name]
@@ -141,8 +143,7 @@ class Context:
             self._variables.update(variables)
         if left_out:
             self._left_out.add(key)
-        if self._unwritten is not None:
-            self._unwritten.append(key)
+        self._stale.add(key)
 
     def environment(self, *, for_agent: bool = False) -> Variables:
         over_budget = self._cost > self.exports.budget
@@ -170,18 +171,27 @@ class Context:
         return chosen
 
     def _write_file(self) -> bool:
+        """Only from the first key that has changed. Those go last, so a large value that stays is written once."""
+        self._file = self._file or f"{self.exports.folder}/context-{os.urandom(4).hex()}.json"
+        if not os.path.isfile(self._file):
+            self._offsets, self._end, self._stale = {}, 0, set(self.values)
+        position = min((self._offsets[key] for key in self._stale if key in self._offsets), default=self._end)
+        moved = []
+        while self._offsets and next(reversed(self._offsets.values())) >= position:
+            moved.append(self._offsets.popitem()[0])
         try:
-            if self._unwritten is None or not os.path.isfile(self._file):
-                self._file = self._file or f"{self.exports.folder}/context-{id(self):x}.json"
-                with open(self._file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                    file.write(to_json(self.values).encode(errors="replace"))
-            elif self._unwritten:
-                added = to_json({key: self.values[key] for key in self._unwritten})
-                with open(self._file, "r+b") as file:
-                    file.seek(-1, os.SEEK_END)
-                    file.write(b"," + added[1:].encode(errors="replace"))
+            with open(os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o600), "wb") as file:
+                file.seek(position)
+                for key in dict.fromkeys([*(key for key in moved if key not in self._stale), *self._stale]):
+                    if key in self.values:
+                        self._offsets[key] = file.tell()
+                        file.write(b"," if file.tell() else b"{")
+                        file.write(to_json({key: self.values[key]})[1:-1].encode(errors="replace"))
+                self._end = file.tell()
+                file.write(b"}" if self._end else b"{}")
+                file.truncate()
         except OSError:  # a step removed the folder, or filled the disk
-            self._unwritten = None
+            self._file = ""
             return False
-        self._unwritten = []
+        self._stale.clear()
         return True

@@ -22,6 +22,7 @@ _poll = select.poll()
 _watchers: dict[int, dict[int, Callback]] = {}
 _timers: dict[Callback, float] = {}
 _ready: deque[Callback] = deque()
+before_waiting: list[Callback] = []
 
 READ, WRITE = select.POLLIN, select.POLLOUT
 now = time.monotonic
@@ -114,6 +115,8 @@ def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
             _ready.popleft()()
         if result.done:
             return result.value
+        for task in before_waiting:
+            task()
         wait = min(max(min(_timers.values(), default=float("inf")) - now(), 0), 60)
         for fd, events in _poll.poll(wait * 1000):
             for event in (READ, WRITE):

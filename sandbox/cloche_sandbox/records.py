@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from cloche_policy.folders import state_folder
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import CHUNK, FrameError, FrameReader, Message
+from cloche_sandbox.steps import timestamp
 
 FORMAT_VERSION = 1
 
@@ -152,15 +153,29 @@ class Store:
                     found.append((record, {"run_id": record.id, "status": "damaged", "started_at": ""}))
         return sorted(found, key=lambda item: item[1]["started_at"], reverse=True)
 
+    def _latest_in(self, here: str) -> Record | None:
+        """A folder is never older than its run, so the search can stop without reading them all."""
+        changed = []
+        for run_id in self.ids():
+            with suppress(FileNotFoundError):
+                changed.append((os.stat(f"{self.folder}/runs/{run_id}").st_mtime, run_id))
+        best = ("", "")
+        for moment, run_id in sorted(changed, reverse=True):
+            if timestamp(moment + 1) < best[0]:
+                break
+            with suppress(ClocheError):
+                facts = self.record(run_id).read()
+                inside = any(Path(here).is_relative_to(path) for path in facts["workspaces"])
+                if inside or here in (facts["called_from"], facts["started_from"]):
+                    best = max(best, (facts["started_at"], run_id))
+        return self.record(best[1]) if best[1] else None
+
     def find(self, prefix: str | None, directory: Path) -> Record:
         """By id or its prefix; else the latest run that was started in this directory or its workspace."""
         if prefix is None:
             here = os.path.realpath(directory)
-            for record, facts in self.newest_first():
-                if here in (facts.get("called_from"), facts.get("started_from")) or any(
-                    Path(here).is_relative_to(path) for path in facts.get("workspaces", ())
-                ):
-                    return record
+            if latest := self._latest_in(here):
+                return latest
             raise ClocheError(f"No run was started in {here}; name one from `cloche runs list`.")
         matches = [run_id for run_id in self.ids() if prefix and run_id.startswith(prefix)]
         if len(matches) != 1:

@@ -32,10 +32,11 @@ def test_large_values_and_scripts_pass(anyone):
         "printf %s {{medium}} '{{big}}' | wc -c",
         "jq -r .big $AMPLIHACK_CONTEXT_FILE | wc -c; echo ${#MEDIUM}",
         {"command": "echo late", "output": "late"},
-        "jq -r .late $AMPLIHACK_CONTEXT_FILE",
+        {"command": "jq -r .late $AMPLIHACK_CONTEXT_FILE", "output": "medium"},
+        "jq -c '[.medium, .late, (.big | length), length]' $AMPLIHACK_CONTEXT_FILE",
         f"# {'x' * 300_000}\necho end {{{{late}}}}",
     )
-    assert done.outputs[2:] == ["3200000", "3000001\n0", "late", "late", "end late"]
+    assert done.outputs[2:] == ["3200000", "3000001\n0", "late", "late", '["late","late",1500000,3]', "end late"]
 
 
 def test_many_values_stay_within_the_environment_budget(project):
