@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := cli sandbox policy recipe runner
 SYNC := $(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode
 
-.PHONY: demo test trials lint bench
+.PHONY: demo test trials fuzz schemas lint bench
 
 demo: .venv/.product
 	$(BIN)/cloche recipe run examples/demo.yaml
@@ -14,6 +14,13 @@ test: lint
 
 trials: .venv/.dev
 	$(BIN)/pytest -q tests/trials
+
+fuzz: .venv/.dev
+	$(SYNC) --group fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+schemas: .venv/.dev
+	for name in recipe policy result; do $(BIN)/cloche schema $$name > schemas/$$name.json; done
 
 lint: .venv/.dev
 	$(BIN)/uv lock --check --offline --quiet

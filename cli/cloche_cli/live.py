@@ -76,6 +76,9 @@ class LiveView(Plain):
         self.console.print(Text(output.sanitise(output.one_line(event["name"])), style="bold"))
         self.live.start()
 
+    def on_pointer(self, event: Event) -> None:
+        self.console.print(Text(self.pointer_line(event), style="dim"), soft_wrap=True)
+
     def on_heartbeat(self, event: Event) -> None:
         """The ticking time says as much."""
 

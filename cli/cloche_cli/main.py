@@ -86,6 +86,9 @@ cloche = LazyGroup(
         "image": ("image:image", "Build the standard image."),
         "mcp": ("mcp:mcp", "Serve recipes to an agent, over MCP on stdio."),
         "mode": ("mode:mode", "List modes, or start your agent in one."),
+        "doctor": ("doctor:doctor", "Check this machine, or try the sandbox's guards on it."),
+        "schema": ("schema:schema", "Print a JSON Schema for editors."),
+        "completion": ("completion:completion", "Print a shell's completion script."),
     },
     callback=_finish_applying,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -96,9 +99,11 @@ click.version_option(package_name="cloche")(cloche)
 def serve(command: click.Command, name: str) -> NoReturn:
     gc.freeze()
     gc.set_threshold(50_000)  # most of a short run is imports, which make no garbage
-    for stream in (sys.stdout, sys.stderr):
-        if stream is not None:
-            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for number, stream in ((1, "stdout"), (2, "stderr")):
+        if getattr(sys, stream) is None:  # closed by the caller; left so, the next file opened would take its number
+            os.dup2(os.open(os.devnull, os.O_WRONLY), number)
+            setattr(sys, stream, open(number, "w"))  # noqa: SIM115
+        getattr(sys, stream).reconfigure(errors="backslashreplace")
     code: Any = 1
     try:
         command.main(prog_name=name)

@@ -49,10 +49,8 @@ def inert_json(text: str) -> str:
     return text.replace("##", "#\\u0023")
 
 
-def write(stream: IO[AnyStr] | None, pieces: Iterable[AnyStr]) -> None:
+def write(stream: IO[AnyStr], pieces: Iterable[AnyStr]) -> None:
     """A reader that has gone away does not stop the run."""
-    if stream is None:
-        return
     try:
         for piece in pieces:
             stream.write(piece)

@@ -67,7 +67,10 @@ class Plain:
             handler(event)
 
     def on_pointer(self, event: Event) -> None:
-        output.write(sys.stderr, [f"amplihack.recipe.log_pointer {output.inert_json(json.dumps(event['pointer']))}\n"])
+        output.write(sys.stderr, [self.pointer_line(event) + "\n"])
+
+    def pointer_line(self, event: Event) -> str:
+        return f"amplihack.recipe.log_pointer {output.inert_json(json.dumps(event['pointer']))}"
 
     def on_notice(self, event: Event) -> None:
         if not event["detail"] or self.verbose or (self.warnings and event["text"].startswith("WARN")):
@@ -115,7 +118,7 @@ class Plain:
 
 
 def for_stderr(*, verbose: bool) -> Plain:
-    watched = sys.stderr is not None and sys.stderr.isatty()
+    watched = sys.stderr.isatty()
     if watched and not os.environ.get("CI") and os.environ.get("TERM") != "dumb":
         from cloche_cli.live import LiveView
 

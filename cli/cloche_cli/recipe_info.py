@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from cloche_cli.completion import recipe_argument
 from cloche_cli.output import dialect_option, emit, format_option, warn
 from cloche_policy import timeouts
 from cloche_recipe import catalog
@@ -44,7 +45,7 @@ def list_command(
 
 
 @click.command("show")
-@click.argument("recipe")
+@recipe_argument
 @format_option
 @click.option("--no-steps", is_flag=True, help="Leave out the steps.")
 @click.option("--no-context", is_flag=True, help="Leave out the context defaults.")
@@ -59,7 +60,7 @@ def show_command(recipe: str, dialect: str | None, output_format: str, no_steps:
 
 
 @click.command("validate")
-@click.argument("recipe")
+@recipe_argument
 @format_option
 @click.option("-v", "--verbose", is_flag=True, help="Add the description and the number of steps.")
 @dialect_option

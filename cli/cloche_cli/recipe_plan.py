@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from cloche_cli.completion import recipe_argument
 from cloche_cli.output import columns, emit, format_option, one_line, warn
 from cloche_cli.policy_flags import policy_options
 from cloche_policy.layers import Settled
@@ -18,7 +19,7 @@ _RETRY = {"transient": "if transient", "never": "never"}
 
 
 @click.command("plan")
-@click.argument("recipe")
+@recipe_argument
 @click.option("-c", "--context", "pairs", multiple=True, metavar="KEY=VALUE", help="Set a context value.")
 @click.option("-w", "--working-dir", default=".", metavar="DIR", help="Where steps would run.")
 @policy_options

@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from cloche_cli import output, progress, result_table
+from cloche_cli.completion import recipe_argument
 from cloche_cli.policy_flags import policy_options
 from cloche_policy.layers import Settled
 from cloche_recipe.context import parse_pairs
@@ -46,7 +47,7 @@ def follow(start: Callable[[Stop], Result], show: Callable[[Result], None], view
 
 
 @click.command("run")
-@click.argument("recipe")
+@recipe_argument
 @click.option("-c", "--context", "pairs", multiple=True, metavar="KEY=VALUE", help="Set a context value.")
 @click.option("--dry-run", is_flag=True, help="Show what would run, and run nothing.")
 @click.option("-w", "--working-dir", default=".", metavar="DIR", help="Where steps run.")

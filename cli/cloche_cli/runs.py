@@ -9,11 +9,12 @@ from typing import Any
 import click
 
 from cloche_cli import output, result_table
+from cloche_cli.completion import run_ids
 from cloche_cli.progress import Lines
 from cloche_sandbox import history, results
 from cloche_sandbox.records import Record
 
-run_argument = click.argument("run", required=False)
+run_argument = click.argument("run", required=False, shell_complete=run_ids)
 
 
 def find(run: str | None) -> Record:
@@ -84,7 +85,7 @@ def logs(run: str | None, step: str | None, network: bool, output_format: str) -
 
 
 @click.command()
-@click.argument("run", nargs=-1)
+@click.argument("run", nargs=-1, shell_complete=run_ids)
 def rm(run: tuple[str, ...]) -> None:
     """Remove runs, with their logs and any held changes. With no RUN, this directory's latest."""
     for record in [find(prefix) for prefix in run] or [find(None)]:

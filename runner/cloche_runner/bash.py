@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import cache
 
 from cloche_runner import processes
 from cloche_runner.environment import encode
@@ -46,9 +47,11 @@ def invocation(script: Script, values: Mapping[str, Any]) -> tuple[bytes, Variab
     return text, variables, b"".join(data + b"\0" for data in large.values())
 
 
-def find_bash(environment: Variables) -> str:
-    if bash := "/bin/bash" if os.path.exists("/bin/bash") else processes.which("bash", environment):
-        return bash
+@cache
+def find_bash(path: bytes) -> str:
+    """Once: on some engines each look at the root file system is a round trip to another process."""
+    if bash := "/bin/bash" if os.path.exists("/bin/bash") else processes.which("bash", {b"PATH": path}):
+        return os.path.realpath(bash)
     raise StepError("the image has no bash; choose one that does with --image")
 
 
@@ -58,7 +61,9 @@ async def run_script(
     text, variables, extra = invocation(script, frame.context.values)
     environment = frame.context.environment()
     environment.update(own | variables)
-    process = processes.Process([find_bash(environment), "-c", text], environment, directory, key=key, extra=extra)
+    process = processes.Process(
+        [find_bash(environment[b"PATH"]), "-c", text], environment, directory, key=key, extra=extra
+    )
     code, cause = await finish(frame, process, deadline)
     output = process.text() if frame.is_amplifier else process.text().strip()
     if code == 0 and not cause:

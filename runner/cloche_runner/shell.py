@@ -32,7 +32,7 @@ async def open_shell(frame: Frame, step: PlanStep | None) -> None:
         directory = frame.directory
     environment = frame.context.environment()
     terminal = await channel.ask("shell", step=step["id"] if step else "")
-    argv, typed = [find_bash(environment), "--norc"], bytearray()
+    argv, typed = [find_bash(environment[b"PATH"]), "--norc"], bytearray()
     if "script" in terminal:
         process = processes.Process(argv, environment, directory, key=KEY, stdin=encode(terminal["script"]))
     else:

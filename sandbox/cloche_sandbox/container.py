@@ -33,7 +33,7 @@ def settings(
     tmpfs: dict[str, str],
 ) -> dict[str, Any]:
     """No secret goes in here: `docker inspect` shows it all."""
-    _require_protections(engine, policy)
+    require_protections(engine, policy)
     memory = size_in_bytes(policy.limits.memory)
     return {
         "Image": image,
@@ -70,7 +70,7 @@ def settings(
     }
 
 
-def _require_protections(engine: Engine, policy: Policy) -> None:
+def require_protections(engine: Engine, policy: Policy) -> None:
     info = engine.info
     given = {
         "Linux containers": info.get("OSType") == "linux",

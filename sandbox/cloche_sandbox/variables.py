@@ -13,6 +13,7 @@ _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER"), "cat"),
     **dict.fromkeys(("AMPLIHACK_NONINTERACTIVE", "NONINTERACTIVE"), "1"),
     "LESS": "FRX",
+    "SHELL": "/bin/bash",  # without it, every bash looks the user up as it starts
     "CI": "true",
     "DEBIAN_FRONTEND": "noninteractive",
     "LANG": "C.UTF-8",

@@ -1,0 +1,148 @@
+"""What must hold for any bytes given to each of our own parsers."""
+
+import os
+import re
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+from cloche_policy.hosts import parse_rules, parse_target, rule_for
+from cloche_recipe.commands import read_script
+from cloche_recipe.placeholders import compile_script
+from cloche_runner import amplifier_conditions, conditions
+from cloche_runner.errors import ClocheError, StepError
+from cloche_runner.frames import FrameError, FrameReader, pack
+from cloche_runner.values import PLACEHOLDER
+from cloche_sandbox import patch, protected, wire
+from cloche_sandbox.changes import Blobs
+from cloche_sandbox.freeze import Freezer, is_git_path
+from cloche_sandbox.hidden import Scan
+from cloche_sandbox.masking import Masker
+from cloche_sandbox.steps import Steps
+from cloche_sandbox.workspace import Area
+
+CONTEXT = {"s": " a,b ", "n": 7, "f": 1.5, "t": True, "l": [1, "x", [None]], "m": {"k": {"j": 2}}}
+
+
+def text_of(data):
+    return data.decode(errors="surrogateescape")
+
+
+def condition(data):
+    for holds in (conditions.holds, amplifier_conditions.holds):
+        with suppress(StepError):
+            assert type(holds(text_of(data), CONTEXT)) is bool
+
+
+def placeholder(data):
+    with suppress(ClocheError):
+        script = compile_script(text := text_of(data))
+        assert script["slots"] or script["text"] == text or PLACEHOLDER.search(text)
+        assert all(PLACEHOLDER.search(slot["template"]) for slot in script["slots"])
+
+
+def classifier(data):
+    read_script(text := text_of(data))
+    assert not read_script(f"git push origin main\n{text}").idempotent
+    assert not read_script(f"curl -fsS -d x https://example.com/;{text}").idempotent
+
+
+def host_rule(data):
+    rule, _, target = text_of(data).partition(" ")
+    with suppress(ValueError):
+        parsed = parse_target(target, 443)
+        assert parse_target(str(parsed), None) == parsed
+        if rule_for(parsed, parse_rules("*.example.org:8443")):
+            assert re.fullmatch(r"([a-z0-9_-]+\.)+example\.org\.?:8443", target, re.ASCII | re.IGNORECASE)
+        if found := rule_for(parsed, parse_rules(rule)):
+            assert parsed.host == found.host or (found.host[:2] == "*." and parsed.host.endswith(found.host[1:]))
+
+
+def frame(data):
+    """Raw bytes, and then each line as a well-framed header, so that the checks behind the framing are reached."""
+    framed = b"".join(len(line).to_bytes(4) + bytes(4) + line for line in data.split(b"\n"))
+    for stream in (data, framed):
+        steps = Steps()
+        with suppress(FrameError):
+            for message, body in FrameReader().feed(stream):
+                wire.check(message)
+                if message["kind"] == "started":
+                    steps.started(message | {"at": ""})
+                elif message["kind"] == "ended":
+                    steps.ended(message | {"at": ""}, body)
+
+
+def change_set(data):
+    """Lines of `TYPE PATH REST`, as a runner that had been taken over might report them."""
+    with tempfile.TemporaryDirectory() as name:
+        base = Path(name).resolve()
+        (base / "tree/d").mkdir(parents=True)
+        for path, text in (("tree/d/f", "1\n2\n"), ("tree/.env", "SECRET"), ("outside", "SECRET")):
+            (base / path).write_text(text)
+        (base / "tree/up").symlink_to("..")
+        areas = [Area(f"{base}/tree", "workspace", f"{base}/tree")]
+        scans = [Scan([".env"], {}, [], {"": ["d", ".env", "up"], "d": ["f"]})]
+        stage = SimpleNamespace(areas=areas, scans=scans, began=1 << 62, stale=[], setup={"disk": 4096})
+        freezer = Freezer(base, stage, Masker({}))
+        try:
+            for line in text_of(data).split("\n"):
+                kind, path, rest = [*line.split(" ", 2), "", ""][:3]
+                entry = {
+                    "kind": "entry",
+                    "root": 0,
+                    "path": path,
+                    "type": kind,
+                    "mode": 0o7777,
+                    "target": rest,
+                    "whole": bool(rest),
+                }
+                wire.check(entry)
+                freezer.take(entry, os.fsencode(rest).replace(b"SECRET", b""))
+            frozen = freezer.finish()
+        except FrameError:
+            return
+        finally:
+            freezer.close()
+        assert b"SECRET" not in (base / "blobs").read_bytes()
+        flagged = {change.path for change, _ in protected.find(frozen, frozen.changes)}
+        for change in frozen.changes:
+            assert os.path.normpath(f"/r/{change.path}") == f"/r/{change.path}"
+            assert not is_git_path(change.path)
+            assert change.problem or change.path.split("/")[0] != ".env"
+            assert not (change.after and change.after.mode & 0o4000)
+            if change.after and change.after.type == "link" and change.path not in flagged:
+                assert f"{os.path.normpath(os.path.join('/r/r', os.path.dirname(change.path), change.after.content))}/".startswith(
+                    "/r/r/"
+                )
+            b"".join(patch.patch(change, change.path, Blobs(base), exact=True))
+
+
+STARTED = '{"kind":"started","key":"0","recipe":"r","id":"a","name":"a","phase":"bash","index":1,"total":1,"child":"b","runs":true}'
+SEEDS = {
+    condition: [
+        "s.strip().split(',')[0] in ['a', n] and not min(len(l), f) >= m.k['j']",
+        "{{n}} < 10 or not ({{s}} == 'a')",
+        "int(float(str(t)))",
+    ],
+    placeholder: [
+        "cat <<'E' \"${x:-{{a}}}\" $(( {{n}} )) `echo '{{b}}'`\n{{c}}\nE\n[[ {{a}} -eq $'{{b}}' ]]; case x in a) declare -A m=([{{k}}]=1);; esac"
+    ],
+    classifier: [
+        'set -e; f() { gh api "$X" | jq .; }; for x in $(git ls-remote); do curl -f -o y {{u}} 2>&1; done <<E\nE'
+    ],
+    host_rule: [
+        "*.example.org:8443 a.example.org:8443",
+        "[2001:db8::1] [2001:DB8::1]:443",
+        "pypi pypi.org",
+        "10.0.0.1:80 10.0.0.1:80",
+    ],
+    frame: [
+        f'{STARTED}\n{{"kind":"ended","key":"0","status":"failed","error":"","duration":1,"pid":2,"usage":{{"a":1}}}}',
+        text_of(pack({"kind": "collected"}, b"x")),
+    ],
+    change_set: [
+        "dir d x\nfile d/g 1\nlink l ../x\ngone up\nfile up/outside y\nfile .env z\ndir .git\nspecial s\nomitted o",
+        "file d 2\nlink .github a",
+    ],
+}
