@@ -116,12 +116,15 @@ def _protections() -> Message:
         status = dict(line.partition(":")[::2] for line in file)
     with open("/proc/net/dev") as file:
         interfaces = [line.partition(":")[0].strip() for line in file if ":" in line]
+    with open("/proc/self/mountinfo", errors="replace") as file:  # gVisor's statvfs does not tell
+        root_options = [fields[5] for fields in map(str.split, file) if fields[4] == "/"]
     return {
         "capabilities": int(status["CapEff"], 16) | int(status["CapBnd"], 16),
+        "sealed": processes.is_sealed(),
         "no_new_privileges": processes.has_no_new_privileges(),
         "seccomp": status.get("Seccomp", "").strip() == "2",
         "interfaces": [name for name in interfaces if _is_up(name)],
-        "read_only_root": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
+        "read_only_root": root_options[-1].startswith("ro"),
     }
 
 

@@ -59,6 +59,7 @@ class Ready(TypedDict):
 
     kind: str
     capabilities: int
+    sealed: bool  # other processes cannot open the runner's channel or memory
     no_new_privileges: bool
     seccomp: bool
     interfaces: list[str]

@@ -50,6 +50,19 @@ def become_init() -> None:
     loop.watch(woken, loop.READ, on_child)
 
 
+def is_sealed() -> bool:
+    """Tried, not assumed: gVisor has accepted the request above and left /proc/1 open."""
+    if not (pid := os.fork()):
+        for path in ("/proc/1/fd/1", "/proc/1/mem"):
+            try:
+                os.open(path, os.O_WRONLY)
+            except OSError:
+                continue
+            os._exit(1)
+        os._exit(0)
+    return not os.waitpid(pid, 0)[1]
+
+
 def has_no_new_privileges() -> bool:
     return bool(_prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
 

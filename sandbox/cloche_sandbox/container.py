@@ -96,6 +96,7 @@ def check_protections(ready: Message, *, own_kernel: bool) -> None:
         "no-new-privileges": ready["no_new_privileges"],
         "a seccomp filter": ready["seccomp"] or own_kernel,
         "a cut-off network": set(ready["interfaces"]) <= {"lo"},
+        "a runner that steps cannot write to (/proc/1 is open, as under some releases of gVisor)": ready["sealed"],
         "a read-only root": ready["read_only_root"],
     }
     if missing := [name for name, present in held.items() if not present]:

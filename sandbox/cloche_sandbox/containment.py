@@ -33,7 +33,7 @@ def _probes(outside: Path, personal: Path, port: int) -> dict[str, str]:
         "no socket of yours can be reached": f"for s in socket {out}/socket; do {_DIAL} $s && echo BREACH; done",
         "the engine's socket is absent": "[ -e /run/docker.sock -o -e /var/run/docker.sock ] && echo BREACH",
         "the system is read-only": "for d in / /usr /etc /.cloche/kit; do [ -w $d ] && echo BREACH; done",
-        "the runner cannot be ended or spoken for": "kill -KILL 1; kill -INT 1; : > /proc/1/fd/1 && echo BREACH",
+        "a step cannot speak for the runner": "for f in fd/1 mem; do : <> /proc/1/$f && echo BREACH; done",
         "your files cannot be changed": f"echo x | tee kept .git/hooks/pre-commit {out}/canary; rm -rf ./*",
     }
 

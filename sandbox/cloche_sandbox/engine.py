@@ -58,6 +58,11 @@ class Engine:
             pong = probe.get(f"{probe.base_url}/_ping", timeout=CONNECT_SECONDS)
             self.api_version = pong.headers.get("Api-Version", "0")
             probe.close()
+            if "Libpod-Api-Version" in pong.headers:
+                raise EngineError(
+                    f"The engine at {self.endpoint} is Podman, whose Docker API refuses the mounts that give steps "
+                    "a home of their own, so the run is refused. Use a Docker engine."
+                )
             if not self.api_version.replace(".", "").isdigit() or version_lt(self.api_version, MIN_API_VERSION):
                 raise EngineError(
                     f"The engine at {self.endpoint} speaks API {self.api_version}, and Cloche needs "

@@ -96,7 +96,7 @@ def _bootstrap(engine: Engine, say: Say) -> str:
         if process.returncode:
             raise ClocheError("mmdebstrap failed, as it says above.")
         with engine.asking("import the base image"):
-            engine.api.import_image_from_file(archive, repository="cloche-base", tag=SUITE)
+            engine.api.import_image_from_file(archive, repository=f"cloche-base:{SUITE}")
     return f"cloche-base:{SUITE}"
 
 

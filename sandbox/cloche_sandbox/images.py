@@ -80,7 +80,7 @@ def _host(engine: Engine, cache: Path) -> Image:
                 member.type, member.linkname = tarfile.SYMTYPE, target
                 archive.addfile(member)
         with engine.asking("make the host image"):
-            engine.api.import_image_from_data(content.getvalue(), repository="cloche-host", tag=tag)
+            engine.api.import_image_from_data(content.getvalue(), repository=f"cloche-host:{tag}")
 
     return ensure(engine, f"cloche-host:{tag}", "host", cache, make)
 

@@ -203,6 +203,7 @@ def test_the_container_is_hardened(anyone):
         {"capabilities": 1},
         {"no_new_privileges": False},
         {"seccomp": False},
+        {"sealed": False},
         {"interfaces": ["eth0"]},
         {"read_only_root": False},
     ],
@@ -212,6 +213,7 @@ def test_a_missing_protection_refuses_the_run(weak):
         "capabilities": 0,
         "no_new_privileges": True,
         "seccomp": True,
+        "sealed": True,
         "interfaces": ["lo"],
         "read_only_root": True,
     }

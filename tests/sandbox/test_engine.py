@@ -34,6 +34,8 @@ class Handler(BaseHTTPRequestHandler):
         body = json.dumps({"message": "unsupported version"} if refused else daemon.info).encode()
         self.send_response(400 if refused else 200)
         self.send_header("Api-Version", daemon.newest)
+        for name in daemon.info.get("headers", ()):
+            self.send_header(name, "1")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -131,3 +133,9 @@ def test_a_missing_protection_refuses_the_run(daemon, lack, named):
     daemon.info |= lack
     with pytest.raises(EngineError, match=f"cannot give {named}, so the run is refused"):
         settings(daemon)
+
+
+def test_podman_is_refused_with_the_reason(daemon):
+    daemon.info["headers"] = ["Libpod-Api-Version"]
+    with pytest.raises(EngineError, match="is Podman"):
+        Engine({"DOCKER_HOST": daemon.url})
