@@ -1,0 +1,187 @@
+"""`cloche mcp` through the official client, and the guards that confine it."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from cloche_policy.model import Policy, Workspace
+from cloche_runner.errors import ClocheError
+from cloche_sandbox import api, briefing
+from cloche_sandbox.confinement import Confinement
+from tests.support.project import CLOCHE, wait_for
+
+GREET = "name: greet\nsteps:\n- {id: a, command: 'touch made; echo {{who}} $PWD'}\n"
+SLOW = "name: slow\nsteps:\n- {id: a, command: echo begun; sleep 100}\n"
+GATED = 'name: gated\nsteps:\n- {id: a, command: echo one}\n- {id: b, command: \'echo "[$WIDE]"; test -n "$GO"\'}\n'
+SECRET = "hunter2: 1\nhunter2: 2\n"  # the error for a duplicate key quotes it
+
+
+def connect(project, talk, *flags):
+    async def session():
+        server = StdioServerParameters(command=CLOCHE, args=["mcp", *flags], env=project.env, cwd=project.dir)
+        async with Client(server) as client:
+            await talk(client)
+
+    asyncio.run(asyncio.wait_for(session(), 60))
+
+
+def test_the_official_client_calls_all_four_tools(project):
+    project.write({".claude/recipes/greet.yaml": GREET, "gated.yaml": GATED, "bad.yaml": "name: bad\n"})
+    earlier = project.cloche("recipe", "run", "gated.yaml", "-f", "json", "--env", "WIDE=yes").json["run_id"]
+
+    async def talk(client):
+        async def call(tool, **arguments):
+            result = await client.call_tool(tool, arguments, progress_callback=on_progress)
+            return result.content[0].text if result.is_error else result.structured_content
+
+        async def on_progress(_count, _total, message):
+            progress.append(message)
+
+        progress = []
+        assert {tool.name: set(tool.input_schema["properties"]) for tool in (await client.list_tools()).tools} == {
+            "recipe_execute": {"recipe_path", "context", "dry_run"},
+            "recipe_resume": {"session_id"},
+            "recipe_list": set(),
+            "recipe_validate": {"recipe_path"},
+        }
+        assert [each["name"] for each in (await call("recipe_list"))["recipes"]] == ["greet"]
+        assert (await call("recipe_validate", recipe_path="greet"))["valid"]
+        assert (await call("recipe_validate", recipe_path="bad.yaml"))["errors"]
+        ran = await call("recipe_execute", recipe_path="greet", context={"who": 7}, working_dir="..", apply=True)
+        assert ran["steps"] == [{"step_id": "a", "status": "completed", "output": f"7 {project.dir}"}]
+        assert ran["changes"] == "held" and not (project.dir / "made").exists()
+        assert progress[:3] == [f"run {ran['run_id']}: started", "step a: started", "step a: completed"]
+        assert "DRY RUN" in str(await call("recipe_execute", recipe_path="greet", dry_run=True))
+        # The server's policy holds: it has GO, and lacks the WIDE that the run had.
+        resumed = await call("recipe_resume", session_id=earlier[:8])
+        assert resumed["run_id"] == earlier and [step["output"] for step in resumed["steps"]] == ["one", "[]"]
+        assert "No run has" in await call("recipe_resume", session_id="")
+        assert "leads out" in await call("recipe_execute", recipe_path="greet", context={"repo_path": ".."})
+        assert "not found" in await call("recipe_execute", recipe_path="a\0b")
+
+    connect(project, talk, "--env", "GO=1")
+
+
+def test_a_cancelled_call_ends_its_run_and_the_server_goes_on(project):
+    project.write({"slow.yaml": SLOW})
+
+    async def talk(client):
+        call = asyncio.create_task(client.call_tool("recipe_execute", {"recipe_path": "slow.yaml"}))
+        await asyncio.to_thread(project.wait_for_log, "begun")
+        call.cancel()
+        await asyncio.to_thread(wait_for, lambda: not project.leftovers(), 20)
+        assert not (await client.call_tool("recipe_list", {})).is_error
+
+    connect(project, talk)
+
+
+@pytest.mark.parametrize("ending", ["hang up", "SIGTERM"])
+def test_no_container_outlives_the_server(project, ending):
+    project.write({"slow.yaml": SLOW})
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    call = {"name": "recipe_execute", "arguments": {"recipe_path": "slow.yaml"}, "_meta": {"progressToken": 1}}
+    with project.popen([CLOCHE, "mcp"], stdin=subprocess.PIPE) as server:
+        for message in (
+            {"id": 1, "method": "initialize", "params": hello},
+            {"method": "notifications/initialized"},
+            {"id": 2, "method": "tools/call", "params": call},
+        ):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+        project.wait_for_log("begun")
+        if ending == "SIGTERM":
+            server.send_signal(signal.SIGTERM)
+        else:
+            server.stdout.close()
+            server.stdin.close()
+        assert server.wait(20) == (143 if ending == "SIGTERM" else 0)
+        assert not project.leftovers()
+        assert "Traceback" not in server.stderr.read()
+
+
+@pytest.fixture
+def confine(project, monkeypatch):
+    project.write({"greet.yaml": GREET, "sub/file": "", "../outside/greet.yaml": GREET})
+    (project.dir / "out").symlink_to("../outside")
+    monkeypatch.setattr(os, "environ", dict(project.env))
+    monkeypatch.chdir(project.dir)
+    return lambda directory=project.dir, **rules: Confinement(directory, Policy(workspace=Workspace(**rules)))
+
+
+def dry_run(confined, recipe="greet.yaml", **context):
+    return confined.run(recipe, context, lambda _: None, api.Stop(), dry_run=True)
+
+
+@pytest.mark.parametrize("path", ["{base}/outside", "..", "sub/../../outside", "out", "../missing", "loop/../out"])
+def test_repo_path_cannot_leave(project, confine, path):
+    (project.dir / "loop").symlink_to("loop")
+    with pytest.raises(ClocheError, match="leads out"):
+        dry_run(confine(), repo_path=path.format(base=project.base))
+
+
+def test_repo_path_inside_is_taken_unless_it_adds_a_workspace(project, confine):
+    for path in (".", "sub", str(project.dir)):
+        assert dry_run(confine(), repo_path=path)["success"]
+    for confined in (confine(scratch=True), confine(project.base)):  # the second holds the home directory
+        with pytest.raises(ClocheError, match="second workspace"):
+            dry_run(confined, repo_path=str(project.dir))
+
+
+def test_a_variable_cannot_add_a_workspace(confine):
+    os.environ["AMPLIHACK_REPO_PATH"] = "../outside"
+    with pytest.raises(ClocheError, match="AMPLIHACK_REPO_PATH"):
+        confine()
+
+
+@pytest.mark.parametrize(
+    ("path", "said"),
+    [
+        ("../outside/greet.yaml", "leads out"),
+        ("{base}/outside/greet.yaml", "leads out"),
+        ("out/greet.yaml", "leads out"),
+        ("a\0.yaml", "not a usable path"),
+        (".git/config", "is neither"),
+        (".env.yaml", "hidden"),
+        (".aws/keys.yaml", "hidden"),
+        ("vault.yaml", "hidden"),
+        ("alias", "hidden"),
+        ("child.yaml", "hidden"),
+        ("caller.yaml", "hidden"),
+    ],
+)
+def test_recipe_path_cannot_leave_or_reach_a_secret(project, confine, path, said):
+    project.write(dict.fromkeys((".git/config", ".env.yaml", ".aws/keys.yaml", "vault.yaml"), SECRET))
+    project.write({"child.yaml": GREET + "extends: ./.env.yaml\n", ".claude/recipes/README": ""})
+    project.write({"caller.yaml": "name: caller\nsteps: [{id: a, recipe: ./vault.yaml}]"})
+    (project.dir / ".claude/recipes/alias.yaml").symlink_to("../../vault.yaml")
+    confined = confine(hide=("vault.yaml",))
+    for use in (confined.validate, lambda recipe: dry_run(confined, recipe)):
+        with pytest.raises(ClocheError, match=said) as refusal:
+            use(path.format(base=project.base))
+        assert "hunter2" not in str(refusal.value)
+
+
+def test_a_server_in_the_home_directory_reads_no_file_there(project, confine):
+    project.write({"../home/.config/gh/hosts.yml": SECRET})
+    with pytest.raises(ClocheError, match="never a workspace"):
+        confine(project.home).validate(".config/gh/hosts.yml")
+
+
+def test_only_runs_of_this_directory_alone_are_resumed(project, confine):
+    elsewhere = project.run("false", cwd=project.base / "outside").json["run_id"]
+    wider = project.run("false", args=["-c", "repo_path=../outside"]).json["run_id"]
+    for run_id, said in ((elsewhere, "not started in"), (wider, "leads out")):
+        with pytest.raises(ClocheError, match=said):
+            confine().resume(run_id, lambda _: None, api.Stop())
+
+
+def test_a_result_is_bounded_and_keeps_its_end():
+    step = {"step_id": "s" * 999, "status": "completed", "output": "x" * 50_000 + "\udc80END", "error": "e" * 9999}
+    result = {"run_id": "1", "recipe_name": "r", "success": False, "step_results": [step] * 999}
+    told = briefing.of_run({**result, "notes": ["n" * 9999] * 99, "error": "e" * 99_999})
+    assert len(json.dumps(told, ensure_ascii=False).encode()) < 60_000
+    assert told["steps"][-1]["output"].endswith("END") and told["earlier_steps_left_out"] == 939
