@@ -1,7 +1,9 @@
 """One hardened container: its settings, its life, and its removal."""
 
+import io
 import socket
-from collections.abc import Callable, Iterator
+import tarfile
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -104,17 +106,14 @@ def check_protections(ready: Message, *, own_kernel: bool) -> None:
 
 
 @contextmanager
-def running(
-    engine: Engine, config: dict[str, Any], before_start: Callable[[str], None] | None = None
-) -> Iterator[Container]:
+def running(engine: Engine, config: dict[str, Any]) -> Iterator[Container]:
     """Afterwards the container and its volumes are gone, whatever happened."""
     with engine.asking("create the container"):
         created = engine.api.create_container_from_config(config)
     stream: Any = None
     try:
+        hand_over_volumes(engine, config, created["Id"])
         with engine.asking("start the container"):
-            if before_start:
-                before_start(created["Id"])
             # Attached before the start, so no output can be left behind in the HTTP client's buffer.
             stream = engine.api.attach_socket(created["Id"], {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
             engine.api.start(created["Id"])
@@ -138,3 +137,35 @@ def remove(engine: Engine, container: str) -> None:
             if error.status_code == 404 or (error.status_code != 409 and "in progress" not in str(error)):
                 raise
             engine.api.wait(container, timeout=REMOVAL_SECONDS, condition="removed")
+
+
+@contextmanager
+def unstarted(engine: Engine, config: dict[str, Any], purpose: str) -> Iterator[str]:
+    """A container in which nothing runs, for reaching its files through the engine."""
+    with engine.asking(purpose):
+        created = engine.api.create_container_from_config({**config, "Entrypoint": ["never-started"]})["Id"]
+    try:
+        with engine.asking(purpose):
+            yield created
+    finally:
+        with suppress(EngineUnreachable):
+            remove(engine, created)
+
+
+def hand_over_volumes(engine: Engine, config: dict[str, Any], container: str) -> None:
+    """A new volume is root's, and nothing in the container may change that.
+
+    The engine will, for an archive that names it from above. That needs a second container, whose root is writable.
+    """
+    uid, gid = map(int, config["User"].split(":"))
+    volumes = [mount for mount in config["HostConfig"]["Mounts"] if mount["Type"] == "volume"]
+    empty = [mount["Target"] for mount in volumes if not mount["VolumeOptions"]["DriverConfig"]["Options"]]
+    if empty and (uid or gid):
+        with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
+            for path in empty:
+                folder = tarfile.TarInfo(path.lstrip("/"))
+                folder.type, folder.mode, folder.uid, folder.gid = tarfile.DIRTYPE, 0o755, uid, gid
+                archive.addfile(folder)
+        second = {"Image": config["Image"], "Labels": config["Labels"], "HostConfig": {"VolumesFrom": [container]}}
+        with unstarted(engine, second, "give the volumes to the run's user") as helper:
+            engine.api.put_archive(helper, "/", content.getvalue())

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cloche_policy.folders import cache_folder
 from cloche_policy.model import Policy
+from cloche_runner.errors import ClocheError
 from cloche_runner.frames import PROXY_PORT
 from cloche_sandbox import kit
 from cloche_sandbox.doctor import Check, trial
@@ -71,6 +72,8 @@ def checks(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
             {"id": "fails", "command": 'echo \'{"kind":"finished","success":true}\'; exit 1'},
         ]
         result = trial(steps, workspace, policy, {**environ, "DOCTOR_CANARY": canary})
+        if len(result["step_results"]) == 1:
+            raise ClocheError(f"The guards could not be tried: {result.get('error')}")
         control, *outputs = [step["output"] for step in result["step_results"]] + [""] * len(steps)
         held = {"the workspace can be read, so these tests mean something": control == "seen"}
         for name, output in zip(probes, outputs, strict=False):

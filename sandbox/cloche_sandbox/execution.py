@@ -3,7 +3,6 @@
 import json
 import time
 from contextlib import closing, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cloche_policy.model import Policy, to_data
@@ -20,7 +19,7 @@ from cloche_sandbox.records import Record, Store, write_json
 from cloche_sandbox.report import Report
 from cloche_sandbox.request import Job, places_for
 from cloche_sandbox.results import PAUSED, Facts
-from cloche_sandbox.session import Abandoned, CannotMount, Handlers, Session, hand_over_volumes
+from cloche_sandbox.session import Abandoned, CannotMount, Handlers, Session
 from cloche_sandbox.stage import Stage, prepare
 from cloche_sandbox.steps import fatal_failure
 from cloche_sandbox.wire import Closed, Wire
@@ -88,7 +87,7 @@ class Execution:
         saved = {"request": self.job.saved_request(), "policy": to_data(without_secrets(self.policy))}
         write_json(self.record.folder / "request.json", saved | self.report.masker.value({"request": saved["request"]}))
         recovery.remember(self.record, stage)
-        with container.running(engine, stage.config, partial(hand_over_volumes, engine, stage)) as running:
+        with container.running(engine, stage.config) as running:
             session = Session(running, stage, self.record, self.caller.stop)
             handlers = {**network.attach(session), **self._handlers(session.wire, agent, network)}
             session.open()

@@ -5,7 +5,6 @@ import subprocess
 import tarfile
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from cloche_policy.folders import cache_folder
@@ -52,9 +51,9 @@ def _build(engine: Engine, context: str, reference: str, arguments: Mapping[str,
     try:
         with engine.asking(f"build {reference}"):
             for line in engine.api.build(context, reference, buildargs=arguments, rm=True, forcerm=True, decode=True):
-                if "error" in line:
-                    raise EngineError(f"Cannot build {reference}: {line['error'].strip()}")
-                if text := line.get("stream", "").strip() or ("progress" not in line and line.get("status")):
+                if "errorDetail" in line:
+                    raise EngineError(f"Cannot build {reference}: {line['errorDetail'].get('message', '').strip()}")
+                if text := line.get("stream", "").strip() or (not line.get("progressDetail") and line.get("status")):
                     say(f"  {text}")
             engine.api.tag(reference, reference.partition(":")[0], "latest")
     except EngineUnreachable:
@@ -102,26 +101,21 @@ def _bootstrap(engine: Engine, say: Say) -> str:
 
 def furnished(engine: Engine, image: Image, files: Mapping[str, str], cache: Path, labels: dict[str, str]) -> str:
     """The image with `files` added. Their sources are named by their content, so their names make the tag."""
-    tag = images.digest(image.id, files)
+    tag, purpose = images.digest(image.id, files), f"add the runner to {image.name}"
 
     def as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
         return member
 
     def make() -> None:
-        with tempfile.TemporaryFile() as content, engine.asking(f"add the runner to {image.name}"):
+        with tempfile.TemporaryFile() as content:
             with tarfile.open(fileobj=content, mode="w") as archive:
                 archive.add(files[kit.INSIDE], ".cloche", recursive=False, filter=as_root)
                 for path, source in files.items():
                     archive.add(source, path.lstrip("/"), filter=as_root)
             content.seek(0)
-            config = {"Image": image.id, "Entrypoint": ["never-started"], "Labels": labels, "NetworkDisabled": True}
-            created = engine.api.create_container_from_config(config)["Id"]
-            try:
+            with container.unstarted(engine, {"Image": image.id, "Labels": labels}, purpose) as created:
                 engine.api.put_archive(created, "/", content)
                 engine.api.commit(created, "cloche-furnished", tag)
-            finally:
-                with suppress(EngineUnreachable):
-                    container.remove(engine, created)
 
     return images.ensure(engine, f"cloche-furnished:{tag}", image.name, cache, make).id

@@ -90,8 +90,8 @@ def _pull(engine: Engine, reference: str, say: Say) -> None:
     try:
         with engine.asking(f"pull {reference}"):
             for line in engine.api.pull(reference, stream=True, decode=True):
-                if "error" in line:
-                    raise EngineError(f"Cannot pull {reference}: {line['error']}")
+                if "errorDetail" in line:
+                    raise EngineError(f"Cannot pull {reference}: {line['errorDetail'].get('message')}")
     except EngineUnreachable:
         raise
     except EngineError as error:

@@ -93,14 +93,9 @@ def _empty_work_folder(engine: Engine, record: Record, name: str) -> None:
             (folder / layer).mkdir()
         settings = stage.config["HostConfig"]
         mounts = [mount for mount in settings["Mounts"] if f"{folder}/work" in str(mount)]
-        with engine.asking("clear the run's layers"):
-            config = {**stage.config, "HostConfig": {**settings, "Mounts": mounts, "Tmpfs": {}}}
-            created = engine.api.create_container_from_config(config)["Id"]
-        try:
-            with engine.asking("clear the run's layers"):  # reading a volume mounts it, with no process started
-                b"".join(engine.api.get_archive(created, mounts[0]["Target"])[0])
-        finally:
-            container.remove(engine, created)
+        config = {**stage.config, "HostConfig": {**settings, "Mounts": mounts, "Tmpfs": {}}}
+        with container.unstarted(engine, config, "clear the run's layers") as created:
+            b"".join(engine.api.get_archive(created, mounts[0]["Target"])[0])  # reading a volume mounts it
 
 
 def sweep(store: Store, engine: Engine, say: Callable[[str], None]) -> None:

@@ -1,8 +1,6 @@
 """One conversation with a runner, from `setup` to the frozen changes."""
 
-import io
 import json
-import tarfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -16,7 +14,7 @@ from cloche_runner.plan import Plan
 from cloche_sandbox import transfer
 from cloche_sandbox.changes import ChangeSet, Node
 from cloche_sandbox.container import Container, check_protections
-from cloche_sandbox.engine import Engine, EngineError
+from cloche_sandbox.engine import EngineError
 from cloche_sandbox.freeze import Freezer
 from cloche_sandbox.masking import Masker
 from cloche_sandbox.records import Record
@@ -43,19 +41,6 @@ class CannotMount(EngineError):
 
 class Abandoned(Exception):
     """The runner took too long, or the operator would not wait for it."""
-
-
-def hand_over_volumes(engine: Engine, stage: Stage, container: str) -> None:
-    """A new volume is root's, and nothing in the container may change that."""
-    uid, gid = map(int, stage.config["User"].split(":"))
-    if stage.copied and (uid or gid):
-        content = io.BytesIO()
-        with tarfile.open(fileobj=content, mode="w") as archive:
-            root = tarfile.TarInfo("/")  # the engine skips "."
-            root.type, root.mode, root.uid, root.gid = tarfile.DIRTYPE, 0o755, uid, gid
-            archive.addfile(root)
-        for area in stage.areas:
-            engine.api.put_archive(container, area.path, content.getvalue())
 
 
 class Session:
