@@ -102,6 +102,8 @@ class Plain:
         self.say(f"{step_label(event)} heartbeat {elapsed} status=running phase={event['phase']}")
 
     def on_output_snippet(self, event: Event) -> None:
+        if event["source"].startswith("agent:") and event["stream"] == "stdout":
+            return  # the CLI's own JSON, whose message is in the step's error
         bounds = f"last {event['max_lines']} lines, {event['max_bytes']} bytes max"
         lines = [f"  {line}" for line in event["recent_output"]["text"].removesuffix("\n").split("\n")]
         self.say("\n".join([f"recent {event['stream']} from {output.one_line(event['source'])} ({bounds}):", *lines]))

@@ -40,6 +40,8 @@ def list_command(
     recipes, passed_over = catalog.listing(_here(), directory or named, tags)
     for reason in passed_over if verbose or not recipes else ():
         warn(f"Warning: passed over {reason}")
+    if not recipes and not (directory or named or tags):
+        warn("Cloche comes with hello, check, investigate and review; try `cloche recipe run hello`.")
     brief = [{"name": recipe["name"], "description": recipe["description"]} for recipe in recipes]
     emit(recipes if verbose else brief, output_format, lambda: _list_lines(recipes, verbose))
 

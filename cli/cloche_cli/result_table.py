@@ -51,9 +51,10 @@ def _field(indent: str, name: str, text: str) -> str:
 
 def _steps(steps: list[dict[str, Any]], indent: str) -> Iterator[str]:
     for step in steps:
+        name = step["step_name"] if step.get("step_name", "").startswith(f"{step['step_id']}[") else step["step_id"]
         remark = " (tolerated)" if step.get("tolerated") else ""
         remark += f" ({step['attempts']} attempts)" if step.get("attempts", 1) > 1 else ""
-        yield f"{indent}{_MARKS.get(step['status'], '…')} {output.one_line(step['step_id'])}: {step['status']}{remark}"
+        yield f"{indent}{_MARKS.get(step['status'], '…')} {output.one_line(name)}: {step['status']}{remark}"
         if text := step["output"]:
             yield _field(indent + "  ", "Output", text[:MAX_OUTPUT] + "... (truncated)" * (len(text) > MAX_OUTPUT))
         if step.get("output_truncated"):

@@ -51,6 +51,17 @@ class Mode(NamedTuple):
         actions = [self._action({tool, name}) for name in _NAMES.get(tool, (tool,))]
         return next((action for action in CASCADE[1:] if action in actions), "safe")
 
+    def doubts(self) -> list[str]:
+        """Where unlisted tools are allowed, a misspelt name lets the real tool through."""
+        known = {*_NATIVE, *_NAMES, *ALWAYS_SAFE, "LSP", "python_check"}
+        named = (
+            {name for action in CASCADE[1:] for name in self.tools.get(action, ())} if self.allows_unlisted else set()
+        )
+        return [
+            f"the mode {self.name} limits '{name}', which is not a tool that Cloche knows"
+            for name in sorted(named - known)
+        ]
+
     def _action(self, names: set[str]) -> Action:
         if not names.isdisjoint(ALWAYS_SAFE):
             return "safe"

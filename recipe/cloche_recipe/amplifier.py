@@ -235,6 +235,10 @@ class _Steps:
             )
         if condition is not None and "{{" not in condition and condition.lower() != "true":
             raise fields.error("while_condition", "'while_condition' must have a {{placeholder}}, or be true")
+        if items is not None and "break_when" in fields.unread:
+            self.remarks.append(
+                f"{fields.origin.at('break_when')}: 'break_when' is ignored on a foreach, in Amplifier too"
+            )
         most = self.agents_at_once if any(step.kind != "bash" for step in every_step(body)) else MAX_AT_ONCE
         bounds = [fields.whole(key) for key in ("max_iterations", "max_while_iterations")]
         loop = Loop(

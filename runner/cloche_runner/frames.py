@@ -46,7 +46,7 @@ def started_message(recipe: PlanRecipe, step: PlanStep, key: str, index: int, *,
         "phase": step["kind"],
         "index": index + 1,
         "total": len(recipe["steps"]),
-        "child": str(step.get(step["kind"], step["kind"])),
+        "child": {"agent": step.get("agent"), "recipe": step.get("recipe")}.get(step["kind"]) or step["kind"],
         "runs": runs,
     }
 

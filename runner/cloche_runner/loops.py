@@ -40,7 +40,7 @@ class _Rounds:
         success, results = await self.run_steps(inner)
         frame.skipping = frame.skipping or inner.skipping
         if not success:
-            self.errors.append(f"round {number}: {results[-1][1].error if results else frame.halted()}")
+            self.errors.append(f"{self.step['id']}[{number}]: {results[-1][1].error if results else frame.halted()}")
         values = [outcome.value for _, outcome in results if outcome.status != "skipped"]
         return values[-1] if success and values else None
 
@@ -96,6 +96,9 @@ async def _while(rounds: _Rounds) -> list[Any]:
                 break
         except StepError as error:
             channel.note(f"Warning: break_when of step '{rounds.step['id']}' cannot be tested: {error}")
+    else:
+        if len(values) == spec["most"]:
+            channel.note(f"Step '{rounds.step['id']}' stopped at max_while_iterations ({spec['most']}).")
     context.remove("_loop_index")
     context.remove("_loop_iteration")
     return values

@@ -38,12 +38,13 @@ def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[s
     ]
 
 
-def changes(summary: Mapping[str, Any], run_id: str) -> list[str]:
+def changes(summary: Mapping[str, Any], run_id: str, *, unfinished: bool = False) -> list[str]:
     short = run_id[:8]
     names = ("added", "modified", "deleted", "ignored")
     counts = [f"{summary[name]} {name.replace('ignored', 'git-ignored')}" for name in names if summary.get(name)]
     counts += [f"{summary['git']} in git"] if summary.get("git") else []
     take = f"`cloche runs export DIR {short}`" if summary.get("scratch") else f"`cloche runs apply {short}`"
+    take += " if you will not resume the run" * unfinished
     left_out = f" Of those, {summary['excluded']} left out." if summary.get("excluded") else ""
     lines = {
         "held": [f"Changes held: {', '.join(counts)}. Review them with `cloche runs diff {short}`, then {take}."],

@@ -1,5 +1,6 @@
 """Which agent CLI a run may start, with which key and mode; or why it may start none."""
 
+import difflib
 import os
 import shlex
 import shutil
@@ -27,6 +28,7 @@ class AgentGrant(NamedTuple):
     model: str = ""
     mode: modes.Mode | None = None
     step_modes: Mapping[str, modes.Mode] = {}
+    warnings: tuple[str, ...] = ()
 
 
 def choose_cli(choice: str, environ: Mapping[str, str]) -> str:
@@ -61,7 +63,13 @@ def grant(steps: Iterable[PlanStep], policy: Policy, environ: Mapping[str, str])
     model = environ.get(adapter.MODEL_VARIABLE) or (
         environ.get("AMPLIHACK_DEFAULT_MODEL", "") if cli == "claude" else ""
     )
-    return AgentGrant(cli, refusal, variable, key, url, model, mode, step_modes)
+    warnings = [doubt for each in (mode, *step_modes.values()) if each for doubt in each.doubts()]
+    for name in sorted(filter(None, named - known.keys())):
+        if close := difflib.get_close_matches(name[:80], list(known), 1, 0.8):
+            warnings.append(
+                f"a step's mode '{name[:80]}' names no mode, so it limits nothing; did you mean '{close[0]}'?"
+            )
+    return AgentGrant(cli, refusal, variable, key, url, model, mode, step_modes, tuple(warnings))
 
 
 def on_host(granted: AgentGrant, environ: Mapping[str, str]) -> AgentGrant:

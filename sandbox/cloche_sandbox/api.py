@@ -13,6 +13,7 @@ from cloche_policy.compile import CompileOptions
 from cloche_policy.model import Policy
 from cloche_recipe.search import Places
 from cloche_runner.errors import ClocheError
+from cloche_runner.values import text_form
 from cloche_sandbox import history, results
 from cloche_sandbox.caller import Caller, Confirm, Event, Listener
 from cloche_sandbox.records import Record, Store
@@ -44,6 +45,10 @@ __all__ = [
 Directory = str | os.PathLike[str]
 
 
+def _several(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 def load_policy(choice: str | None = None, values: Mapping[str, Any] | None = None) -> Policy:
     """The policy that the command line would use, with `values` added as flags are. They are written as in a file."""
     flags = []
@@ -56,7 +61,7 @@ def load_policy(choice: str | None = None, values: Mapping[str, Any] | None = No
 
 def run(
     recipe: Directory,
-    context: Mapping[str, str] | None = None,
+    context: Mapping[str, Any] | None = None,
     *,
     working_dir: Directory = ".",
     policy: Policy | None = None,
@@ -69,10 +74,20 @@ def run(
     confirm: Confirm | None = None,
     stop: Stop | None = None,
 ) -> Result:
-    """Run a recipe, given by name or path. Context values are text, typed as `-c` values are."""
-    options = CompileOptions(tuple(include_tags), tuple(exclude_tags))
+    """Run a recipe, given by name or path. Text in the context is typed as `-c` values are."""
+    if dialect not in (None, "amplihack", "amplifier") or runner not in ("cloche", "external"):
+        raise ClocheError("dialect must be amplihack, amplifier or None, and runner must be cloche or external")
+    if not isinstance(policy, Policy | None):
+        raise ClocheError("policy must come from load_policy, as in policy=load_policy('ci')")
+    options = CompileOptions(_several(include_tags), _several(exclude_tags))
     request = Request(
-        os.fspath(recipe), dict(context or {}), os.fspath(working_dir), dry_run, options, dialect=dialect, runner=runner
+        os.fspath(recipe),
+        {key: text_form(value) for key, value in (context or {}).items()},
+        os.fspath(working_dir),
+        dry_run,
+        options,
+        dialect=dialect,
+        runner=runner,
     )
     return run_request(request, policy or load_policy(), Caller.here(on_event, confirm, stop))
 
@@ -108,7 +123,7 @@ def _places(working_dir: Directory) -> Places:
 def list_recipes(tags: Sequence[str] = (), *, working_dir: Directory = ".") -> list[dict[str, Any]]:
     from cloche_recipe import catalog
 
-    return catalog.listing(_places(working_dir), None, tags).recipes
+    return catalog.listing(_places(working_dir), None, _several(tags)).recipes
 
 
 def validate(recipe: Directory, *, working_dir: Directory = ".") -> dict[str, Any]:
@@ -147,7 +162,7 @@ def apply(run_id: str | None = None, *, exclude: Sequence[str] = (), allow_prote
     from cloche_sandbox import apply as applying
 
     with find(run_id) as record:
-        return applying.apply(Store(os.environ), record, exclude, allow_protected=allow_protected)
+        return applying.apply(Store(os.environ), record, _several(exclude), allow_protected=allow_protected)
 
 
 def undo(run_id: str | None = None) -> dict[str, Any]:

@@ -38,6 +38,8 @@ def find(environ: Mapping[str, str]) -> str:
 
 def wrap(plan: Plan, tree: RecipeTree, options: CompileOptions, program: str) -> tuple[Plan, dict[str, str]]:
     """The plan that runs it, and the recipe files to put in the container for it."""
+    if other := [recipe.name for recipe in tree.recipes.values() if recipe.dialect != "amplihack"]:
+        raise ClocheError(f"{NAME} cannot run '{other[0]}', which is in Amplifier's dialect; leave out --runner.")
     files = {
         COPIES + key: data.decode("utf-8-sig", "replace") for key, data in zip(tree.written, tree.loaded, strict=True)
     }
@@ -48,6 +50,7 @@ def wrap(plan: Plan, tree: RecipeTree, options: CompileOptions, program: str) ->
         f"--exclude-tags={tag}" for tag in options.exclude_tags
     ]
     command = f'RECIPE_RUNNER_NO_UPDATE_CHECK=1 {shlex.join(words)} -C "$PWD"; echo $? > "$TMPDIR/.exit"'
+    command += '; [ "$(< "$TMPDIR/.exit")" -le 1 ]'  # past that there is no result, and its error is the step's
     steps: list[PlanStep] = [
         {"id": NAME, "kind": "bash", "script": {"text": command, "slots": []}, "idempotent": False, "output": "result"},
         {

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
+from cloche_runner import preflight
 from cloche_sandbox import advice
 from cloche_sandbox.records import Record, read_frames
 from cloche_sandbox.steps import Step, Steps, every_step, failure_context, fatal_failure
@@ -65,7 +66,10 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
         "duration": facts.get("duration", 0.0),
         "duration_seconds": facts.get("duration", 0.0),
         "progress_summary": {name: value for name, value in progress.items() if value is not None},
-        "notes": [*advice.changes(facts.get("changes", {}), facts["run_id"]), *facts.get("notes", [])],
+        "notes": [
+            *advice.changes(facts.get("changes", {}), facts["run_id"], unfinished=not success),
+            *facts.get("notes", []),
+        ],
     }
     result |= {
         name: facts[name] for name in Result.__annotations__ if name in Result.__optional_keys__ and facts.get(name)
@@ -100,6 +104,7 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
     elif (
         not success
         and steps
+        and steps[0]["step_id"] != preflight.STEP_ID
         and facts["status"] != "denied"
         and facts.get("changes", {}).get("state") in ("held", "none")
     ):

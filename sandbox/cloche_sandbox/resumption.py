@@ -10,7 +10,7 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import pack
 from cloche_runner.messages import Replayed
-from cloche_sandbox import approval, changes
+from cloche_sandbox import advice, approval, changes
 from cloche_sandbox.apply import edited_since
 from cloche_sandbox.caller import Caller
 from cloche_sandbox.changes import Blobs, ChangeSet
@@ -120,4 +120,9 @@ def resume(record: Record, policy: Policy, caller: Caller) -> Result:
     job, unfinished = job_of(record, policy, caller)
     repeated = f", and running {', '.join(unfinished)} again from the start" if unfinished else ""
     said = f"Resuming run {record.id[:8]}: keeping the steps that finished{repeated}."
-    return run_job(job._replace(workspace=job.workspace._replace(notes=[said])), policy, caller, record)
+    notes = [said]
+    if stale := [path for _, path in job.stale]:
+        notes.append(
+            f"Warning: both you and the run changed {advice.few(stale)}. Steps get the run's, and `apply` will stop there."
+        )
+    return run_job(job._replace(workspace=job.workspace._replace(notes=notes)), policy, caller, record)

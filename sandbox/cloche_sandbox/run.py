@@ -120,7 +120,7 @@ def _dry_run(job: Job, facts: Facts, report: Report) -> None:
     error = preflight.check(recipe, starting_context(job.plan), facts["started_from"], report.notice)
     steps: list[Any] = [{"id": preflight.STEP_ID, "kind": "bash"}] if error else recipe["steps"]
     for index, step in enumerate(steps):
-        key, subject = str(index), step.get(step["kind"], step["id"])
+        key, subject = str(index), step.get(step["kind"] if step["kind"] in ("agent", "recipe") else "id", step["id"])
         status = "failed" if error else "skipped" if step.get("filtered") else "completed"
         report.started(started_message(recipe, step, key, index, runs=status == "completed"))
         output = f"[DRY RUN] Would execute {step['kind']}: {subject}" if status == "completed" else ""

@@ -132,6 +132,7 @@ def prepare(
     elif agent:
         named["AMPLIHACK_AGENT_BINARY"] = agent.cli
         passed.pop(agent.key_variable, None)
+        notes += [f"Warning: {warning}" for warning in agent.warnings]
     personal = {"HOME": who.home, "PATH": f"{PROGRAMS}:{path}"}
     witness = next((name for name in scans[0].listing.get("", ()) if name not in scans[0].hidden and not copied), "")
     setup: Setup = {

@@ -123,3 +123,8 @@ def test_an_external_runners_result_comes_through(project, success, code):
             1,
             [{"step_id": "1", "status": "degraded", "output": "cloche", "error": "", "odd": [1]}],
         )
+
+
+def test_the_external_runner_is_not_given_the_other_dialect(project):
+    done = project.cloche("recipe", "run", "review", "--runner", "external", env={"RECIPE_RUNNER_RS_PATH": "/bin/true"})
+    assert "which is in Amplifier's dialect" in done.stderr

@@ -251,3 +251,12 @@ def test_a_definition_is_not_read_through_a_link(project):
         done = project.run({**ASK, "agent": "x:a"}, args=model.serve(project, "claude")).ok()
     assert "made-up-secret" not in model.turns[0].text
     assert "no definition was found for x:a" in done.stderr
+
+
+def test_a_misspelt_tool_or_mode_is_warned_of(project):
+    project.write({"../mine.md": "---\nmode:\n  tools: {block: [shell]}\n  default_action: allow\n---\n"})
+    with Model(in_order("done")) as model:
+        step = {**ASK, "mode": "explor", "condition": "false"}
+        done = project.run(step, args=[*model.serve(project, "claude"), "--mode", "../mine.md"])
+    assert "limits 'shell', which is not a tool" in done.stderr
+    assert "did you mean 'explore'?" in done.stderr
