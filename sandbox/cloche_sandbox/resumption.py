@@ -122,7 +122,6 @@ def resume(record: Record, policy: Policy, caller: Caller) -> Result:
     said = f"Resuming run {record.id[:8]}: keeping the steps that finished{repeated}."
     notes = [said]
     if stale := [path for _, path in job.stale]:
-        notes.append(
-            f"Warning: both you and the run changed {advice.few(stale)}. Steps get the run's, and `apply` will stop there."
-        )
+        both = f"both you and the run changed {advice.few(stale)}"
+        notes.append(f"Warning: {both}. Steps get the run's, and `apply` will stop there.")
     return run_job(job._replace(workspace=job.workspace._replace(notes=notes)), policy, caller, record)
