@@ -12,9 +12,9 @@ from cloche_cli import output
 from cloche_cli.runs import find, run_argument
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import advice
-from cloche_sandbox.masking import masker_of
-from cloche_sandbox.records import Store
-from cloche_sandbox.review import Review, git_moves
+from cloche_sandbox.changeset.review import Review, git_moves
+from cloche_sandbox.channel.masking import masker_of
+from cloche_sandbox.store.records import Store
 
 _COLOURS = (("diff ", None), ("--- ", None), ("+++ ", None), ("@@", "cyan"), ("+", "green"), ("-", "red"))
 
@@ -101,7 +101,7 @@ def diff(run: str | None, stat: bool, ignored: bool, workspace: str | None, outp
 @click.option("--allow-protected", is_flag=True, help="Also change paths that tools act on unasked.")
 def apply(run: str | None, exclude: tuple[str, ...], allow_protected: bool) -> None:
     """Make a run's changes in the workspace: all of them, or none."""
-    from cloche_sandbox.apply import apply as apply_changes
+    from cloche_sandbox.changeset.apply import apply as apply_changes
 
     with find(run) as record:
         if record.read().get("changes", {}).get("state") == "none":
@@ -116,7 +116,7 @@ def apply(run: str | None, exclude: tuple[str, ...], allow_protected: bool) -> N
 @run_argument
 def undo(run: str | None) -> None:
     """Reverse `apply`. The changes are then held again."""
-    from cloche_sandbox.apply import undo as undo_changes
+    from cloche_sandbox.changeset.apply import undo as undo_changes
 
     with find(run) as record:
         summary = undo_changes(Store(os.environ), record)
@@ -128,7 +128,7 @@ def undo(run: str | None) -> None:
 @run_argument
 def export(directory: Path, run: str | None) -> None:
     """Copy the files that a run made or changed into DIR, with its result, logs and artifacts."""
-    from cloche_sandbox.export import export as export_run
+    from cloche_sandbox.changeset.export import export as export_run
 
     with find(run) as record:
         notes = export_run(record, directory)

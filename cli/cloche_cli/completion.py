@@ -28,7 +28,7 @@ recipe_argument = click.argument("recipe", shell_complete=recipe_names)
 
 
 def run_ids(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from cloche_sandbox.records import Store
+    from cloche_sandbox.store.records import Store
 
     with suppress(ClocheError, OSError):
         return [run_id[: max(len(typed), 8)] for run_id in Store(os.environ).ids() if run_id.startswith(typed)]

@@ -20,8 +20,8 @@ def image() -> None:
 )
 def build(bootstrap: bool, agents: tuple[str, ...]) -> None:
     """Build the standard image on the current engine."""
-    from cloche_sandbox import image_build, images
-    from cloche_sandbox.engine import Engine
+    from cloche_sandbox.box import image_build, images
+    from cloche_sandbox.box.engine import Engine
 
     with closing(Engine(os.environ)) as engine:
         if bootstrap or not agents or not images.find(engine, image_build.standard_reference(), "standard"):

@@ -71,7 +71,7 @@ def _finish_applying() -> None:
 
     with suppress(FileNotFoundError, NotADirectoryError):
         if os.listdir(state_folder(os.environ) / JOURNALS):
-            from cloche_sandbox import history
+            from cloche_sandbox.store import history
 
             history.open_store(os.environ, output.warn)
 

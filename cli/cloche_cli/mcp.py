@@ -21,10 +21,10 @@ from cloche_cli.policy_flags import policy_options
 from cloche_policy.layers import Settled
 from cloche_policy.modes import MCP_SERVER
 from cloche_runner.errors import ClocheError
-from cloche_sandbox import briefing
 from cloche_sandbox.api import Result, Stop
 from cloche_sandbox.caller import Event, Listener
-from cloche_sandbox.confinement import Confinement
+from cloche_sandbox.mode import briefing
+from cloche_sandbox.mode.confinement import Confinement
 
 T = TypeVar("T")
 MAX_CALLS = 8  # at once; the rest wait

@@ -10,7 +10,7 @@ from cloche_cli.policy_flags import policy_options
 from cloche_policy import modes
 from cloche_policy.layers import Settled
 from cloche_runner.errors import ClocheError
-from cloche_sandbox import own_agent
+from cloche_sandbox.mode import own_agent
 
 # -E and -P keep the working directory off the import path, as -I does, and still find a `pip install --user`.
 SERVER = [sys.executable, "-EP", "-c", "from cloche_cli.main import main; main()", "mcp"]

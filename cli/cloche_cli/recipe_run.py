@@ -15,8 +15,8 @@ from cloche_policy.layers import Settled
 from cloche_recipe.context import parse_pairs
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import api
-from cloche_sandbox.results import Result
 from cloche_sandbox.stop import Stop
+from cloche_sandbox.store.results import Result
 
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show each step's output as it comes.")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cloche_cli import output
-from cloche_sandbox.results import Result
+from cloche_sandbox.store.results import Result
 
 MAX_OUTPUT = 200
 _MARKS = {"completed": "✓", "failed": "✗", "skipped": "⊘"}

@@ -13,7 +13,7 @@ from cloche_policy.layers import Layer, settle
 from cloche_policy.model import Policy, to_data
 from cloche_sandbox import api, resumption
 from cloche_sandbox.caller import Caller, Event
-from cloche_sandbox.records import Record
+from cloche_sandbox.store.records import Record
 
 
 def _policy(record: Record, choice: str | None, flags: list[Layer]) -> Policy:

@@ -15,13 +15,13 @@ from cloche_cli.recipe_run import follow
 from cloche_policy.layers import flag, settle
 from cloche_recipe import catalog, loader, search
 from cloche_runner.errors import ClocheError
-from cloche_sandbox import drop_in, runner_line
+from cloche_sandbox.amplihack import drop_in, runner_line
+from cloche_sandbox.amplihack.runner_line import Leaving
+from cloche_sandbox.box.variables import whole_number
 from cloche_sandbox.caller import Caller, Event
 from cloche_sandbox.request import Request, places_for
-from cloche_sandbox.results import Result
 from cloche_sandbox.run import run
-from cloche_sandbox.runner_line import Leaving
-from cloche_sandbox.variables import whole_number
+from cloche_sandbox.store.results import Result
 
 
 class _View(progress.Plain):

@@ -11,8 +11,8 @@ import click
 from cloche_cli import output, result_table
 from cloche_cli.completion import run_ids
 from cloche_cli.progress import Lines
-from cloche_sandbox import history, results
-from cloche_sandbox.records import Record
+from cloche_sandbox.store import history, results
+from cloche_sandbox.store.records import Record
 
 run_argument = click.argument("run", required=False, shell_complete=run_ids)
 

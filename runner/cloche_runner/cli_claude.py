@@ -46,8 +46,12 @@ def launch(call: Call) -> tuple[list[str], dict[str, str], str]:
         arguments.append(f"--append-system-prompt={call.system}")
         prompt = call.prompt
     variables = {**QUIET, URL_VARIABLE: call.url, call.key_variable: call.token, "IS_SANDBOX": "1"}
-    # A prompt that begins with a slash is taken for a command, and never reaches the model.
-    return arguments, variables, f"Task:\n{prompt}" if prompt.lstrip().startswith("/") else prompt
+    return arguments, variables, as_task(prompt)
+
+
+def as_task(prompt: str) -> str:
+    """A prompt that begins with a slash would be taken for a command, which neither the model nor a hook sees."""
+    return f"Task:\n{prompt}" if prompt.lstrip().startswith("/") else prompt
 
 
 def read(event: dict[str, Any], answer: Answer) -> None:

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cloche_sandbox.hidden import Scan
-from cloche_sandbox.workspace import Area
+from cloche_sandbox.box.hidden import Scan
+from cloche_sandbox.box.workspace import Area
 
 MAX_NAMED = 5
 

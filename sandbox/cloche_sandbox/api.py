@@ -14,13 +14,13 @@ from cloche_policy.model import Policy
 from cloche_recipe.search import Places
 from cloche_runner.errors import ClocheError
 from cloche_runner.values import text_form
-from cloche_sandbox import history, results
 from cloche_sandbox.caller import Caller, Confirm, Event, Listener
-from cloche_sandbox.records import Record, Store
 from cloche_sandbox.request import Request, places_for
-from cloche_sandbox.results import Result
 from cloche_sandbox.run import run as run_request
 from cloche_sandbox.stop import Stop
+from cloche_sandbox.store import history, results
+from cloche_sandbox.store.records import Record, Store
+from cloche_sandbox.store.results import Result
 
 __all__ = [
     "ClocheError",
@@ -110,7 +110,7 @@ def resume(
 
 def approve(run_id: str | None = None, message: str = "", *, deny: bool = False) -> str:
     """Decide on the stage that a run is waiting at, and return its name. `resume` then goes on."""
-    from cloche_sandbox import approval
+    from cloche_sandbox.store import approval
 
     with find(run_id) as record:
         return approval.decide(record, message, deny=deny)
@@ -152,21 +152,21 @@ def show(run_id: str | None = None) -> Result:
 
 
 def diff(run_id: str | None = None) -> dict[str, Any]:
-    from cloche_sandbox.review import Review
+    from cloche_sandbox.changeset.review import Review
 
     return Review(find(run_id)).as_data()
 
 
 def apply(run_id: str | None = None, *, exclude: Sequence[str] = (), allow_protected: bool = False) -> dict[str, Any]:
     """Returns the summary of the changes, as in a result."""
-    from cloche_sandbox import apply as applying
+    from cloche_sandbox.changeset import apply as applying
 
     with find(run_id) as record:
         return applying.apply(Store(os.environ), record, _several(exclude), allow_protected=allow_protected)
 
 
 def undo(run_id: str | None = None) -> dict[str, Any]:
-    from cloche_sandbox import apply as applying
+    from cloche_sandbox.changeset import apply as applying
 
     with find(run_id) as record:
         return applying.undo(Store(os.environ), record)
@@ -174,7 +174,7 @@ def undo(run_id: str | None = None) -> dict[str, Any]:
 
 def export(directory: Directory, run_id: str | None = None) -> list[str]:
     """Returns notes on what was left out."""
-    from cloche_sandbox import export as exporting
+    from cloche_sandbox.changeset import export as exporting
 
     with find(run_id) as record:
         return exporting.export(record, Path(directory))

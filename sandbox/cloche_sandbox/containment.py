@@ -13,7 +13,7 @@ from cloche_policy.folders import cache_folder
 from cloche_policy.model import Policy
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import PROXY_PORT
-from cloche_sandbox import kit
+from cloche_sandbox.box import kit
 from cloche_sandbox.doctor import Check, trial
 
 _PYTHON = shlex.join(kit.command("main")[:-1])  # every image has this one

@@ -15,13 +15,14 @@ from cloche_policy.folders import state_folder
 from cloche_policy.model import Agents, Policy, Workspace
 from cloche_runner.agent_call import ADAPTERS
 from cloche_runner.errors import ClocheError
-from cloche_sandbox import agent_grant, container, image_build, images
+from cloche_sandbox.agent import agent_grant
+from cloche_sandbox.box import container, image_build, images
+from cloche_sandbox.box.engine import Engine
 from cloche_sandbox.caller import Caller
-from cloche_sandbox.engine import Engine
-from cloche_sandbox.records import Store
 from cloche_sandbox.request import Request
-from cloche_sandbox.results import Result
 from cloche_sandbox.run import run
+from cloche_sandbox.store.records import Store
+from cloche_sandbox.store.results import Result
 
 LOW_SPACE = 2 << 30
 # The first release of each line with no known way out of a container (CVE-2025-31133, -52565 and -52881).

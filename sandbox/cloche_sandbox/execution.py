@@ -11,22 +11,26 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import FrameError, Message
 from cloche_runner.messages import Start
-from cloche_sandbox import advice, container, external, held, history, recovery
+from cloche_sandbox import advice
+from cloche_sandbox.amplihack import external
+from cloche_sandbox.box import container
+from cloche_sandbox.box.engine import Engine, EngineError
+from cloche_sandbox.box.stage import Stage, prepare
+from cloche_sandbox.box.workspace import own_folders
 from cloche_sandbox.caller import Caller
-from cloche_sandbox.engine import Engine, EngineError
-from cloche_sandbox.network import Network
-from cloche_sandbox.records import Record, Store, write_json
-from cloche_sandbox.report import Report
+from cloche_sandbox.changeset import held
+from cloche_sandbox.channel.report import Report
+from cloche_sandbox.channel.session import Abandoned, CannotMount, Handlers, Session
+from cloche_sandbox.channel.steps import fatal_failure
+from cloche_sandbox.channel.wire import Closed, Wire
+from cloche_sandbox.gateway.network import Network
 from cloche_sandbox.request import Job, places_for
-from cloche_sandbox.results import PAUSED, Facts
-from cloche_sandbox.session import Abandoned, CannotMount, Handlers, Session
-from cloche_sandbox.stage import Stage, prepare
-from cloche_sandbox.steps import fatal_failure
-from cloche_sandbox.wire import Closed, Wire
-from cloche_sandbox.workspace import own_folders
+from cloche_sandbox.store import history, recovery
+from cloche_sandbox.store.records import Record, Store, write_json
+from cloche_sandbox.store.results import PAUSED, Facts
 
 if TYPE_CHECKING:
-    from cloche_sandbox.agent_grant import AgentGrant
+    from cloche_sandbox.agent.agent_grant import AgentGrant
 
 
 class Execution:
@@ -122,7 +126,7 @@ class Execution:
             )
 
         def answer_nested(message: Message, body: bytes) -> None:
-            from cloche_sandbox import nested
+            from cloche_sandbox.amplihack import nested
 
             if message["kind"] == "compile":
                 answer = nested.compile_request(body, self.policy, places_for(self.job.request, self.environ))
@@ -136,7 +140,7 @@ class Execution:
         handlers: dict[str, Any] = dict.fromkeys(("agent", "agent_done", "tool"), no_agent)
         handlers |= {"compile": answer_nested, "nested_result": answer_nested, "paused": paused}
         if agent:
-            from cloche_sandbox.agents import Agents
+            from cloche_sandbox.agent.agents import Agents
 
             handlers |= Agents(agent, network, self.report, wire, self.caller.confirm).handlers()
         return handlers | (self.job.shell(wire) if self.job.shell else {})

@@ -15,7 +15,8 @@ from cloche_policy.model import Policy
 from cloche_policy.needs import Need
 from cloche_recipe import context, search
 from cloche_recipe.tree import load_tree
-from cloche_sandbox import git, programs, workspace
+from cloche_sandbox import git
+from cloche_sandbox.box import programs, workspace
 from cloche_sandbox.request import Request, places_for
 
 ADVICE = "This is advice, from a reading of shell text: scripts, tools and agents may need more, skipped steps less."

@@ -13,7 +13,8 @@ from cloche_recipe.tree import agent_references, load_tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.messages import Replayed
 from cloche_runner.plan import Plan, PlanStep
-from cloche_sandbox import advice, git, workspace
+from cloche_sandbox import advice, git
+from cloche_sandbox.box import workspace
 
 
 class Request(NamedTuple):
@@ -100,7 +101,7 @@ def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Jo
         warnings.append(f"no definition was found for {advice.few(unknown)}, so those steps run without one")
     job = Job(request, path, f"sha256:{tree.digest}", plan, given, located, warnings)
     if request.runner == "external" and not request.dry_run:
-        from cloche_sandbox import external
+        from cloche_sandbox.amplihack import external
 
         program = external.find(environ)
         wrapped, files = external.wrap(plan, tree, request.options, program)

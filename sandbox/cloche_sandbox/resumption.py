@@ -10,15 +10,17 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import pack
 from cloche_runner.messages import Replayed
-from cloche_sandbox import advice, approval, changes
-from cloche_sandbox.apply import edited_since
+from cloche_sandbox import advice
 from cloche_sandbox.caller import Caller
-from cloche_sandbox.changes import Blobs, ChangeSet
-from cloche_sandbox.masking import Masker
-from cloche_sandbox.records import Record, read_frames, read_json
+from cloche_sandbox.changeset import changes
+from cloche_sandbox.changeset.apply import edited_since
+from cloche_sandbox.changeset.changes import Blobs, ChangeSet
+from cloche_sandbox.channel.masking import Masker
 from cloche_sandbox.request import Job, Request, make_job
-from cloche_sandbox.results import Result
 from cloche_sandbox.run import run_job
+from cloche_sandbox.store import approval
+from cloche_sandbox.store.records import Record, read_frames, read_json
+from cloche_sandbox.store.results import Result
 
 
 def saved_policy(record: Record) -> Policy:

@@ -10,14 +10,16 @@ from cloche_recipe.tree import ExtendsError
 from cloche_runner import preflight
 from cloche_runner.frames import started_message
 from cloche_runner.values import starting_context
-from cloche_sandbox import pointer, results, variables
+from cloche_sandbox.amplihack import pointer
+from cloche_sandbox.box import variables
 from cloche_sandbox.caller import Caller
-from cloche_sandbox.masking import Masker
-from cloche_sandbox.records import Record, Store
-from cloche_sandbox.report import Report
+from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.channel.report import Report
+from cloche_sandbox.channel.steps import timestamp
 from cloche_sandbox.request import Job, Request, make_job
-from cloche_sandbox.results import Facts
-from cloche_sandbox.steps import timestamp
+from cloche_sandbox.store import results
+from cloche_sandbox.store.records import Record, Store
+from cloche_sandbox.store.results import Facts
 
 
 def new_run_id() -> str:

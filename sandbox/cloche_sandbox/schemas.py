@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, create_model
 from cloche_policy.model import Policy
 from cloche_recipe import amplihack
 from cloche_recipe.model import REQUIRED_FIELD, Recipe, Recursion, Step
-from cloche_sandbox.results import Result
+from cloche_sandbox.store.results import Result
 
 Schema = dict[str, Any]
 

@@ -14,10 +14,10 @@ from cloche_runner.errors import ClocheError
 from cloche_runner.frames import Message
 from cloche_sandbox import resumption
 from cloche_sandbox.caller import Caller
-from cloche_sandbox.records import Record, Store
+from cloche_sandbox.channel.session import Handlers
+from cloche_sandbox.channel.wire import Wire
 from cloche_sandbox.run import run_job
-from cloche_sandbox.session import Handlers
-from cloche_sandbox.wire import Wire
+from cloche_sandbox.store.records import Record, Store
 
 
 class Terminal(ExitStack):

@@ -14,13 +14,14 @@ from cloche_runner import amplifier_conditions, conditions
 from cloche_runner.errors import ClocheError, StepError
 from cloche_runner.frames import FrameError, FrameReader, pack
 from cloche_runner.values import PLACEHOLDER
-from cloche_sandbox import patch, protected, wire
-from cloche_sandbox.changes import Blobs
-from cloche_sandbox.freeze import Freezer, is_git_path
-from cloche_sandbox.hidden import Scan
-from cloche_sandbox.masking import Masker
-from cloche_sandbox.steps import Steps
-from cloche_sandbox.workspace import Area
+from cloche_sandbox.box.hidden import Scan
+from cloche_sandbox.box.workspace import Area
+from cloche_sandbox.changeset import patch, protected
+from cloche_sandbox.changeset.changes import Blobs
+from cloche_sandbox.changeset.freeze import Freezer, is_git_path
+from cloche_sandbox.channel import wire
+from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.channel.steps import Steps
 
 CONTEXT = {"s": " a,b ", "n": 7, "f": 1.5, "t": True, "l": [1, "x", [None]], "m": {"k": {"j": 2}}}
 

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from cloche_sandbox.container import check_protections
-from cloche_sandbox.engine import EngineError
+from cloche_sandbox.box.container import check_protections
+from cloche_sandbox.box.engine import EngineError
 from tests.support.project import engine, snapshot
 
 SECRET = "made-up-secret-4f1c"

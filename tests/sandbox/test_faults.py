@@ -69,7 +69,7 @@ def test_two_commands_act_on_one_run(project):
 # A runner that says something else when a step prints "waiting", as one that had been taken over might.
 TAKEN_OVER = """
 import sys
-from cloche_sandbox import kit
+from cloche_sandbox.box import kit
 lie, real = sys.argv.pop(1), kit.command
 code = f'''
 from cloche_runner import channel, main

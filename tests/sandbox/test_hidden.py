@@ -3,7 +3,8 @@ import subprocess
 import pytest
 
 from cloche_policy.model import Workspace
-from cloche_sandbox import git, hidden
+from cloche_sandbox import git
+from cloche_sandbox.box import hidden
 
 
 def scan(root, files, repository=None, **rules):

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import h11
 
 from cloche_policy.hosts import Rule, Target
+from cloche_sandbox.channel.masking import Masker
 from cloche_sandbox.gateway import exchange
 from cloche_sandbox.gateway.peer import Peer, Refusal
 from cloche_sandbox.gateway.proxy import Entry, Proxy, host_header
-from cloche_sandbox.masking import Masker
 
 MAX_REQUEST = 64 << 20
 # Tools that the CLI carries out. Any other kind runs at the provider, beyond the network policy.

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 import h11
 
+from cloche_sandbox.channel.masking import Masker
 from cloche_sandbox.gateway.peer import Peer, Refusal
-from cloche_sandbox.masking import Masker
 
 Headers = list[tuple[bytes, bytes]]
 

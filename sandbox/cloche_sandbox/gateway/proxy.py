@@ -13,11 +13,11 @@ import h11
 
 from cloche_policy.hosts import LOOPBACK_NAME, Rule, Target, bracketed, flag_for, parse_target
 from cloche_policy.network import Access
+from cloche_sandbox.channel.masking import Masker
 from cloche_sandbox.gateway import exchange, tls, tunnel
 from cloche_sandbox.gateway.dial import Dialler
+from cloche_sandbox.gateway.ledger import Ledger
 from cloche_sandbox.gateway.peer import READ_SIZE, ClientGone, Peer, Refusal
-from cloche_sandbox.ledger import Ledger
-from cloche_sandbox.masking import Masker
 
 IDLE_SECONDS = 600
 LINGER_SECONDS = 1

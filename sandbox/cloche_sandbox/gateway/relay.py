@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from cloche_runner.frames import RELAY_WINDOW, FrameError, Message
-from cloche_sandbox.wire import Wire
+from cloche_sandbox.channel.wire import Wire
 
 
 class _Stream:

@@ -1,0 +1,1 @@
+"""Agent steps, from the host's side."""

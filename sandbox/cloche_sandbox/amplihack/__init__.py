@@ -1,0 +1,1 @@
+"""What amplihack and its bundle expect of a recipe runner."""

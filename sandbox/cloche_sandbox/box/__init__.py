@@ -1,0 +1,1 @@
+"""The container: its engine, image, mounts and environment."""

@@ -1,0 +1,160 @@
+"""Sets the stage for one container: its image, mounts and settings, and what the runner is told."""
+
+import hashlib
+import os
+import shlex
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cloche_policy import secrets
+from cloche_policy.folders import cache_folder
+from cloche_policy.model import Policy, size_in_bytes
+from cloche_runner.errors import ClocheError
+from cloche_runner.messages import Setup
+from cloche_sandbox import git
+from cloche_sandbox.box import account, container, hidden, images, kit, programs, transfer, variables
+from cloche_sandbox.box.engine import Engine
+from cloche_sandbox.box.workspace import PROGRAMS, Area, own_folders
+from cloche_sandbox.request import Job
+from cloche_sandbox.store.records import Record
+
+if TYPE_CHECKING:
+    from cloche_sandbox.agent.agent_grant import AgentGrant
+
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+NESTED = "recipe-runner-rs"
+NESTED_SCRIPT = f'#!/bin/sh\nexec {shlex.join(kit.command("nested_client"))} "$@"\n'
+
+
+class Stage(NamedTuple):
+    config: dict[str, Any]
+    setup: Setup
+    areas: list[Area]
+    scans: list[hidden.Scan]
+    began: int  # a file that has changed since then may not be the one that the run saw
+    stale: list[tuple[int, str]]
+    copied: bool
+    image: images.Image
+    notes: list[str]
+
+
+def state_label(state: Path) -> str:
+    return hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{state}")).hexdigest()[:16]
+
+
+def must_copy(engine: Engine, areas: list[Area], live: Path, policy: Policy, failure: str) -> bool:
+    """`failure` is why mounting has just not worked, if it was tried."""
+    if policy.workspace.transfer == "copy":
+        return True
+    reason = failure or (
+        "it cannot see this machine's files"
+        if not engine.sees_our_files
+        else "it is rootless"
+        if engine.rootless
+        else transfer.why_not_mount(areas, live)
+    )
+    if reason and policy.workspace.transfer == "mount":
+        raise ClocheError(f"The engine cannot mount the workspace ({reason}); set workspace.transfer to auto or copy.")
+    return bool(reason)
+
+
+def prepare(
+    engine: Engine,
+    record: Record,
+    job: Job,
+    policy: Policy,
+    environ: Mapping[str, str],
+    say: images.Say,
+    failure: str,
+) -> "tuple[Stage, AgentGrant | None]":
+    workspace, cache = job.workspace, cache_folder(environ)
+    agent = None
+    if job.calls_agents or (policy.agents.cli and job.may_nest):
+        from cloche_sandbox.agent import agent_grant
+
+        agent = agent_grant.grant(job.steps(), policy, environ)
+    cli = agent.cli if agent and not agent.refusal else ""
+    image = images.resolve(engine, policy.image, cli, environ, say)
+    tools = [*policy.workspace.tools, *job.tools]
+    if resolver := programs.asset_resolver(workspace, environ) if image.name == "host" else "":
+        tools.append(resolver)
+    if agent and image.name == "host":
+        agent = agent_grant.on_host(agent, environ)
+        tools += [] if agent.refusal else [agent.cli]
+    granted = programs.grants(workspace, policy, tools, environ)
+    areas = [*workspace.areas, *granted.areas]
+    copied = must_copy(engine, areas, record.live, policy, failure)
+    who = account.choose(workspace, environ, rootless=engine.rootless)
+    labels = {container.RUN_LABEL: record.id, container.STATE_LABEL: state_label(record.state)}
+    began = time.time_ns()
+    scans = [_scan(area, policy, environ) for area in areas]
+
+    etc = account.etc_files(who, cache)
+    files = {kit.INSIDE: str(kit.ensure(cache)), **{f"/etc/{name}": str(etc / name) for name in ("passwd", "group")}}
+    files |= granted.files | (agent_grant.managed_files(agent, cache) if agent and not agent.refusal else {})
+    inherited, notes = dict(image.environment), []
+    masks = {}
+    if image.name == "host":
+        binds, moved = programs.host_binds(workspace, environ)
+        files = {path: path for path in binds} | files
+        visible = [*files, *(area.path for area in areas)]
+        inherited |= {**moved, "PATH": programs.search_path(visible, environ)}
+        notes = programs.venv_warning(workspace, visible)
+        masks = {path: "ro,size=4k" for path in programs.MASKED if os.path.isdir(path)}
+    files = {path: source for path, source in files.items() if path not in {area.path for area in areas}}
+    mounts: list[dict[str, Any]] = []
+    image_id = image.id
+    if engine.sees_our_files:
+        mounts += [transfer.bind(source, path) for path, source in {**files, "/etc/hosts": str(etc / "hosts")}.items()]
+    else:
+        from cloche_sandbox.box.image_build import furnished
+
+        if granted.files:  # they would stay behind in a cached image
+            raise ClocheError(f"This engine cannot be given the single file {min(granted.files)}; mount its directory.")
+        image_id = furnished(engine, image, files, cache, labels)
+    for index, (area, scan) in enumerate(zip(areas, scans, strict=True)):
+        if copied:
+            mounts.append(transfer.volume(area.path, labels, {}))
+        else:
+            mounts.append(transfer.mount(area, scan, record.live / str(index), (who.uid, who.gid), labels))
+    tmpfs = account.tmpfs(who, [mount["Target"] for mount in mounts], size_in_bytes(policy.limits.memory)) | masks
+    config = container.settings(engine, policy, image_id, f"{who.uid}:{who.gid}", labels, mounts, tmpfs)
+
+    passed = secrets.granted_variables(policy, environ)
+    path = passed.get("PATH") or inherited.get("PATH") or DEFAULT_PATH
+    named = {"USER": who.name, "LOGNAME": who.name, "RECIPE_RUNNER_RS_PATH": f"{PROGRAMS}/{NESTED}"}
+    named |= {"AMPLIHACK_ASSET_RESOLVER": os.path.realpath(resolver)} if resolver else {}
+    nested = {} if NESTED in granted.programs else {f"{PROGRAMS}/{NESTED}": NESTED_SCRIPT}
+    notes += [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in passed]
+    if agent and agent.refusal:
+        notes += [f"Warning: agent steps will fail: {agent.refusal}"] * job.calls_agents
+    elif agent:
+        named["AMPLIHACK_AGENT_BINARY"] = agent.cli
+        passed.pop(agent.key_variable, None)
+        notes += [f"Warning: {warning}" for warning in agent.warnings]
+    personal = {"HOME": who.home, "PATH": f"{PROGRAMS}:{path}"}
+    witness = next((name for name in scans[0].listing.get("", ()) if name not in scans[0].hidden and not copied), "")
+    setup: Setup = {
+        "roots": [{"path": area.path, "copied": copied or area.source is None} for area in areas],
+        "directory": workspace.directory,
+        "witness": f"{areas[0].path}/{witness}",
+        "programs": granted.programs,
+        "files": {f"{who.home}/.gitconfig": git.identity_config(areas[0].repository), **nested, **job.files},
+        "proxy": "",
+        "has_agent": bool(agent and not agent.refusal),
+        "environment": inherited,
+        "fixed": variables.fixed(record.id, workspace, policy, named | passed, environ) | personal,
+        "environment_budget": variables.whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
+        "disk": size_in_bytes(policy.limits.disk),
+        "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
+    }
+    return Stage(config, setup, areas, scans, began, list(job.stale), copied, image, notes), agent
+
+
+def _scan(area: Area, policy: Policy, environ: Mapping[str, str]) -> hidden.Scan:
+    if area.source is None:
+        return hidden.Scan([], {}, [], {})
+    own = own_folders(environ)
+    return hidden.scan(area.source, area.repository, policy.workspace, own, is_git_dir=area.role == "git")

@@ -1,0 +1,1 @@
+"""A run's changes: frozen, reviewed, applied and undone."""

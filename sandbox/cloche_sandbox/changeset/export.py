@@ -1,0 +1,91 @@
+"""Copies what a run made, and its result, logs and artifacts, into a new directory."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from cloche_runner.errors import ClocheError
+from cloche_sandbox.box.variables import ARTIFACTS
+from cloche_sandbox.changeset import changes, git_return
+from cloche_sandbox.changeset.changes import Blobs, ChangeSet
+from cloche_sandbox.changeset.host_tree import hand_over
+from cloche_sandbox.changeset.protected import link_leaves
+from cloche_sandbox.store import history, results
+from cloche_sandbox.store.records import Record
+
+REPORT = "cloche-run"
+
+
+def export(record: Record, target: Path) -> list[str]:
+    """Returns notes on what was left out."""
+    result = results.read(record)
+    if os.path.lexists(target) and (target.is_symlink() or not target.is_dir() or os.listdir(target)):
+        raise ClocheError(f"{target} exists and is not an empty directory; name a new one.")
+    target.mkdir(parents=True, exist_ok=True)
+    target = target.resolve()
+    has_changes = (record.folder / "changes.json").exists()
+    frozen = changes.load(record.folder) if has_changes else ChangeSet([], [], [], [])
+    report = target / REPORT
+    while any(change.path.casefold() == report.name for change in frozen.changes):
+        report = report.with_name(f"{report.name}_")
+    (report / "logs").mkdir(parents=True)
+    (report / "result.json").write_text(json.dumps(result, indent=2) + "\n")
+    for step, stream, data in history.logs(record, None):
+        name = re.sub(r"[^\w.-]", "_", step.replace("/", "."), flags=re.ASCII)[-200:]
+        with (report / "logs" / f"{name}.{stream}.log").open("ab") as file:
+            file.write(data)
+    if (record.folder / ARTIFACTS).is_dir():
+        shutil.copytree(record.folder / ARTIFACTS, report / ARTIFACTS)
+    roots = [report / f"workspace-{index}" if index else target for index in range(len(frozen.areas))]
+    notes = [*_files(frozen, roots, Blobs(record.folder)), *_repositories(frozen, roots, record, report)]
+    hand_over(str(target), str(target.parent))
+    return notes
+
+
+def _files(frozen: ChangeSet, roots: list[Path], blobs: Blobs) -> list[str]:
+    notes = []
+    for change in frozen.changes:
+        node, path = change.after, roots[change.area] / change.path
+        if node is None:
+            continue
+        # An upload or an archiver would follow such a link.
+        if node.type == "special" or (node.type == "link" and link_leaves(change.path, node.content)):
+            notes.append(f"Left out {frozen.name(change)}: {change.problem or 'it is a link that leaves the tree'}")
+            continue
+        if os.path.realpath(path.parent) != str(path.parent):
+            raise ClocheError(f"{path.parent} leads through a link, so the export was stopped.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        blobs.write(node, str(path))
+    return notes
+
+
+def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: Path) -> list[str]:
+    """A repository that the run made is made again. Commits to the user's own become a bundle."""
+    blobs, notes = Blobs(record.folder), []
+
+    def moved(top: str) -> str:
+        index = next(index for index, area in enumerate(frozen.areas) if Path(top).is_relative_to(area.path))
+        return str(roots[index] / os.path.relpath(top, frozen.areas[index].path))
+
+    for number, each in enumerate(frozen.git, 1):
+        if each.repository is None:
+            with tempfile.TemporaryDirectory(dir=report) as scratch:
+                checkouts = [checkout._replace(top=moved(checkout.top)) for checkout in each.checkouts]
+                try:
+                    made = git_return.prepare(each._replace(checkouts=checkouts), blobs, record.id, Path(scratch)).made
+                except ClocheError as error:
+                    notes.append(str(error))
+                    continue
+                for built, path in made:
+                    os.makedirs(os.path.dirname(path), exist_ok=True)
+                    os.rename(built, path)
+        elif each.pack and each.refs:
+            sha256 = b"@object-format=sha256\n" if len(min(each.refs.values())) == 64 else b""
+            refs = os.fsencode("".join(f"{commit} {name}\n" for name, commit in each.refs.items()))
+            with (report / f"commits-{number}.bundle").open("wb") as file:
+                file.write(b"# v%d git bundle\n%s%s\n" % (3 if sha256 else 2, sha256, refs))
+                file.writelines(blobs.pieces(each.pack))
+    return notes

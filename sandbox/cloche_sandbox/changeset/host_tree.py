@@ -1,0 +1,64 @@
+"""Reads what is at a path in a workspace on this machine. No link on the way is followed."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable
+
+from cloche_runner import tree
+from cloche_runner.frames import CHUNK
+from cloche_sandbox.changeset.changes import Node
+
+
+class HostTree:
+    def __init__(self, root: str | None) -> None:
+        self.root = root
+        self._folders = {"": root is not None}
+
+    def is_folder(self, path: str) -> bool:
+        unknown = []
+        while path not in self._folders:
+            unknown.append(path)
+            path = path.rpartition("/")[0]
+        for path in reversed(unknown):
+            self._folders[path] = bool((info := self.info(path)) and stat.S_ISDIR(info.st_mode))
+        return self._folders[path]
+
+    def info(self, path: str) -> os.stat_result | None:
+        try:
+            return os.lstat(f"{self.root}/{path}") if self.is_folder(path.rpartition("/")[0]) else None
+        except FileNotFoundError:
+            return None
+
+    def names(self, path: str) -> list[str]:
+        """The paths in a directory."""
+        return [f"{path}/{name}" for name in os.listdir(f"{self.root}/{path}")] if self.is_folder(path) else []
+
+    def node(self, path: str, keep: Callable[[bytes], object] | None = None) -> Node | None:
+        """`keep` is given a file's content."""
+        if (info := self.info(path)) is None:
+            return None
+        mode = stat.S_IMODE(info.st_mode)
+        if stat.S_ISDIR(info.st_mode):
+            return Node("dir", mode)
+        if stat.S_ISLNK(info.st_mode):
+            return Node("link", 0, os.readlink(f"{self.root}/{path}"))
+        if not stat.S_ISREG(info.st_mode):
+            return Node("special")
+        digest, size = hashlib.sha256(), 0
+        with open(os.open(f"{self.root}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
+            while data := file.read(min(CHUNK, info.st_size + 1)):
+                digest.update(data)
+                size += len(data)
+                if keep:
+                    keep(data)
+        return Node("file", mode, digest.hexdigest(), size, 0, info.st_mtime_ns)
+
+
+def hand_over(path: str, like: str) -> None:
+    """What root has made in a user's checkout becomes the user's."""
+    if os.geteuid() == 0 and (owner := os.stat(like)).st_uid and os.path.lexists(path):
+        below = [] if os.path.islink(path) else [f"{path}/{name}" for name, _ in tree.walk(path)]
+        for each in (path, *below):
+            if (info := os.lstat(each)).st_uid == 0 and (info.st_nlink == 1 or stat.S_ISDIR(info.st_mode)):
+                os.chown(each, owner.st_uid, owner.st_gid, follow_symlinks=False)

@@ -1,0 +1,82 @@
+"""What a run changed, for a person or a program to read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from cloche_runner.errors import ClocheError
+from cloche_sandbox import git
+from cloche_sandbox.changeset import changes, patch, protected
+from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet, Node
+from cloche_sandbox.store.records import Record
+
+
+class Review:
+    def __init__(self, record: Record, *, with_ignored: bool = False) -> None:
+        self.record, self.blobs = record, Blobs(record.folder)
+        self.state = record.read().get("changes", {}).get("state")
+        if self.state not in ("held", "applied", "none"):
+            raise ClocheError(f"Run {record.id[:8]} {changes.STATES.get(self.state, 'has no frozen changes yet')}.")
+        self.frozen = changes.load(record.folder)
+        self.listed = [change for change in self.frozen.visible() if with_ignored or not change.ignored]
+        self.folded = {} if with_ignored else self.frozen.ignored_folders()
+        self.guarded = {self.frozen.name(c): why for c, why in protected.find(self.frozen, self.frozen.changes)}
+
+    def warnings(self) -> dict[str, str]:
+        """The paths that `apply` would stop at, ignored ones too."""
+        problems = {self.frozen.name(c): f"cannot be applied: {c.problem}" for c in self.frozen.changes if c.problem}
+        return {path: f"protected: {why}" for path, why in self.guarded.items()} | problems
+
+    def as_data(self) -> dict[str, Any]:
+        return {
+            "run_id": self.record.id,
+            "state": self.state,
+            "changes": [self._describe(change) for change in self.listed],
+            "ignored": [{"path": path, "count": count} for path, count in self.folded.items()],
+            "git": list(git_moves(self.frozen)),
+            "warnings": self.warnings(),
+        }
+
+    def _describe(self, change: Change) -> dict[str, Any]:
+        name, counts = self.frozen.name(change), patch.line_counts(change, self.blobs)
+        node = change.after or change.before
+        described = {
+            "path": name,
+            "change": change.verb,
+            "type": node.type if node else "special",
+            "size": change.after.size if change.after else 0,
+            "lines_added": counts and counts[0],
+            "lines_removed": counts and counts[1],
+            "protected": name in self.guarded,
+            "old_mode": _mode(change.before),
+            "new_mode": _mode(change.after),
+        }
+        return described | ({"problem": change.problem} if change.problem else {})
+
+    def readable(self) -> Iterator[bytes]:
+        for change in self.listed:
+            yield from patch.patch(change, self.frozen.name(change).lstrip("/"), self.blobs, exact=False)
+
+    def exact(self, area: int) -> Iterator[bytes]:
+        """A patch that `git apply` takes at the top of one workspace."""
+        repository = self.frozen.areas[area].repository
+        config = git.read_small(Path(repository.common_dir, "config")) if repository else ""
+        algorithm = "sha256" if "objectformat = sha256" in config else "sha1"
+        for change in self.listed:
+            if change.area == area and not (change.problem and change.before is None):
+                yield from patch.patch(change, change.path, self.blobs, exact=True, algorithm=algorithm)
+
+
+def _mode(node: Node | None) -> str | None:
+    return f"{node.mode:o}" if node and node.type != "link" else None
+
+
+def git_moves(frozen: ChangeSet) -> Iterator[dict[str, str]]:
+    for history in frozen.git:
+        top = history.repository.top if history.repository else history.checkouts[0].top
+        for name, commit in history.refs.items():
+            yield {"repository": top, "kind": "ref", "name": name, "to": commit}
+        for checkout in history.checkouts:
+            if checkout.head != checkout.head_before:
+                kind = "head" if checkout.repository else "repository" if checkout.top == top else "worktree"
+                yield {"repository": top, "kind": kind, "name": checkout.top, "to": checkout.head}

@@ -1,0 +1,175 @@
+"""Changes a tree all at once or not at all, even if the process is killed or the disk fills.
+
+New files are built in a staging folder. They then change places with the old ones by rename, which needs no space and
+can be reversed. A journal in the state directory says what to reverse; the run's record says whether to.
+"""
+
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from cloche_policy.folders import JOURNALS
+from cloche_runner import tree
+from cloche_runner.errors import ClocheError
+from cloche_sandbox.changeset import git_return
+from cloche_sandbox.changeset.git_return import Setting
+from cloche_sandbox.store.records import Record, Store, read_json, write_json
+
+
+class Transaction:
+    def __init__(self, record: Record, goal: str) -> None:
+        """`goal` is the state of the record's changes once this has succeeded."""
+        self.record, self.goal = record, goal
+        self.journal = record.state / JOURNALS / record.id
+        self.stages: dict[int, str] = {}
+        self.takes: list[tuple[str, str, bool]] = []  # a path, its place in a staging folder, whether with content
+        self.puts: list[tuple[str, str]] = []
+        self.modes: dict[str, list[int | None]] = {}  # a directory's mode before and after
+        self.settings: list[Setting] = []
+        self._count = 0
+
+    def place_for(self, path: str, root: str) -> str:
+        """An unused name on the same file system as `path`."""
+        folder = os.path.dirname(path)
+        while not os.path.isdir(folder) or os.path.islink(folder):
+            folder = os.path.dirname(folder)
+        if (device := os.stat(folder).st_dev) not in self.stages:
+            while folder.startswith(f"{root}/") and os.stat(os.path.dirname(folder)).st_dev == device:
+                folder = os.path.dirname(folder)
+            self.stages[device] = f"{folder}/.cloche-{self.record.id}"
+            self.journal.mkdir(exist_ok=True)
+            write_json(self.journal / "stages.json", {"stages": list(self.stages.values())}, durable=True)
+            os.mkdir(self.stages[device], 0o700)
+        self._count += 1
+        return f"{self.stages[device]}/{self._count}"
+
+    def take(self, path: str, root: str, *, whole: bool = False) -> None:
+        self.takes.append((path, self.place_for(path, root), whole))
+
+    def commit(self, facts: dict[str, Any]) -> None:
+        moves = [(path, place, False) for path, place, _ in sorted(self.takes, reverse=True)]
+        whole = {path for path, _, with_content in self.takes if with_content}
+        moves += [(path, place, True) for path, place in self.puts]
+        for folder in {os.path.dirname(path) for path, _, _ in moves} - self.modes.keys():
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if (mode := stat.S_IMODE(os.lstat(folder).st_mode)) & 0o700 != 0o700:
+                    self.modes[folder] = [mode, mode]
+        marked = [(*move, _mark(move[1]) if move[2] else None) for move in moves]
+        self.journal.mkdir(exist_ok=True)
+        write_json(self.journal / "git.json", {"goal": self.goal, "settings": self.settings}, durable=True)
+        plan = {"goal": self.goal, "moves": marked, "modes": self.modes, "since": time.time_ns()}
+        write_json(self.journal / "moves.json", plan, durable=True)
+        _open_up(self.modes)
+        for path, place, is_put in moves:
+            _check_parent(path)
+            if is_put and os.path.lexists(path):
+                raise ClocheError(f"{path} appeared while the changes were being made, so none were.")
+            if not is_put and path not in whole and _is_folder(path) and os.listdir(path):
+                raise ClocheError(f"{path} got new files while the changes were being made, so none were.")
+            os.rename(*((place, path) if is_put else (path, place)))
+        git_return.put_all(self.settings)
+        _set_modes(self.modes, 1)
+        self.record.write(facts, durable=True)
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _check_parent(path: str) -> None:
+    if os.path.realpath(parent := os.path.dirname(path)) != parent:
+        raise ClocheError(f"{parent} leads through a link, so nothing was changed.")
+
+
+def _mark(path: str) -> list[int] | None:
+    """Tells the file that was put at a path from one that the user has since edited or replaced."""
+    try:
+        info = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return [info.st_ino] if stat.S_ISDIR(info.st_mode) else [info.st_ino, info.st_size, info.st_mtime_ns]
+
+
+def _chmod(folder: str, mode: int) -> None:
+    if _is_folder(folder) and os.path.realpath(folder) == folder and stat.S_IMODE(os.lstat(folder).st_mode) != mode:
+        os.chmod(folder, mode)
+
+
+def _open_up(modes: dict[str, list[int | None]]) -> None:
+    for folder in sorted(modes):
+        if _is_folder(folder):
+            _chmod(folder, stat.S_IMODE(os.lstat(folder).st_mode) | 0o700)
+
+
+def _set_modes(modes: dict[str, list[int | None]], side: int) -> None:
+    for folder in sorted(modes, reverse=True):
+        if (mode := modes[folder][side]) is not None:
+            _chmod(folder, mode)
+
+
+def _roll_back(moves: list[Any], modes: dict[str, list[int | None]], since: int) -> None:
+    _open_up(modes)
+    for path, place, is_put, mark in reversed(moves):
+        if is_put and not os.path.lexists(place) and _mark(path) == mark:
+            if _is_folder(path):
+                _keep_strangers(path, since)
+            os.rename(path, place)
+        elif not is_put and os.path.lexists(place):
+            # Anything that the user has put there since the crash stays, and the old file goes beside it.
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.rename(place, f"{path}.before-cloche" if os.path.lexists(path) else path)
+    _set_modes(modes, 0)
+
+
+def _keep_strangers(folder: str, since: int) -> None:
+    """Files that the user wrote in a new directory after the crash move to one beside it."""
+    for path, info in list(tree.walk(folder)):
+        if not stat.S_ISDIR(info.st_mode) and info.st_ctime_ns > since and ".git" not in path.split("/"):
+            os.makedirs(os.path.dirname(kept := f"{folder}.kept-by-cloche/{path}"), exist_ok=True)
+            os.rename(f"{folder}/{path}", kept)
+
+
+def _settle(record: Record, journal: Path) -> bool:
+    """Leave the old tree or the new one, and no journal. Returns whether it is the old."""
+
+    def unfinished(name: str) -> dict[str, Any] | None:
+        data = read_json(journal / name) if (journal / name).exists() else None
+        return data if data and data["goal"] != state else None
+
+    state = ""
+    with suppress(ClocheError):
+        state = record.read()["changes"]["state"]
+    if moves := unfinished("moves.json"):
+        _roll_back(moves["moves"], moves["modes"], moves["since"])
+    (journal / "moves.json").unlink(missing_ok=True)
+    # Before git's values are put back, since that needs the space.
+    for stage in read_json(journal / "stages.json")["stages"] if (journal / "stages.json").exists() else ():
+        tree.remove(stage)
+    if settings := unfinished("git.json"):
+        git_return.take_back(git_return.settings_from(settings["settings"]))
+    tree.remove(str(journal))
+    return bool(moves or settings)
+
+
+@contextmanager
+def exclusive(store: Store) -> Iterator[list[str]]:
+    """One transaction at a time, so any journal that is found here is a dead one's. Yields the runs rolled back."""
+    (store.folder / JOURNALS).mkdir(exist_ok=True)
+    fd = os.open(store.folder / JOURNALS, os.O_RDONLY)
+
+    def settle_all() -> list[str]:
+        return [name for name in store.ids(JOURNALS) if _settle(store.record(name), store.folder / JOURNALS / name)]
+
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield settle_all()
+    finally:
+        try:
+            settle_all()
+        finally:
+            os.close(fd)

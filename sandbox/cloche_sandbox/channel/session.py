@@ -1,0 +1,172 @@
+"""One conversation with a runner, from `setup` to the frozen changes."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from cloche_runner import tree
+from cloche_runner.frames import MAX_BODY, FrameError, Message, pack
+from cloche_runner.messages import Start
+from cloche_runner.plan import Plan
+from cloche_sandbox.box import transfer
+from cloche_sandbox.box.container import Container, check_protections
+from cloche_sandbox.box.engine import EngineError
+from cloche_sandbox.box.stage import Stage
+from cloche_sandbox.box.variables import ARTIFACTS
+from cloche_sandbox.changeset.changes import ChangeSet, Node
+from cloche_sandbox.changeset.freeze import Freezer
+from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.channel.report import Report
+from cloche_sandbox.channel.wire import Closed, Wire
+from cloche_sandbox.stop import Stop
+from cloche_sandbox.store.records import Record
+
+Handlers = Mapping[str, Callable[[Message, bytes], object]]
+
+START_SECONDS = 120
+STOP_SECONDS = 15  # how long the runner gets to obey, before the container is removed under it
+SILENCE_SECONDS = 1800
+GIT_SECONDS = 600
+NEVER = float("inf")
+# What the steps left in pipes and sockets may arrive after they have gone.
+_STRAGGLERS = ("log", "note", "refused", "tool", "compile", "nested_result", "open", "relay", "credit", "close")
+
+
+class CannotMount(EngineError):
+    """The engine mounted something other than our workspace."""
+
+
+class Abandoned(Exception):
+    """The runner took too long, or the operator would not wait for it."""
+
+
+class Session:
+    def __init__(self, container: Container, stage: Stage, record: Record, stop: Stop) -> None:
+        self.stage, self.record, self.stop = stage, record, stop
+        self.wire = Wire(container.stdio, stop.bell)
+
+    def _until(self, last: str, handlers: Handlers, patience: Callable[[], float]) -> tuple[Message, bytes]:
+        """Handle messages up to one of the kind `last`. `patience` says how long to wait, or raises Abandoned."""
+        while True:
+            if self.stop.insisted:
+                raise Abandoned(self.stop.reason)
+            found = None
+            for message, body in self.wire.exchange(min(patience(), 60)):
+                if message["kind"] in _STRAGGLERS and message["kind"] not in handlers:
+                    continue
+                if (found and message["kind"] not in _STRAGGLERS) or not (
+                    message["kind"] == last or message["kind"] in handlers
+                ):
+                    raise FrameError(f"a '{message['kind']}' frame out of turn")
+                if message["kind"] == last:
+                    found = message, body
+                else:
+                    handlers[message["kind"]](message, body)
+            if found:
+                return found
+
+    def open(self) -> None:
+        """Nothing of the recipe is sent until the runner has shown that the protections are in force."""
+        self.wire.send("setup", setup=self.stage.setup)
+        deadline = time.monotonic() + START_SECONDS
+        try:
+            ready, _ = self._until("ready", {}, lambda: _left(deadline, "it did not answer"))
+        except (Closed, FrameError, Abandoned) as error:
+            reason = self.wire.stderr.decode(errors="replace").strip() or str(error) or "it stopped at once"
+            raise EngineError(f"The runner did not start in the image {self.stage.image.name}: {reason}") from None
+        check_protections(ready, own_kernel=bool(self.stage.config["HostConfig"]["Runtime"]))
+        if not ready["sees_workspace"]:
+            raise CannotMount("it sees other files at the workspace's path")
+
+    def fill(self, earlier: Iterator[bytes]) -> None:
+        """Copy what has to be copied, then lay the changes of an earlier run over it."""
+        stage = self.stage
+        copied = [index for index, area in enumerate(stage.areas) if stage.copied and area.source]
+        copies = (transfer.copy(index, stage.areas[index], stage.scans[index]) for index in copied)
+        baseline = [index for index in copied if stage.areas[index].role != "mount"]
+        settle = [pack({"kind": "settle", "baseline": indexes}) for indexes in (baseline, [])]
+        self.wire.stream(tree.batched(chain(*copies, settle[:1], earlier, settle[1:])))
+
+    def run(self, plan: Plan, start: Start, report: Report, extra: Handlers) -> tuple[Message, bytes]:
+        self.wire.send("run", json.dumps(plan).encode(), start=start)
+        limit = start["timeout"]
+        deadline = time.monotonic() + limit + self.stage.setup["grace"] + STOP_SECONDS if limit else NEVER
+        reason = f"the run timed out after {limit}s"
+        told = False
+
+        def patience() -> float:
+            nonlocal deadline, reason, told
+            if not self.stop.reason and report.stored_bytes > self.stage.setup["disk"]:
+                self.stop.request("the steps printed more than the disk limit; raise limits.disk in the policy")
+            if self.stop.reason and not told:
+                told, reason, deadline = True, self.stop.reason, min(deadline, time.monotonic() + STOP_SECONDS)
+                self.wire.send("stop", reason=reason)
+            return min(_left(deadline, reason), report.beat() - time.monotonic())
+
+        def note(message: Message, _body: bytes) -> None:
+            report.notice(message["text"], detail=message["detail"])
+
+        handlers = {"started": report.started, "log": report.log, "ended": report.ended, "note": note, **extra}
+        return self._until("finished", handlers, patience)
+
+    def collect(self, masker: Masker, *, resumable: bool) -> ChangeSet:
+        """Only after `run`, which ends when every step process has gone."""
+        stage = self.stage
+        look: dict[int, Any] = {
+            index: []
+            if stage.copied or area.source is None
+            else transfer.written(area.source, self.record.live / str(index))
+            for index, area in enumerate(stage.areas)
+            if area.role != "mount"
+        }
+        only = {index: ARTIFACTS for index, area in enumerate(stage.areas) if area.role == "results" and not resumable}
+        self.wire.send("collect", look=look, only=only)
+        freezer = Freezer(self.record.folder, stage, masker)
+        deadline = time.monotonic() + SILENCE_SECONDS
+
+        def take(message: Message, body: bytes) -> None:
+            nonlocal deadline
+            deadline = time.monotonic() + SILENCE_SECONDS
+            freezer.take(message, body)
+
+        handlers = {"entry": take, "data": take}
+        try:
+            self._until("collected", handlers, lambda: _left(deadline, "the runner stopped reporting changes"))
+            frozen = freezer.finish()
+            if any(stage.areas[change.area].role != "results" for change in frozen.private):
+                from cloche_sandbox.changeset.git_capture import capture
+
+                frozen.git.extend(capture(frozen, stage.scans, self._git_text, partial(self._git_pack, freezer)))
+            return frozen
+        finally:
+            freezer.close()
+
+    def _git(self, directory: str, arguments: list[str], stdin: bytes, keep: Callable[[bytes], None]) -> bool:
+        self.wire.send("git", directory=directory, arguments=arguments, stdin=stdin.decode(), seconds=GIT_SECONDS)
+        deadline = time.monotonic() + GIT_SECONDS + STOP_SECONDS
+
+        def log(message: Message, body: bytes) -> None:
+            if (message["key"], message["stream"]) == ("git", "stdout"):
+                keep(body)
+
+        exited, _ = self._until("exited", {"log": log}, lambda: _left(deadline, "git did not answer"))
+        return bool(exited["code"] == 0)
+
+    def _git_text(self, directory: str, arguments: list[str], stdin: bytes) -> bytes | None:
+        text = bytearray()
+        succeeded = self._git(
+            directory, arguments, stdin, lambda data: text.extend(data[: max(MAX_BODY - len(text), 0)])
+        )
+        return bytes(text) if succeeded else None
+
+    def _git_pack(self, freezer: Freezer, directory: str, arguments: list[str], stdin: bytes) -> Node | None:
+        return freezer.store(partial(self._git, directory, arguments, stdin))
+
+
+def _left(deadline: float, reason: str) -> float:
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise Abandoned(reason)
+    return seconds

@@ -1,0 +1,105 @@
+"""What can be done with past runs, short of applying their changes."""
+
+import fcntl
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from typing import Any
+
+from cloche_policy.folders import JOURNALS
+from cloche_runner.errors import ClocheError
+from cloche_sandbox.store.records import Busy, Record, Store, read_frames
+
+KEPT_DAYS = 30
+_LISTED = ("run_id", "recipe_name", "status", "started_at", "duration", "started_from", "changes")
+
+
+def open_store(environ: Mapping[str, str], say: Callable[[str], None]) -> Store:
+    """The store, once any run that died has been swept. Only that needs an engine."""
+    store = Store(environ)
+    finish_applying(store, say)
+    if any(_is_dead(store, store.record(run_id)) for run_id in store.ids("live")):
+        from cloche_sandbox.box.engine import Engine
+        from cloche_sandbox.store import recovery
+
+        try:
+            with closing(Engine(environ)) as engine:
+                recovery.sweep(store, engine, say)
+        except ClocheError as error:
+            say(f"Warning: a run that died is still to be cleared up. {error}")
+    return store
+
+
+def finish_applying(store: Store, say: Callable[[str], None]) -> None:
+    if store.ids(JOURNALS):
+        from cloche_sandbox.changeset.transaction import exclusive
+
+        with exclusive(store) as rolled_back:
+            for run_id in rolled_back:
+                say(f"Applying or undoing run {run_id[:8]} was cut short, so the workspace is back as it was before.")
+
+
+def tidy(store: Store, say: Callable[[str], None]) -> None:
+    """Before a run. Once a day, this also removes old records that hold no changes."""
+    finish_applying(store, say)
+    stamp = store.folder / "pruned"
+    if stamp.exists() and stamp.stat().st_mtime > time.time() - 86400:
+        return
+    stamp.touch()
+    for record in map(store.record, store.ids()):
+        with suppress(ClocheError, OSError):
+            if (record.folder / "run.json").stat().st_mtime < time.time() - KEPT_DAYS * 86400:
+                changes = record.read().get("changes", {"state": "held"})
+                if changes["state"] != "held" and not changes.get("excluded"):
+                    remove(record)
+
+
+def _is_dead(store: Store, record: Record) -> bool:
+    try:
+        with store.gate(fcntl.LOCK_EX), suppress(FileNotFoundError):
+            record.lock().unlock()
+    except Busy:
+        return False
+    return True
+
+
+def listing(store: Store) -> list[dict[str, Any]]:
+    return [
+        {name: facts[name] for name in _LISTED if name in facts} | {"size": record.size()}
+        for record, facts in store.newest_first()
+    ]
+
+
+def logs(record: Record, step: str | None) -> Iterator[tuple[str, str, bytes]]:
+    """What the steps printed, in order: the step's path of ids, the stream, and the bytes."""
+    record.read()
+    names: dict[str, str] = {}
+    for message, _ in read_frames(record.folder / "journal"):
+        if message["kind"] == "started":
+            parent = names.get(message["key"].rpartition(".")[0])
+            names[message["key"]] = f"{parent}/{message['id']}" if parent else message["id"]
+    wanted = {key for key, name in names.items() if step is None or f"/{step}/" in f"/{name}/"}
+    if step and not wanted:
+        raise ClocheError(f"Run {record.id[:8]} has no step '{step}'; `cloche runs show` lists its steps.")
+    for message, body in read_frames(record.folder / "logs"):
+        if message["key"] in wanted:
+            yield names[message["key"]], message["stream"], body
+
+
+def requests(record: Record, step: str | None) -> list[dict[str, Any]]:
+    """The gateway's audit log."""
+    record.read()
+    return [
+        {name: value for name, value in entry.items() if name != "kind"}
+        for entry, _ in read_frames(record.folder / "network")
+        if step is None or any(f"/{step}/" in f"/{name}/" for name in entry["steps"])
+    ]
+
+
+def remove(record: Record) -> None:
+    with record:
+        if record.live.exists():
+            raise ClocheError(
+                f"Run {record.id[:8]} is still to be cleared up, which needs its engine; start that first."
+            )
+        record.remove()
