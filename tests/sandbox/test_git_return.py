@@ -161,6 +161,15 @@ def test_export_gives_commits_as_a_bundle(project):
     )
 
 
+@pytest.mark.parametrize("command", [COMMIT("one"), "git tag -am old old"])
+def test_a_bundle_names_the_commit_that_it_needs(project, command):
+    project.git_init()
+    project.run(command).ok()
+    project.cloche("runs", "export", "../out").ok()
+    needed = project.sh("git bundle verify ../out/cloche-run/commits-1.bundle").partition("requires this ref:")[2]
+    assert needed.split()[0] == project.sh("git rev-parse HEAD")
+
+
 def test_every_stash_comes_back(project):
     project.git_init()
     project.sh("echo precious > README")

@@ -65,6 +65,7 @@ class History(NamedTuple):
     checkouts: list[Checkout]
     pack: Node | None  # None: git in the container could not make it
     shallow: list[str]
+    prerequisites: list[str]  # the user's commits that the pack builds on, and leaves out
 
 
 class ChangeSet(NamedTuple):
@@ -119,8 +120,9 @@ def load(folder: Path) -> ChangeSet:
             [Checkout(c[0], repository(c[1]), *c[2:]) for c in rows],
             pack and Node(*pack),
             shallow,
+            prerequisites,
         )
-        for own, refs, rows, pack, shallow in data["git"]
+        for own, refs, rows, pack, shallow, prerequisites in data["git"]
     ]
     return ChangeSet(areas_from(data["areas"]), changes(data["changes"]), changes(data["private"]), histories)
 

@@ -84,7 +84,8 @@ def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: 
                     os.rename(built, path)
         elif each.pack and each.refs:
             sha256 = b"@object-format=sha256\n" if len(min(each.refs.values())) == 64 else b""
-            refs = os.fsencode("".join(f"{commit} {name}\n" for name, commit in each.refs.items()))
+            needed = "".join(f"-{commit} \n" for commit in each.prerequisites)
+            refs = os.fsencode(needed + "".join(f"{commit} {name}\n" for name, commit in each.refs.items()))
             with (report / f"commits-{number}.bundle").open("wb") as file:
                 file.write(b"# v%d git bundle\n%s%s\n" % (3 if sha256 else 2, sha256, refs))
                 file.writelines(blobs.pieces(each.pack))

@@ -142,4 +142,12 @@ def _history(
     shallow = []
     if repository is None and ask(top, ["rev-parse", "--is-shallow-repository"], b"") == b"true\n":
         shallow = re.findall(OBJECT_ID, os.fsdecode(ask(top, ["rev-list", "--all", "--max-parents=0"], b"") or b""))
-    return History(repository, refs, checkouts, pack, shallow)
+    return History(repository, refs, checkouts, pack, shallow, _left_out(top, tips, revisions, ask) if present else [])
+
+
+def _left_out(top: str, tips: set[str], revisions: str, ask: Ask) -> list[str]:
+    """The parents at the edge of the new commits, and any tip that is not new itself."""
+    walked = os.fsdecode(ask(top, ["rev-list", "--boundary", "--stdin"], revisions.encode()) or b"")
+    peeled = ask(top, ["rev-list", "--no-walk", "--stdin"], "".join(f"{tip}\n" for tip in tips).encode()) or b""
+    named = re.findall(OBJECT_ID, walked + os.fsdecode(peeled))
+    return sorted(set(named) - set(re.findall(f"(?m)^{OBJECT_ID}", walked)))
