@@ -27,6 +27,12 @@ def recipe_names(_context: click.Context, _parameter: click.Parameter, typed: st
 recipe_argument = click.argument("recipe", shell_complete=recipe_names)
 
 
+def mode_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from cloche_policy import modes
+
+    return sorted(name for name in modes.files(os.environ) if name.startswith(typed))
+
+
 def run_ids(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     from cloche_sandbox.store.records import Store
 

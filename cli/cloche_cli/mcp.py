@@ -6,7 +6,7 @@ import json
 import os
 import signal
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import click
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 
 from cloche_cli.policy_flags import policy_options
 from cloche_policy.layers import Settled
@@ -35,11 +35,14 @@ class Calls:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(MAX_CALLS)
-        self._stops: set[Stop] = set()
+        self._runs: dict[Stop, Future[Result]] = {}
 
     async def call(self, work: Callable[[], T]) -> T:
+        return await self._outcome(self._threads.submit(work))
+
+    async def _outcome(self, future: Future[T]) -> T:
         try:
-            return await asyncio.wrap_future(self._threads.submit(work))
+            return await asyncio.wrap_future(future)
         except (ClocheError, OSError) as error:
             raise ToolError(briefing.clip(str(error), briefing.MAX_OUTPUT)) from None
 
@@ -52,8 +55,14 @@ class Calls:
             if not stop.reason and (line := briefing.of_event(event)):
                 loop.call_soon_threadsafe(lines.put_nowait, line)
 
-        self._stops.add(stop)
-        running = asyncio.ensure_future(self.call(lambda: start(listener, stop)))
+        def work() -> Result:
+            wait(cancelled)  # this may resume one of them, which is locked until it has kept its work
+            return start(listener, stop)
+
+        self._runs = {other: future for other, future in self._runs.items() if not future.done()}
+        cancelled = [future for other, future in self._runs.items() if other.reason]
+        self._runs[stop] = self._threads.submit(work)
+        running = asyncio.ensure_future(self._outcome(self._runs[stop]))
         running.add_done_callback(lambda _: lines.put_nowait(None))
         try:
             count = itertools.count(1)  # of events: sub-recipes make the total unknown
@@ -63,19 +72,35 @@ class Calls:
         finally:
             if running.cancel() and not stop.reason:
                 stop.request()
-            self._stops.discard(stop)
 
     def close(self, reason: str) -> None:
         """Returns once every run has kept its work and removed its container."""
-        for stop in list(self._stops):
-            if not stop.reason:
+        for stop, future in self._runs.items():
+            if not (stop.reason or future.done()):
                 stop.request(reason)
         self._threads.shutdown(cancel_futures=True)
 
 
+class StrictServer(MCPServer):
+    """The SDK drops an argument that it does not know, so a misspelt `dry_run` would run the recipe."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema["additionalProperties"] = False
+        return tools
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        known = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}.get(name, arguments)
+        if unknown := sorted(set(arguments) - set(known)):
+            wrong = briefing.clip(unknown[0], briefing.MAX_NAME)
+            raise ToolError(f"{name} has no argument '{wrong}'. It takes: {', '.join(known) or 'none'}.")
+        return await super().call_tool(name, arguments, context)
+
+
 def _server(recipes: Confinement, calls: Calls) -> MCPServer:
     """The docstrings are what the model reads."""
-    server = MCPServer(MCP_SERVER, version=version("cloche"), log_level="ERROR")
+    server = StrictServer(MCP_SERVER, version=version("cloche"), log_level="ERROR")
     read_only = ToolAnnotations(read_only_hint=True)
 
     @server.tool()

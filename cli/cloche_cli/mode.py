@@ -6,6 +6,7 @@ import sys
 import click
 
 from cloche_cli import output, progress
+from cloche_cli.completion import mode_names
 from cloche_cli.policy_flags import policy_options
 from cloche_policy import modes
 from cloche_policy.layers import Settled
@@ -34,7 +35,7 @@ def list_command(output_format: str) -> None:
 
 
 @mode.command("run")
-@click.argument("choice", metavar="MODE")
+@click.argument("choice", metavar="MODE", shell_complete=mode_names)
 @click.argument("prompt", required=False)
 @policy_options
 def run_command(choice: str, prompt: str | None, settled: Settled) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from cloche_cli.completion import mode_names
 from cloche_policy.layers import Layer, flag, settle
 
 # flag, the key that it sets, how click reads it
@@ -42,7 +43,11 @@ _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
         "agents.cli",
         {"type": click.Choice(["claude", "codex", "copilot", "auto"]), "help": "Let agent steps run this CLI."},
     ),
-    ("--mode", "agents.mode", {"metavar": "MODE", "help": "Limit the tools that agents may use."}),
+    (
+        "--mode",
+        "agents.mode",
+        {"metavar": "MODE", "shell_complete": mode_names, "help": "Limit the tools that agents may use."},
+    ),
     (
         "--step-timeout",
         "timeouts.step",

@@ -84,7 +84,7 @@ def checks(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
         held["a failed run is reported as failed"] = not result["success"] and len(result["step_results"]) == len(steps)
     for name, holds in held.items():
         yield (
-            Check(name, "ok", "held")
+            Check(name, "ok", "holds")
             if holds
             else Check(name, "problem", "DID NOT HOLD. Run no stranger's recipe on this engine")
         )

@@ -96,7 +96,7 @@ def _agents(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
         granted = agent_grant.grant([], replace(policy, agents=Agents(**agents)), environ)
         found = shutil.which(cli, path=environ.get("PATH", ""))
         if not found and cli != wanted:
-            yield Check(cli, "ok", "not installed")
+            yield Check(cli, "ok", "not installed, and not needed by this policy")
         elif refusal := (
             agent_grant.on_host(granted, environ) if policy.image in ("auto", "host") else granted
         ).refusal:

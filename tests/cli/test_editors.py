@@ -21,6 +21,7 @@ def test_completion(project):
     assert complete(project, "cloche r") == "recipe runs"
     assert complete(project, "cloche recipe run he") == "hello help-me"
     assert complete(project, "cloche recipe run x --allow") == "--allow-host"
+    assert complete(project, "cloche mode run ex") == complete(project, "cloche recipe run x --mode ex") == "explore"
     assert complete(project, "cloche runs diff ") == run_id[:8]
 
 

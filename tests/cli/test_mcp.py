@@ -33,6 +33,7 @@ def connect(project, talk, *flags):
 
 def test_the_official_client_calls_all_four_tools(project):
     project.write({".claude/recipes/greet.yaml": GREET, "gated.yaml": GATED, "bad.yaml": "name: bad\n"})
+    project.write({"fails.yaml": "{name: f, steps: [{id: a, command: echo said; false}]}"})
     earlier = project.cloche("recipe", "run", "gated.yaml", "-f", "json", "--env", "WIDE=yes").json["run_id"]
 
     async def talk(client):
@@ -50,10 +51,15 @@ def test_the_official_client_calls_all_four_tools(project):
             "recipe_list": set(),
             "recipe_validate": {"recipe_path"},
         }
-        assert [each["name"] for each in (await call("recipe_list"))["recipes"]] == ["greet"]
+        names = [each["name"] for each in (await call("recipe_list"))["recipes"]]
+        assert names[0] == "greet" and "hello" in names
+        assert "no argument 'dryRun'" in await call("recipe_execute", recipe_path="greet", dryRun=True)
+        failed = await call("recipe_execute", recipe_path="fails.yaml")
+        assert failed["steps"][0]["output"] == "said\n" and "recipe_resume" in failed["notes"][0]
         assert (await call("recipe_validate", recipe_path="greet"))["valid"]
         assert (await call("recipe_validate", recipe_path="bad.yaml"))["errors"]
-        ran = await call("recipe_execute", recipe_path="greet", context={"who": 7}, working_dir="..", apply=True)
+        progress.clear()
+        ran = await call("recipe_execute", recipe_path="greet", context={"who": 7})
         assert ran["steps"] == [{"step_id": "a", "status": "completed", "output": f"7 {project.dir}"}]
         assert ran["changes"] == "held" and not (project.dir / "made").exists()
         assert progress[:3] == [f"run {ran['run_id']}: started", "step a: started", "step a: completed"]
@@ -77,6 +83,22 @@ def test_a_cancelled_call_ends_its_run_and_the_server_goes_on(project):
         call.cancel()
         await asyncio.to_thread(wait_for, lambda: not project.leftovers(), 20)
         assert not (await client.call_tool("recipe_list", {})).is_error
+
+    connect(project, talk)
+
+
+def test_a_cancelled_run_can_be_resumed_at_once(project):
+    once = "test -e begun || { touch begun; echo begun; sleep 100; }"
+    project.write({"once.yaml": json.dumps({"name": "once", "steps": [{"id": "a", "command": once}]})})
+
+    async def talk(client):
+        call = asyncio.create_task(client.call_tool("recipe_execute", {"recipe_path": "once.yaml"}))
+        await asyncio.to_thread(project.wait_for_log, "begun")
+        (row,) = project.cloche("runs", "list", "-f", "json").json
+        call.cancel()
+        await asyncio.wait([call])
+        resumed = await client.call_tool("recipe_resume", {"session_id": row["run_id"]})
+        assert not resumed.is_error, resumed
 
     connect(project, talk)
 

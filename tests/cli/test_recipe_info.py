@@ -88,10 +88,13 @@ def test_show_of_a_missing_recipe() -> None:
 
 def test_warnings_leave_a_recipe_valid() -> None:
     result = run(validate_command, "build -v")
-    assert result.stdout == "✓ Recipe is valid\n  Name: build\n  Description: Builds it\n  Steps: 2\n"
+    assert (
+        result.stdout
+        == "✓ Recipe is valid\n  Name: build\n  Dialect: amplihack\n  Description: Builds it\n  Steps: 2\n"
+    )
     assert (result.exit_code, "build.yaml:7: step 'make' has a timeout" in result.stderr) == (0, True)
     report = json.loads(run(validate_command, "build -f json").stdout)
-    assert report == {"valid": True, "errors": [], "recipe_name": "build"}
+    assert report == {"valid": True, "errors": [], "recipe_name": "build", "dialect": "amplihack"}
 
 
 @pytest.mark.parametrize(("name", "message"), [("broken", "must have a 'steps' field"), ("absent", "not found")])

@@ -10,7 +10,7 @@ from cloche_sandbox.channel.wire import Closed, Wire, check
 from cloche_sandbox.stop import Bell
 
 ENDED = {"kind": "ended", "key": "0", "status": "completed", "error": "", "duration": 0.5}
-FLAGS = dict.fromkeys(("no_new_privileges", "seccomp", "read_only_root", "sees_workspace"), True)
+FLAGS = dict.fromkeys(("no_new_privileges", "seccomp", "read_only_root", "sees_workspace", "sealed"), True)
 READY = {"kind": "ready", "capabilities": 0, "interfaces": ["lo"], **FLAGS}
 
 

@@ -36,9 +36,10 @@ def _steps(steps: list[tuple[str, Step]]) -> list[dict[str, str]]:
     told, room = [], MAX_ALL_OUTPUT
     for path, step in reversed(steps):
         entry = {"step_id": path, "status": step["status"]}
-        for name in ("error", "output"):
-            if step[name]:
-                entry[name] = clip(step[name], min(room, MAX_OUTPUT))
+        printed = "".join(each["text"] for each in step.get("recent_output", ()) if each["stream"] == "stdout")
+        for name, text in (("error", step["error"]), ("output", step["output"] or printed)):
+            if text:
+                entry[name] = clip(text, min(room, MAX_OUTPUT))
                 room = max(room - len(entry[name]), 0)
         told.append(entry)
     return told[::-1]
@@ -46,12 +47,13 @@ def _steps(steps: list[tuple[str, Step]]) -> list[dict[str, str]]:
 
 def of_run(result: Result) -> dict[str, Any]:
     steps = list(_in_order(result["step_results"]))
+    command, tool = result.get("resume_command"), f"recipe_resume with session_id {result['run_id'][:8]}"
     told: dict[str, Any] = {
         "run_id": result["run_id"],
         "recipe_name": clip(result["recipe_name"], MAX_NAME),
         "success": result["success"],
         "steps": _steps(steps[-MAX_STEPS:]),
-        "notes": _lines(result["notes"]),
+        "notes": _lines([note.replace(command, tool) if command else note for note in result["notes"]]),
     }
     if len(steps) > MAX_STEPS:
         told["earlier_steps_left_out"] = len(steps) - MAX_STEPS

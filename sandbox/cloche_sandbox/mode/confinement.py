@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cloche_policy.model import Policy
-from cloche_recipe import search
+from cloche_recipe import catalog, search
 from cloche_recipe.tree import load_tree
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import api
@@ -49,7 +49,12 @@ class Confinement:
         return api.resume(record.id, policy=self.policy, on_event=on_event, stop=stop)
 
     def list_recipes(self) -> list[dict[str, Any]]:
-        return api.list_recipes(working_dir=self.directory)
+        """With the packaged ones, since an agent has no other way to learn of them."""
+        own = api.list_recipes(working_dir=self.directory)
+        names = {recipe["name"] for recipe in own}
+        return own + [
+            each for each in catalog.listing(self.places, search.PACKAGED).recipes if each["name"] not in names
+        ]
 
     def validate(self, recipe: str) -> dict[str, Any]:
         return api.validate(self._recipe(recipe), working_dir=self.directory)

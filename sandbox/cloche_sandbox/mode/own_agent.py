@@ -64,7 +64,10 @@ def run(
     environ = {**os.environ, "PATH": path}
     cli = choose_cli(policy.agents.cli, environ)
     if not (program := shutil.which(cli, path=path)):
-        raise ClocheError(f"{cli} is not on your PATH. Install it, or name another --agent.")
+        others = " Neither is another agent CLI." * (
+            policy.agents.cli == "auto" and "AMPLIHACK_AGENT_BINARY" not in environ
+        )
+        raise ClocheError(f"{cli} is not on your PATH.{others} Install it, or name another --agent.")
     _check_enforceable(cli, mode, interactive=prompt is None)
     directory = Confinement(Path.cwd(), policy).directory  # what the server would refuse is refused here, in sight
     seconds = hook.SECONDS_TO_CONFIRM if mode.tools.get("confirm") else hook.SECONDS
