@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import yaml
 
 from cloche_policy.folders import state_folder
-from cloche_policy.model import Agents, Policy, Workspace
+from cloche_policy.model import Policy, Workspace
 from cloche_runner.agent_call import ADAPTERS
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.agent import agent_grant
@@ -92,8 +92,7 @@ def _engine(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
 def _agents(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
     wanted = policy.agents.cli and agent_grant.choose_cli(policy.agents.cli, environ)
     for cli in ADAPTERS:
-        agents: Any = {**vars(policy.agents), "cli": cli}
-        granted = agent_grant.grant([], replace(policy, agents=Agents(**agents)), environ)
+        granted = agent_grant.grant([], replace(policy, agents=replace(policy.agents, cli=cast(Any, cli))), environ)
         found = shutil.which(cli, path=environ.get("PATH", ""))
         if not found and cli != wanted:
             yield Check(cli, "ok", "not installed, and not needed by this policy")

@@ -17,7 +17,7 @@ from cloche_recipe import context, search
 from cloche_recipe.tree import load_tree
 from cloche_sandbox import git
 from cloche_sandbox.box import programs, workspace
-from cloche_sandbox.request import Request, places_for
+from cloche_sandbox.request import Request, places_for, workspace_for
 
 ADVICE = "This is advice, from a reading of shell text: scripts, tools and agents may need more, skipped steps less."
 _AGENT_CLIS = ("claude", "codex", "copilot")
@@ -37,9 +37,7 @@ def forecast(request: Request, policy: Policy, environ: Mapping[str, str]) -> di
     places = places_for(request, environ)
     tree = load_tree(search.find(request.recipe, places), places)
     given = context.resolve(tree, request.context, environ)
-    repo_path = given.text["repo_path"] if "repo_path" in given.from_operator else None
-    located = workspace.locate(places.run_dir, repo_path, policy, environ)
-    git.untrusted.update(area.source for area in located.areas if area.source)
+    located = workspace_for(places, given, policy, environ)
     survey = needs.survey(tree, given, policy)
     judge = _Judge(policy, located, environ)
     users: dict[Item, dict[str, None]] = defaultdict(dict)

@@ -85,15 +85,23 @@ def places_for(request: Request, environ: Mapping[str, str]) -> search.Places:
     )
 
 
+def workspace_for(
+    places: search.Places, given: context.Given, policy: Policy, environ: Mapping[str, str]
+) -> workspace.Workspace:
+    """Only the operator's `repo_path` counts. From here on, no git is taken from the workspace's directories."""
+    repo_path = given.text["repo_path"] if "repo_path" in given.from_operator else None
+    located = workspace.locate(places.run_dir, repo_path, policy, environ)
+    git.untrusted.update(area.source for area in located.areas if area.source)
+    return located
+
+
 def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Job:
     places = places_for(request, environ)
     path = search.find(request.recipe, places)
     tree = load_tree(path, places, open_children=not request.dry_run)
     given = context.resolve(tree, request.context, environ)
     plan = compile_plan(tree, given, policy, request.options)
-    repo_path = given.text["repo_path"] if "repo_path" in given.from_operator else None
-    located = workspace.locate(places.run_dir, repo_path, policy, environ)
-    git.untrusted.update(area.source for area in located.areas if area.source)
+    located = workspace_for(places, given, policy, environ)
     warnings = lint.run_warnings(tree)
     if not request.dry_run and (
         unknown := [name for name in agent_references(tree.recipes.values()) if name not in tree.definitions]
