@@ -23,6 +23,15 @@ def granted_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, s
     return passed | {name: text_form(value) for name, value in policy.env.set.items()}
 
 
+def credential_variables(policy: Policy, environ: Mapping[str, str]) -> set[str]:
+    """The variables that hold a placeholder inside, whatever else the policy says of them."""
+    if not policy.credentials:
+        return set()
+    from cloche_policy.network import grants
+
+    return {name for grant in grants(policy, environ)[0] for name in grant.variables}
+
+
 def shown_value(key: str, value: Any) -> Any:
     return "***" if key.startswith("env.set.") and looks_secret(key.removeprefix("env.set."), str(value)) else value
 

@@ -88,8 +88,10 @@ class Execution:
         facts, transfer = self.facts, "copy" if stage.copied else "mount"
         facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
         self.record.write(facts)
-        saved = {"request": self.job.saved_request(), "policy": to_data(without_secrets(self.policy))}
-        write_json(self.record.folder / "request.json", saved | self.report.masker.value({"request": saved["request"]}))
+        request = self.job.saved_request()
+        request["context"] = {key: self.report.redaction.cutter.text(text) for key, text in request["context"].items()}
+        saved = {"request": request, "policy": to_data(without_secrets(self.policy))}
+        write_json(self.record.folder / "request.json", saved)
         recovery.remember(self.record, stage)
         with container.running(engine, stage.config) as running:
             session = Session(running, stage, self.record, self.caller.stop)
@@ -168,7 +170,8 @@ class Execution:
             facts.update(status="failure", cut_off=True, error=facts["error"] or "recipe-runner-rs gave no result")
         with suppress(ValueError, RecursionError):
             facts["context"] = report.masker.value(json.loads(context))
-        facts |= held.keep(self.record, session.collect(report.masker, resumable=not success))
+        cutter = report.redaction.cutter
+        facts |= held.keep(self.record, session.collect(cutter, resumable=not success), cutter)
 
     def _wrap_up(self, engine: Engine) -> None:
         facts, report = self.facts, self.report
@@ -176,7 +179,7 @@ class Execution:
         report.fail_running(facts["error"] or "the runner did not finish it")
         try:
             if "changes" not in facts:
-                facts |= recovery.salvage(engine, self.record, facts, report.masker)
+                facts |= recovery.salvage(engine, self.record, facts, report.redaction.cutter)
             facts.pop("before_resume", None)
             self.record.write(facts)  # before the layers go, so that a kill in between cannot lose the changes
             recovery.clear(engine, self.record)

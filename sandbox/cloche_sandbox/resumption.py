@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cloche_policy import secrets
 from cloche_policy.compile import CompileOptions
 from cloche_policy.model import Policy, from_data
 from cloche_runner import tree
+from cloche_runner.environment import encode
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import pack
 from cloche_runner.messages import Replayed
@@ -15,7 +15,8 @@ from cloche_sandbox.caller import Caller
 from cloche_sandbox.changeset import changes
 from cloche_sandbox.changeset.apply import edited_since
 from cloche_sandbox.changeset.changes import Blobs, ChangeSet
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.channel.gaps import NO_SALT, Filler
+from cloche_sandbox.channel.redaction import given_secrets
 from cloche_sandbox.request import Job, Request, make_job
 from cloche_sandbox.run import run_job
 from cloche_sandbox.store import approval
@@ -28,13 +29,17 @@ def saved_policy(record: Record) -> Policy:
     return policy
 
 
-def _history(record: Record, masker: Masker) -> tuple[dict[str, Replayed], list[str]]:
+def _history(record: Record, filler: Filler) -> tuple[dict[str, Replayed], list[str]]:
     """The steps that finished, and the ids of those that began and did not."""
     started: dict[str, Any] = {}
     replay: dict[str, Replayed] = {}
+    replayable: dict[str, bytes] = {}  # the outputs that held a secret
     for message, body in read_frames(record.folder / "journal"):
         if message["kind"] == "started":
             started[message["key"]] = message
+            replayable.pop(message["key"], None)
+        elif message["kind"] == "replayable":
+            replayable[message["key"]] = body
         elif message["kind"] == "approved":
             replay[message["key"]] = {
                 "status": "completed",
@@ -53,11 +58,12 @@ def _history(record: Record, masker: Masker) -> tuple[dict[str, Replayed], list[
             details: dict[str, Any] = {
                 name: message[name] for name in ("usage", "exit_code", "recovered") if name in message
             }
-            output, error = masker.restore(body.decode(errors="replace")), masker.restore(message["error"])
+            output = replayable.get(message["key"], body)
+            _require_filled(record, filler.lacks([output]), f"the output of step '{started[message['key']]['id']}'")
             replay[message["key"]] = {
                 "status": message["status"],
-                "output": output,
-                "error": error,
+                "output": filler.data(output).decode(errors="replace"),
+                "error": message["error"],
                 "whole": whole,
                 "details": details,
             }
@@ -69,8 +75,24 @@ def _history(record: Record, masker: Masker) -> tuple[dict[str, Replayed], list[
     return replay, unfinished
 
 
-def _frames(frozen: ChangeSet, blobs: Blobs, masker: Masker) -> Iterator[bytes]:
-    unmasker = Masker({name: f"***{name}***" for name in masker.secrets}, masker.secrets)
+def _require_filled(record: Record, lacking: set[str], where: str) -> None:
+    """Steps would otherwise go on with a gap in place of a value."""
+    if lacking:
+        name = min(lacking)
+        raise ClocheError(
+            f"Run {record.id[:8]} cannot be taken up again: {where} held the secret {name}, which is never stored. "
+            f"Give it again, as with --env {name}, or start a new run."
+        )
+
+
+def _require_files_filled(record: Record, frozen: ChangeSet, filler: Filler) -> None:
+    for change in frozen.private:
+        if frozen.areas[change.area].role == "results" and change.after and change.after.type == "file":
+            lacking = filler.lacks(Blobs(record.folder).pieces(change.after))
+            _require_filled(record, lacking, f"its file {change.path}")
+
+
+def _frames(frozen: ChangeSet, blobs: Blobs, filler: Filler) -> Iterator[bytes]:
     for area, path, _, node, *_ in (*frozen.changes, *frozen.private):
         if node is None:
             yield tree.bare_frame(area, path, "gone")
@@ -79,7 +101,7 @@ def _frames(frozen: ChangeSet, blobs: Blobs, masker: Masker) -> Iterator[bytes]:
         else:
             yield tree.bare_frame(area, path, "file", node.mode, mtime=node.mtime, more=True)
             pieces = blobs.pieces(node)
-            for piece in unmasker.stream(pieces) if frozen.areas[area].role == "results" else pieces:
+            for piece in filler.stream(pieces) if frozen.areas[area].role == "results" else pieces:
                 yield pack({"kind": "data", "more": True}, piece)
             yield pack({"kind": "data", "more": False})
 
@@ -90,9 +112,10 @@ def job_of(record: Record, policy: Policy, caller: Caller) -> tuple[Job, list[st
     if (state := facts.get("changes", {}).get("state")) not in ("held", "none"):
         reason = changes.STATES.get(state, "is still to be cleared up")
         raise ClocheError(f"Run {record.id[:8]} cannot be taken up again: it {reason}.")
-    masker = Masker(secrets.to_mask(policy, caller.environ))
+    filler = Filler(given_secrets(policy, caller.environ), facts.get("salt", NO_SALT))
     request = Request(**saved["request"])
-    context = {name: masker.restore(text) for name, text in request.context.items()}
+    _require_filled(record, filler.lacks(map(encode, request.context.values())), "its context")
+    context = {name: filler.text(text) for name, text in request.context.items()}
     request = request._replace(context=context, options=CompileOptions(*request.options))
     # The context is the saved one, whatever these say now.
     environ = {
@@ -107,8 +130,9 @@ def job_of(record: Record, policy: Policy, caller: Caller) -> tuple[Job, list[st
         )
     if [area[:3] for area in frozen.areas if area.role != "mount"] != [area[:3] for area in job.workspace.areas]:
         raise ClocheError(f"The workspace is not laid out as it was for run {record.id[:8]}; start a new run.")
-    replay, unfinished = _history(record, masker)
-    files = _frames(frozen, Blobs(record.folder), masker)
+    replay, unfinished = _history(record, filler)
+    _require_files_filled(record, frozen, filler)
+    files = _frames(frozen, Blobs(record.folder), filler)
     return job._replace(replay=replay, earlier_files=files, stale=edited_since(frozen)), unfinished
 
 

@@ -13,7 +13,7 @@ from cloche_runner.values import starting_context
 from cloche_sandbox.amplihack import pointer
 from cloche_sandbox.box import variables
 from cloche_sandbox.caller import Caller
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.channel import gaps, redaction
 from cloche_sandbox.channel.report import Report
 from cloche_sandbox.channel.steps import timestamp
 from cloche_sandbox.request import Job, Request, make_job
@@ -48,7 +48,10 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
         caller.environ,
         caller.listener,
     )
-    masker = Masker(secrets.to_mask(policy, environ))
+    earlier = record.read() if record else None
+    salt = earlier.get("salt", gaps.NO_SALT) if earlier else gaps.new_salt()
+    redacting = redaction.for_run(policy, environ, salt)
+    masker = redacting.masker
     first = pointer.early(run_id, job.name, job.workspace, masker.value(starting_context(job.plan)))
     facts: Facts = {
         "run_id": run_id,
@@ -62,15 +65,16 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
         "recipe_digest": job.digest,
         "policy_digest": layers.digest(secrets.without_secrets(policy)),
         "runner": job.request.runner,
-        "masked": list(masker.secrets),
+        "masked": list(redacting.names),
+        "salt": salt,
         "notes": [],
     }
-    if record:
+    if record and earlier:
         facts |= {
-            "called_from": (earlier := record.read())["called_from"],
+            "called_from": earlier["called_from"],
             "before_resume": {"facts": earlier, "journal": record.journal_size()},
         }
-    with Report(run_id, job.name, listener, masker, environ) as report:
+    with Report(run_id, job.name, listener, redacting, environ) as report:
         listener({"type": "pointer", "pointer": first})
         _introduce(job, report)
         try:

@@ -21,10 +21,9 @@ def test_plain_json_and_url_forms_are_masked(form, size):
     assert streamed(Masker({"KEY": 'p"ss/wörd\n'}), f"<{form}>".encode(), size) == b"<***KEY***>"
 
 
-def test_the_longest_secret_wins_and_can_be_restored():
+def test_the_longest_secret_wins():
     masker = Masker({"A": "secret", "B": "secret-two", "BLANK": " "})
     assert masker.text("secret-two secret") == "***B*** ***A***"
-    assert masker.restore("***B*** ***A***") == "secret-two secret"
     assert masker.value({"secret": [("secret", 1, None)]}) == {"***A***": [["***A***", 1, None]]}
 
 

@@ -39,6 +39,11 @@ def choose_cli(choice: str, environ: Mapping[str, str]) -> str:
     return named if named in ADAPTERS else next(installed, "claude")
 
 
+def key_variables(choice: str, environ: Mapping[str, str]) -> set[str]:
+    """The variables in which the chosen CLI's key may be."""
+    return set(ADAPTERS[choose_cli(choice, environ)].KEY_VARIABLES)
+
+
 def grant(steps: Iterable[PlanStep], policy: Policy, environ: Mapping[str, str]) -> AgentGrant:
     """Raises ClocheError for a mode that cannot be read, so that no agent runs without it."""
     mode = modes.load(policy.agents.mode, environ) if policy.agents.mode else None

@@ -62,13 +62,12 @@ def _compile(
 def result(message: Message, body: bytes, report: Report) -> dict[str, Any]:
     if not (prefix := message["prefix"]):
         raise FrameError("a nested result with no steps")
-    steps = report.steps.below(prefix)
+    steps = report.nested_steps(prefix)
     data = {"recipe_name": message["name"], "success": message["success"], "step_results": steps}
     data["duration"] = sum(step["duration"] for step in steps)
     with suppress(ValueError, RecursionError):
         data["context"] = json.loads(body)
-    printed = _printed(data, message["format"])
-    return printed | {"stdout": report.masker.restore(printed["stdout"])}
+    return _printed(data, message["format"])
 
 
 def _printed(data: dict[str, Any], form: str) -> dict[str, Any]:

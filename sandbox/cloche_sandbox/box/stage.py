@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cloche_policy import secrets
 from cloche_policy.folders import cache_folder
 from cloche_policy.model import Policy, size_in_bytes
 from cloche_runner.errors import ClocheError
@@ -122,17 +121,16 @@ def prepare(
     tmpfs = account.tmpfs(who, [mount["Target"] for mount in mounts], size_in_bytes(policy.limits.memory)) | masks
     config = container.settings(engine, policy, image_id, f"{who.uid}:{who.gid}", labels, mounts, tmpfs)
 
-    passed = secrets.granted_variables(policy, environ)
+    passed = variables.passed(policy, environ)
     path = passed.get("PATH") or inherited.get("PATH") or DEFAULT_PATH
     named = {"USER": who.name, "LOGNAME": who.name, "RECIPE_RUNNER_RS_PATH": f"{PROGRAMS}/{NESTED}"}
     named |= {"AMPLIHACK_ASSET_RESOLVER": os.path.realpath(resolver)} if resolver else {}
     nested = {} if NESTED in granted.programs else {f"{PROGRAMS}/{NESTED}": NESTED_SCRIPT}
-    notes += [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in passed]
+    notes += [f"Warning: {name} is not set, so steps do not get it." for name in _unset(policy, environ)]
     if agent and agent.refusal:
         notes += [f"Warning: agent steps will fail: {agent.refusal}"] * job.calls_agents
     elif agent:
         named["AMPLIHACK_AGENT_BINARY"] = agent.cli
-        passed.pop(agent.key_variable, None)
         notes += [f"Warning: {warning}" for warning in agent.warnings]
     personal = {"HOME": who.home, "PATH": f"{PROGRAMS}:{path}"}
     witness = next((name for name in scans[0].listing.get("", ()) if name not in scans[0].hidden and not copied), "")
@@ -151,6 +149,10 @@ def prepare(
         "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
     }
     return Stage(config, setup, areas, scans, began, list(job.stale), copied, image, notes), agent
+
+
+def _unset(policy: Policy, environ: Mapping[str, str]) -> list[str]:
+    return [name for name in policy.env.pass_ if name not in environ and name not in policy.env.set]
 
 
 def _scan(area: Area, policy: Policy, environ: Mapping[str, str]) -> hidden.Scan:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from cloche_policy import secrets
 from cloche_policy.model import Policy
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.box.workspace import RESULTS, Workspace, amplihack_home
@@ -36,6 +37,17 @@ def check_depth(environ: Mapping[str, str]) -> None:
     depth = environ.get("AMPLIHACK_SESSION_DEPTH", "").strip() or "0"
     if not depth.isdecimal() or int(depth) >= most:
         raise ClocheError(f"recipe run recursion depth guard exceeded: depth {depth} reached configured max {most}")
+
+
+def passed(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+    """The operator's variables that steps get. One that holds a credential or the model's key is never among them."""
+    kept_outside = secrets.credential_variables(policy, environ)
+    if policy.agents.cli:
+        from cloche_sandbox.agent import agent_grant
+
+        kept_outside |= agent_grant.key_variables(policy.agents.cli, environ)
+    granted = secrets.granted_variables(policy, environ)
+    return {name: value for name, value in granted.items() if name not in kept_outside}
 
 
 def fixed(

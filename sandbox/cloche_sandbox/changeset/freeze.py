@@ -14,7 +14,7 @@ from cloche_sandbox.box.hidden import ancestors
 from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.changeset.changes import Change, ChangeSet, Node, same
 from cloche_sandbox.changeset.host_tree import HostTree
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.channel.gaps import Cutter
 
 if TYPE_CHECKING:
     from cloche_sandbox.box.stage import Stage
@@ -43,9 +43,9 @@ def check_path(path: str) -> None:
 
 
 class Freezer:
-    def __init__(self, folder: Path, stage: "Stage", masker: Masker) -> None:
+    def __init__(self, folder: Path, stage: "Stage", cutter: Cutter) -> None:
         areas, scans, budget = stage.areas, stage.scans, stage.setup["disk"]
-        self.areas, self.scans, self.began, self.masker = areas, scans, stage.began, masker
+        self.areas, self.scans, self.began, self.cutter = areas, scans, stage.began, cutter
         self.stale = {(area, path) for area, path in stage.stale}
         self._waiting = b""
         self.found: list[dict[str, Node | None]] = [{} for _ in areas]
@@ -66,9 +66,9 @@ class Freezer:
         if self._file:
             entry, offset, digest = self._file
             if self.areas[entry["root"]].role == "results":  # a workspace's files are the user's data, and stay exact
-                body, self._waiting = self.masker.piece(self._waiting, body)
+                body, self._waiting = self.cutter.piece(self._waiting, body)
                 if not message.get("more"):
-                    body, self._waiting = body + self.masker.data(self._waiting), b""
+                    body, self._waiting = body + self.cutter.data(self._waiting), b""
             self._blobs.write(body)
             digest.update(body)
             if (end := self._blobs.tell()) > self.budget:

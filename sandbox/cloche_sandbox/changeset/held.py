@@ -6,16 +6,20 @@ from typing import Any
 
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
+from cloche_sandbox import advice
 from cloche_sandbox.box.variables import ARTIFACTS
 from cloche_sandbox.changeset.changes import Blobs, ChangeSet
+from cloche_sandbox.channel.gaps import Cutter, names_of_gaps
 from cloche_sandbox.store.records import Record, Store
 
 
-def keep(record: Record, frozen: ChangeSet) -> dict[str, Any]:
+def keep(record: Record, frozen: ChangeSet, cutter: Cutter) -> dict[str, Any]:
     """Returns the facts to add to the record."""
     frozen.save(record.folder)
     facts: dict[str, Any] = {"changes": summary(frozen)}
-    if _write_artifacts(record, frozen):
+    if withheld := _write_artifacts(record, frozen, cutter):
+        facts["withheld"] = f"Artifacts withheld, since each holds a secret: {advice.few(withheld)}."
+    if (record.folder / ARTIFACTS).exists():
         facts["artifacts"] = str(record.folder / ARTIFACTS)
     return facts
 
@@ -49,16 +53,22 @@ def settle(record: Record, facts: dict[str, Any], choice: str, store: Store) -> 
             facts["changes"] = {**changes, "refusal": str(error)}
 
 
-def _write_artifacts(record: Record, frozen: ChangeSet) -> bool:
-    """Regular files only, so nothing that reads or uploads the folder can be led elsewhere."""
+def _write_artifacts(record: Record, frozen: ChangeSet, cutter: Cutter) -> list[str]:
+    """Write each artifact exactly, or not at all if it held a secret. Returns a description of each of those.
+
+    Only regular files are written, so that nothing that reads or uploads the folder can be led elsewhere.
+    """
     tree.remove(str(record.folder / ARTIFACTS))
-    blobs, wrote = Blobs(record.folder), False
+    blobs, withheld = Blobs(record.folder), []
     for change in frozen.private:
         is_artifact = frozen.areas[change.area].role == "results" and change.path.startswith(f"{ARTIFACTS}/")
-        if is_artifact and change.after and change.after.type == "file":
-            path = record.folder / change.path
-            os.makedirs(path.parent, exist_ok=True)
-            with path.open("wb") as file:
-                file.writelines(blobs.pieces(change.after))
-            wrote = True
-    return wrote
+        if not (is_artifact and change.after and change.after.type == "file"):
+            continue
+        if not cutter.is_idle and (names := names_of_gaps(blobs.pieces(change.after), cutter.salt)):
+            withheld.append(f"{change.path.partition('/')[2]} ({', '.join(sorted(names))})")
+            continue
+        path = record.folder / change.path
+        os.makedirs(path.parent, exist_ok=True)
+        with path.open("wb") as file:
+            file.writelines(blobs.pieces(change.after))
+    return withheld

@@ -1,4 +1,4 @@
-"""Keeps secrets out of what is printed and stored."""
+"""Keeps secrets out of what is shown. It is one-way: nothing here turns a mask back into a secret."""
 
 import json
 import os
@@ -8,38 +8,32 @@ from typing import Any
 from urllib.parse import quote
 
 
-class Masker:
-    def __init__(self, secrets: Mapping[str, str], masks: Mapping[str, str] | None = None) -> None:
-        """Each secret becomes its entry in `masks`; by default `***NAME***`, which a resumed run can put back."""
-        self.secrets = {name: value.strip() for name, value in secrets.items() if value.strip()}
-        self._masks = {
-            os.fsencode(form): (masks[name] if masks else f"***{name}***").encode()
-            for name, value in self.secrets.items()
-            for form in (value, json.dumps(value)[1:-1], quote(os.fsencode(value), safe=""))
-        }
-        self._forms = sorted(self._masks, key=len, reverse=True)
+def spellings(value: str) -> dict[str, bytes]:
+    """The forms in which a secret is looked for, each under a label. The first is the value as it stands."""
+    value = value.strip()
+    if not value:
+        return {}
+    forms = {"plain": value, "json": json.dumps(value)[1:-1], "url": quote(os.fsencode(value), safe="")}
+    return {label: os.fsencode(form) for label, form in forms.items()}
+
+
+class Replacer:
+    """Swaps byte strings for others, in whole data or in a stream. Where two start at one place, the longer wins."""
+
+    def __init__(self, replacements: Mapping[bytes, bytes]) -> None:
+        self._replacements = replacements
+        self._wanted = sorted(replacements, key=len, reverse=True)
 
     def data(self, data: bytes) -> bytes:
-        present = [form for form in self._forms if form in data]
-        return re.sub(b"|".join(map(re.escape, present)), lambda m: self._masks[m[0]], data) if present else data
+        present = [wanted for wanted in self._wanted if wanted in data]
+        if not present:
+            return data
+        return re.sub(b"|".join(map(re.escape, present)), lambda match: self._replacements[match[0]], data)
 
     def text(self, text: str) -> str:
-        return self.data(text.encode(errors="surrogatepass")).decode(errors="surrogatepass") if self._forms else text
-
-    def value(self, value: Any) -> Any:
-        """JSON data with each string in it masked."""
-        if not self._forms:
-            return value
-        if isinstance(value, dict):
-            return {self.text(key): self.value(member) for key, member in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.value(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
-
-    def restore(self, text: str) -> str:
-        for name, value in self.secrets.items():
-            text = text.replace(f"***{name}***", value)
-        return text
+        if not self._wanted:
+            return text
+        return self.data(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
     def stream(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
         held = b""
@@ -51,20 +45,43 @@ class Masker:
             yield self.data(held)
 
     def piece(self, held: bytes, data: bytes) -> tuple[bytes, bytes]:
-        """For a stream: what can go out now, and the end that is held back because a secret may begin there."""
-        if not self._forms:
+        """For a stream: what can go out now, and the end that is held back because a match may begin there."""
+        if not self._wanted:
             return data, b""
         data = held + data if held else data
         cut = len(data)
-        for form in self._forms:
-            start = max(len(data) - len(form) + 1, 0)
-            while (start := data.find(form[:1], start, cut)) >= 0 and not form.startswith(data[start:]):
+        for wanted in self._wanted:
+            start = max(len(data) - len(wanted) + 1, 0)
+            while (start := data.find(wanted[:1], start, cut)) >= 0 and not wanted.startswith(data[start:]):
                 start += 1
             cut = start if start >= 0 else cut
-        if cut < len(data):  # a whole secret that spans the cut goes out now
-            spans = (match.span() for match in re.finditer(b"|".join(map(re.escape, self._forms)), data))
+        if cut < len(data):  # a whole match that spans the cut goes out now
+            spans = (match.span() for match in re.finditer(b"|".join(map(re.escape, self._wanted)), data))
             cut = next((end for start, end in spans if start < cut < end), cut)
         return self.data(data[:cut]), data[cut:]
+
+
+class Masker(Replacer):
+    """Shows each secret as its entry in `masks`; by default, as `***NAME***`."""
+
+    def __init__(self, secrets: Mapping[str, str], masks: Mapping[str, str] | None = None) -> None:
+        super().__init__(
+            {
+                form: (masks[name] if masks else f"***{name}***").encode()
+                for name, value in secrets.items()
+                for form in spellings(value).values()
+            }
+        )
+
+    def value(self, value: Any) -> Any:
+        """JSON data with each string in it masked."""
+        if not self._wanted:
+            return value
+        if isinstance(value, dict):
+            return {self.text(key): self.value(member) for key, member in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.value(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
 
 
 def masker_of(facts: Mapping[str, Any], environ: Mapping[str, str]) -> Masker:

@@ -15,8 +15,8 @@ from cloche_runner.frames import Message, pack
 from cloche_runner.plan import Plan
 from cloche_sandbox.box.variables import whole_number
 from cloche_sandbox.caller import Listener
-from cloche_sandbox.channel.masking import Masker
-from cloche_sandbox.channel.steps import Steps, parent_key, timestamp
+from cloche_sandbox.channel.redaction import Redaction
+from cloche_sandbox.channel.steps import Step, Steps, parent_key, timestamp
 from cloche_sandbox.store.records import Record
 
 MAX_SNIPPET_BYTES = 1 << 20
@@ -38,10 +38,11 @@ def _open_log(path: str) -> BinaryIO:
 
 class Report(ExitStack):
     def __init__(
-        self, run_id: str, recipe: str, listener: Listener, masker: Masker, environ: Mapping[str, str]
+        self, run_id: str, recipe: str, listener: Listener, redaction: Redaction, environ: Mapping[str, str]
     ) -> None:
         super().__init__()
-        self.run_id, self.recipe, self.listener, self.masker = run_id, recipe, listener, masker
+        self.run_id, self.recipe, self.listener = run_id, recipe, listener
+        self.redaction, self.masker = redaction, redaction.masker
         self.interval = whole_number(environ, "AMPLIHACK_RECIPE_HEARTBEAT_INTERVAL_SECONDS", 60)
         self.snippet_lines = whole_number(environ, "AMPLIHACK_RECIPE_SNIPPET_LINES", 20)
         self.snippet_bytes = min(whole_number(environ, "AMPLIHACK_RECIPE_SNIPPET_BYTES", 8192), MAX_SNIPPET_BYTES)
@@ -49,6 +50,7 @@ class Report(ExitStack):
         self.jsonl_path = os.path.abspath(named) if named else None
         self._jsonl = self.enter_context(_open_log(self.jsonl_path)) if self.jsonl_path else None
         self.steps = Steps()
+        self._unmasked = Steps() if redaction.names else None  # only ever sent back to where they came from
         self.heartbeats = self.stored_bytes = 0
         self.blocked: Counter[str] = Counter()
         self.missing_programs: dict[str, None] = {}
@@ -105,8 +107,10 @@ class Report(ExitStack):
         self.event(kind, key, **described, status=status, elapsed_seconds=elapsed, **fields)
 
     def started(self, message: Message, _body: bytes = b"") -> None:
-        key = message["key"]
-        message = self.masker.value(message) | {"key": key, "at": timestamp()}
+        key, message = message["key"], {**message, "at": timestamp()}
+        if self._unmasked:
+            self._unmasked.started(message)
+        message |= self.masker.value({name: message[name] for name in ("recipe", "id", "name", "child")})
         step = self.steps.started(message)
         parent = self._started.get(parent_key(key))
         path = (
@@ -143,7 +147,7 @@ class Report(ExitStack):
 
     def ended(self, message: Message, body: bytes = b"") -> None:
         key, snippets = message["key"], []
-        message = {**message, "error": self.masker.text(message["error"]), "at": timestamp()}
+        message = {**message, "at": timestamp()}
         if "usage" in message and message["status"] == "failed" and not message.get("tolerated"):
             message["error"] += (
                 f"\nAn agent step is never repeated by itself; to go on: cloche runs resume {self.run_id[:8]}"
@@ -154,7 +158,11 @@ class Report(ExitStack):
                 snippets.append(self._snippet(key, stream, recent))
         message |= {"recent_output": snippets} if snippets else {}
         message |= {"tools_blocked": self.blocked[key]} if self.blocked[key] else {}
-        step = self.steps.ended(message, body := self.masker.data(body))
+        if self._unmasked:
+            self._unmasked.ended(message, body)
+        message["error"] = self.masker.text(message["error"])
+        shown = self.masker.data(body)
+        step = self.steps.ended(message, shown)
         self._beats.pop(key, None)
         self._step_event(
             "step_lifecycle", key, step, step["status"], **({"error": step["error"]} if step["error"] else {})
@@ -164,7 +172,13 @@ class Report(ExitStack):
             fields = {"source": snippet["source"], "stream": snippet["stream"], "recent_output": recent_output}
             self.event("output_snippet", key, **fields, max_lines=self.snippet_lines, max_bytes=self.snippet_bytes)
         del self._started[key]
-        self.store("journal", message, body)
+        if shown != body:
+            self.store("journal", {"kind": "replayable", "key": key}, self.redaction.cutter.data(body))
+        self.store("journal", message, shown)
+
+    def nested_steps(self, prefix: str) -> list[Step]:
+        """The steps of one nested run, with their outputs and errors as the container itself sent them."""
+        return (self._unmasked or self.steps).below(prefix)
 
     def _snippet(self, key: str, stream: str, recent: bytes) -> dict[str, Any]:
         started = self._started[key]

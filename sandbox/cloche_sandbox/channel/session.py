@@ -18,7 +18,7 @@ from cloche_sandbox.box.stage import Stage
 from cloche_sandbox.box.variables import ARTIFACTS
 from cloche_sandbox.changeset.changes import ChangeSet, Node
 from cloche_sandbox.changeset.freeze import Freezer
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.report import Report
 from cloche_sandbox.channel.wire import Closed, Wire
 from cloche_sandbox.stop import Stop
@@ -112,7 +112,7 @@ class Session:
         handlers = {"started": report.started, "log": report.log, "ended": report.ended, "note": note, **extra}
         return self._until("finished", handlers, patience)
 
-    def collect(self, masker: Masker, *, resumable: bool) -> ChangeSet:
+    def collect(self, cutter: Cutter, *, resumable: bool) -> ChangeSet:
         """Only after `run`, which ends when every step process has gone."""
         stage = self.stage
         look: dict[int, Any] = {
@@ -124,7 +124,7 @@ class Session:
         }
         only = {index: ARTIFACTS for index, area in enumerate(stage.areas) if area.role == "results" and not resumable}
         self.wire.send("collect", look=look, only=only)
-        freezer = Freezer(self.record.folder, stage, masker)
+        freezer = Freezer(self.record.folder, stage, cutter)
         deadline = time.monotonic() + SILENCE_SECONDS
 
         def take(message: Message, body: bytes) -> None:

@@ -16,7 +16,8 @@ from cloche_sandbox.box.images import Image
 from cloche_sandbox.box.stage import Stage, state_label
 from cloche_sandbox.changeset import held
 from cloche_sandbox.changeset.changes import areas_from
-from cloche_sandbox.channel.masking import Masker, masker_of
+from cloche_sandbox.channel import redaction
+from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.session import Abandoned, Session
 from cloche_sandbox.channel.wire import Closed
 from cloche_sandbox.stop import Stop
@@ -43,7 +44,7 @@ def _recall(record: Record) -> Stage | None:
     return Stage(**{**data, "areas": areas_from(data["areas"]), "scans": scans, "image": Image(*data["image"])})
 
 
-def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], masker: Masker) -> dict[str, Any]:
+def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], cutter: Cutter) -> dict[str, Any]:
     """Freeze what a container that ended early left in its layers. Returns the facts to add to the record."""
     earlier = facts.get("before_resume")
     # The layers of a resumed run have all of the earlier files only once a step has been reached.
@@ -55,7 +56,7 @@ def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], masker: Ma
             with container.running(engine, stage.config) as running:
                 session = Session(running, stage, record, Stop())
                 session.open()
-                return held.keep(record, session.collect(masker, resumable=True))
+                return held.keep(record, session.collect(cutter, resumable=True), cutter)
     except EngineUnreachable:
         raise
     except (ClocheError, Closed, Abandoned) as error:
@@ -134,7 +135,7 @@ def _finish(record: Record, engine: Engine) -> None:
         return  # that engine may still have the layers mounted
     if facts and "changes" not in facts:
         ending = {"status": "interrupted", "error": KILLED} if facts["status"] == "running" else {}
-        kept = salvage(engine, record, facts, masker_of(facts, os.environ))
+        kept = salvage(engine, record, facts, redaction.for_record(facts, os.environ).cutter)
         record.write({name: value for name, value in facts.items() if name != "before_resume"} | ending | kept)
     if not facts and not (record.folder / "journal").exists():
         record.remove()

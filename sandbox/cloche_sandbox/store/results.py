@@ -68,6 +68,7 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
         "progress_summary": {name: value for name, value in progress.items() if value is not None},
         "notes": [
             *advice.changes(facts.get("changes", {}), facts["run_id"], unfinished=not success),
+            *([facts["withheld"]] if "withheld" in facts else []),
             *facts.get("notes", []),
         ],
     }
