@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := cli sandbox policy recipe runner
 SYNC := $(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode
+OTHER_TESTS ?= tests/runner/test_steps.py tests/sandbox/test_resume.py tests/sandbox/test_limits.py tests/sandbox/test_retries.py
 
-.PHONY: demo test trials fuzz schemas lint bench
+.PHONY: demo test test-other-python trials fuzz schemas lint bench
 
 demo: .venv/.product
 	$(BIN)/cloche recipe run examples/demo.yaml
@@ -11,6 +12,10 @@ demo: .venv/.product
 test: lint
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+test-other-python: | $(BIN)/uv
+	UV_PROJECT_ENVIRONMENT=.tools/venv $(SYNC) --python $(OTHER_PYTHON)
+	.tools/venv/bin/pytest -q -n 3 --dist worksteal $(OTHER_TESTS)
 
 trials: .venv/.dev
 	$(BIN)/pytest -q tests/trials

@@ -20,13 +20,26 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    processes.become_init()
-    os.umask(0o022)
     try:
+        processes.become_init()
+        os.umask(0o022)
         loop.run(_converse())
-    except OSError as error:
-        os.write(2, f"{error}\n".encode(errors="replace"))
+    except Exception as error:
+        # The host shows the last line. Python's own exit would print warnings about unfinished work after it.
+        os.write(2, f"\n{_describe_crash(error)}\n".encode(errors="replace"))
         os._exit(1)
+
+
+def _describe_crash(error: Exception) -> str:
+    """One line, with the place in the code unless the cause is the machine's."""
+    text = " ".join(str(error).split())[:500]
+    if isinstance(error, OSError):
+        return text
+    place, trace = "", error.__traceback__
+    while trace:
+        place = f"{os.path.basename(trace.tb_frame.f_code.co_filename)}:{trace.tb_lineno}"
+        trace = trace.tb_next
+    return f"{type(error).__name__}: {text} (at {place})"
 
 
 async def _converse() -> None:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import signal
 
-from cloche_runner import channel, loop
+from cloche_runner import channel, libc, loop
 from cloche_runner.errors import StepError
 from cloche_runner.frames import CHUNK
 
@@ -22,7 +21,6 @@ LATE_OUTPUT_SECONDS = 0.1
 KILL_GRACE_SECONDS = 2
 PR_SET_DUMPABLE, PR_GET_NO_NEW_PRIVS = 4, 39
 
-_prctl = ctypes.CDLL(None).prctl
 running: dict[int, Process] = {}
 _sessions: set[int] = set()
 _oom_score: list[int] = []
@@ -35,7 +33,7 @@ def become_init() -> None:
     except OSError:
         channel.note("This runtime cannot protect the runner from the memory limit.", detail=True)
     # Not dumpable: /proc/1/fd, and so the channel, is closed to steps although they share our uid.
-    if _prctl(PR_SET_DUMPABLE, 0, 0, 0, 0):
+    if libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0):
         raise OSError("cannot protect the runner from its steps")
     # PID 1 receives only the signals that it handles, so it keeps no handler that would end it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -64,7 +62,7 @@ def is_sealed() -> bool:
 
 
 def has_no_new_privileges() -> bool:
-    return bool(_prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+    return bool(libc.prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
 
 
 def _reap() -> bool:
@@ -81,7 +79,7 @@ def _reap() -> bool:
 
 
 def memory_file(content: bytes) -> int:
-    fd = os.memfd_create("cloche")
+    fd = libc.memfd_create()
     with open(fd, "wb", closefd=False) as file:
         file.write(content)
     os.lseek(fd, 0, os.SEEK_SET)
@@ -202,14 +200,7 @@ def _spawn(argv: Sequence[str | bytes], environment: Mapping[bytes, bytes], dire
     # The child inherits the score, which makes the kernel pick a step and not the runner when memory runs out.
     _set_oom_score(b"1000")
     try:
-        return os.posix_spawn(
-            argv[0],
-            list(argv),
-            environment,
-            file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in fds.items()],
-            setsid=True,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
-        )
+        return libc.spawn(argv, environment, fds)
     finally:
         _set_oom_score(b"0")
 

@@ -97,3 +97,8 @@ main()
 def test_a_bad_frame(project, lie):
     command = [sys.executable, "-c", TAKEN_OVER, lie, "recipe", "run", project.recipe(*STEPS), "-f", "json"]
     survived(project, project.finish(project.popen(command, stdin=subprocess.DEVNULL)), "the runner sent")
+
+
+def test_a_crash_of_the_runner_shows_its_cause(project):
+    command = [sys.executable, "-c", TAKEN_OVER, "1 // 0", "recipe", "run", project.recipe(*STEPS), "-f", "json"]
+    survived(project, project.finish(project.popen(command)), "the runner failed: ZeroDivisionError: ")
