@@ -17,6 +17,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
 
+from cloche_cli.mcp_input import filter_stdin
 from cloche_cli.policy_flags import policy_options
 from cloche_policy.layers import Settled
 from cloche_policy.modes import MCP_SERVER
@@ -160,4 +161,5 @@ def mcp(settled: Settled) -> None:
         finally:
             close("the client hung up")
 
+    filter_stdin()
     asyncio.run(serve())
