@@ -41,7 +41,10 @@ _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
     (
         "--agent",
         "agents.cli",
-        {"type": click.Choice(["claude", "codex", "copilot", "auto"]), "help": "Let agent steps run this CLI."},
+        {
+            "type": click.Choice(["claude", "codex", "copilot", "auto"], case_sensitive=False),
+            "help": "Let agent steps run this CLI.",
+        },
     ),
     (
         "--mode",

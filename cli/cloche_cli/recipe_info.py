@@ -13,7 +13,7 @@ from cloche_policy import timeouts
 from cloche_recipe import catalog
 from cloche_recipe.search import Places
 from cloche_runner.errors import ClocheError
-from cloche_runner.values import text_form
+from cloche_runner.values import as_shown, text_form
 
 PROMPT_PREVIEW = 100
 
@@ -58,7 +58,7 @@ def show_command(recipe: str, dialect: str | None, output_format: str, no_steps:
     data = catalog.description(
         recipe, _here(dialect), steps=not no_steps, context=not no_context, every_field=every_field
     )
-    emit(data, output_format, lambda: _show_lines(data))
+    emit(as_shown(data), output_format, lambda: _show_lines(data))
 
 
 @click.command("validate")

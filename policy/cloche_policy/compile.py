@@ -9,6 +9,7 @@ from cloche_policy.models import by_cli
 from cloche_recipe.placeholders import compile_script
 from cloche_recipe.tree import call_of
 from cloche_runner.errors import ClocheError
+from cloche_runner.values import packed
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -59,7 +60,7 @@ def denylist(reserved: Sequence[str]) -> Denylist:
 def _recipe(recipe: Recipe, tree: RecipeTree, policy: Policy, options: CompileOptions) -> PlanRecipe:
     planned: PlanRecipe = {
         "name": recipe.name,
-        "defaults": dict(recipe.context),
+        "defaults": packed(dict(recipe.context)),
         "rules": dict(recipe.context_validation),
         "hooks": {name: _hook(recipe, name) for name, text in recipe.hooks.items() if text.strip()},
         "steps": [_step(step, tree, policy, options) for step in recipe.steps],
@@ -132,7 +133,7 @@ def _action(step: Step, tree: RecipeTree) -> dict[str, Any]:
         return {
             "recipe": step.recipe,
             "child": tree.children.get(call_of(step)),
-            "context": dict(step.context),
+            "context": packed(dict(step.context)),
             "recover": step.recovery_on_failure,
             "defect": lack or tree.defects.get(call_of(step)),
         }

@@ -77,8 +77,8 @@ def parse_target(text: str, default_port: int | None) -> Target:
 
 
 def parse_rules(text: str, *, read_only: bool = False, private: bool = False) -> list[Rule]:
-    if text in PRESETS:
-        return [Rule(host, (443,), read_only, private) for host in PRESETS[text]]
+    if preset := PRESETS.get(text.lower()):
+        return [Rule(host, (443,), read_only, private) for host in preset]
     wildcard = "*." * text.startswith("*.")
     host, port = _split(text.removeprefix(wildcard))
     if wildcard:

@@ -65,6 +65,8 @@ def settle(choice: str | None, flags: list[Layer], environ: Mapping[str, str], o
     origins: dict[str, str] = {}
     for layer in [Layer(f"built-in {base}", BUILT_IN[base]), *layers]:
         _merge(merged, layer.values, layer, origins, "")
+    if (image := merged.get("image", "").lower()) in ("auto", "host", "standard"):
+        merged["image"] = image
     for name, credential in merged.get("credentials", {}).items():
         if (name != "github" or credential.get("hosts")) and not (
             credential.get("from_env") and credential.get("hosts")
@@ -83,8 +85,8 @@ def digest(policy: Policy) -> str:
 
 
 def _chosen(choice: str | None, environ: Mapping[str, str]) -> Iterator[Layer]:
-    if choice in BUILT_IN:
-        yield Layer(f"built-in {choice}", {"extends": choice})
+    if choice and (name := choice.lower()) in BUILT_IN:
+        yield Layer(f"built-in {name}", {"extends": name})
     elif choice and "/" not in choice and not choice.endswith((".yaml", ".yml")):
         raise ClocheError(f"No built-in policy is named '{choice}'. Use {' or '.join(BUILT_IN)}, or a file's path.")
     elif choice:
@@ -100,7 +102,7 @@ def _file(path: Path, environ: Mapping[str, str]) -> Layer:
         raise ClocheError(f"Cannot read the policy file {path}: {error.strerror}") from None
     except yaml_text.TooLarge:
         raise ClocheError(f"{path}: a policy file may have at most 1,000,000 bytes") from None
-    data = yaml_text.parse(content, str(path))
+    data = yaml_text.parse_as_text(content, str(path))
     values = _checked("file_layer", environ, {} if data is None else data, str(path))
     if mounts := values.get("workspace", {}).get("mounts"):
         # Relative to the file: the directory that a run starts in must not choose what is mounted.
@@ -111,7 +113,7 @@ def _file(path: Path, environ: Mapping[str, str]) -> Layer:
 
 
 def _variables(environ: Mapping[str, str]) -> Iterator[Layer]:
-    if seconds := environ.get(RUN_TIMEOUT_VARIABLE):
+    if seconds := environ.get(RUN_TIMEOUT_VARIABLE, "").strip():
         if not seconds.isdecimal():
             raise ClocheError(f"${RUN_TIMEOUT_VARIABLE} must be a whole number of seconds")
         yield Layer(f"${RUN_TIMEOUT_VARIABLE}", {"timeouts": {"run": int(seconds)}})
@@ -122,7 +124,8 @@ def _variables(environ: Mapping[str, str]) -> Iterator[Layer]:
 
 def _checked(check: str, environ: Mapping[str, str], *given: Any) -> dict[str, Any]:
     """What a function of `validation` returns. That is remembered, since its imports take half as long as a run."""
-    code = [os.stat(Path(__file__).with_name(f"{name}.py")).st_mtime_ns for name in ("model", "validation", "hosts")]
+    modules = ("model", "validation", "conversion", "hosts")
+    code = [os.stat(Path(__file__).with_name(f"{name}.py")).st_mtime_ns for name in modules]
     path = cache_folder(environ) / "policies" / hashlib.sha256(ascii((code, check, given)).encode()).hexdigest()
     with suppress(OSError, ValueError):
         return dict(json.loads(path.read_bytes()))
@@ -138,7 +141,8 @@ def _checked(check: str, environ: Mapping[str, str], *given: Any) -> dict[str, A
 
 
 def _merge(into: dict[str, Any], values: dict[str, Any], layer: Layer, origins: dict[str, str], prefix: str) -> None:
-    for key, value in values.items():
+    for written, value in values.items():
+        key = "github" if prefix == "credentials." and written.lower() == "github" else written
         if isinstance(value, dict):
             if not value and prefix == "credentials." and key not in into:
                 origins[prefix + key] = layer.origin

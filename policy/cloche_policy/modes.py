@@ -36,6 +36,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     native: (name,) for name, natives in _NATIVE.items() for native in natives.split()
 }
 _NAMES["apply_patch"] = ("write_file", "edit_file")  # it does both, so it needs both
+_KNOWN = (*_NATIVE, *_NAMES, *ALWAYS_SAFE, "LSP", "python_check")
 _KEYS = ("name", "description", "shortcut", "tools", "default_action", "allowed_transitions", "allow_clear")
 
 
@@ -53,13 +54,12 @@ class Mode(NamedTuple):
 
     def doubts(self) -> list[str]:
         """Where unlisted tools are allowed, a misspelt name lets the real tool through."""
-        known = {*_NATIVE, *_NAMES, *ALWAYS_SAFE, "LSP", "python_check"}
         named = (
             {name for action in CASCADE[1:] for name in self.tools.get(action, ())} if self.allows_unlisted else set()
         )
         return [
             f"the mode {self.name} limits '{name}', which is not a tool that Cloche knows"
-            for name in sorted(named - known)
+            for name in sorted(named.difference(_KNOWN))
         ]
 
     def _action(self, names: set[str]) -> Action:
@@ -91,7 +91,7 @@ def rule_on(tool: str, modes: Iterable[Mode], warned: set[tuple[str, str]]) -> R
 def parse(data: bytes, source: str) -> Mode:
     if not (match := re.match(rb"(?s)(?:\xef\xbb\xbf)?\s*?(---[ \t]*\r?\n.*?\n)---[ \t]*(?:\r?\n|\Z)", data)):
         raise ClocheError(f"{source}: a mode begins with YAML front matter between two lines of ---")
-    front = yaml_text.parse(match[1], source)
+    front = yaml_text.parse_as_text(match[1], source)
     fields: Any = front.get("mode") if isinstance(front, dict) else None
     if not isinstance(fields, dict):
         raise ClocheError(f"{source}: the front matter needs a mapping under `mode:`")
@@ -110,10 +110,17 @@ def parse(data: bytes, source: str) -> Mode:
     return Mode(
         str(fields.get("name") or Path(source).stem),
         str(fields.get("description") or ""),
-        {action: frozenset(names or ()) for action, names in tools.items()},
-        fields.get("default_action") == "allow",
+        {action: frozenset(map(_tool_name, names or ())) for action, names in tools.items()},
+        str(fields.get("default_action")).strip().lower() == "allow",
         data[match.end() :].decode(errors="replace").replace("\r\n", "\n").strip(),
     )
+
+
+def _tool_name(written: str) -> str:
+    """A known tool's name, whatever its letter case."""
+    if written in _KNOWN:
+        return written
+    return next((name for name in _KNOWN if name.lower() == written.strip().lower()), written)
 
 
 def files(environ: Mapping[str, str]) -> dict[str, Path]:
@@ -137,6 +144,7 @@ def load(choice: str, environ: Mapping[str, str]) -> Mode:
     """The operator's choice: a name, or a file."""
     if is_path(choice):
         return read(Path(os.path.abspath(choice)))
-    if choice not in (known := files(environ)):
+    known = files(environ)
+    if not (path := known.get(choice) or known.get(choice.lower())):
         raise ClocheError(f"No mode is named '{choice}'; there are {', '.join(sorted(known))}.")
-    return read(known[choice])
+    return read(path)

@@ -10,8 +10,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError, create_model
 
+from cloche_policy.conversion import converted
 from cloche_policy.model import FORMAT_VERSION, Policy, to_data
 from cloche_runner.errors import ClocheError
+from cloche_runner.values import parse_json
 
 # In a policy's terms, where pydantic's are Python's.
 _REASONS = {
@@ -24,9 +26,8 @@ _REASONS = {
 def file_layer(data: Any, source: str) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise ClocheError(f"{source}: a policy must be a mapping; `cloche policy init` writes one to start from")
-    if type(version := data.get("version", FORMAT_VERSION)) is not int:
-        raise ClocheError(f"{source}: version: Input should be a whole number, without quotes")
-    if version != FORMAT_VERSION:
+    data = converted(data, Policy)
+    if type(version := data.get("version", FORMAT_VERSION)) is not int or version != FORMAT_VERSION:
         raise ClocheError(f"{source}: this Cloche reads policy version {FORMAT_VERSION}; upgrade it or set that")
     # A section whose every line is commented out is empty.
     sections = {name for name, value in to_data(Policy()).items() if isinstance(value, dict)}
@@ -45,12 +46,11 @@ def variable_layer(name: str, value: str) -> dict[str, Any]:
         if type(data := _decoded(value, type(default))) is not type(default):
             shape = 'a list as JSON, such as ["a", "b"]' if isinstance(default, list) else "a map as a JSON object"
             raise ClocheError(f"${name}: write {shape}")
-    elif path == ["version"] and value == str(FORMAT_VERSION):
-        data = FORMAT_VERSION
     else:
         data = _decoded(value, str)
     for key in reversed(path):
         data = {key: data}
+    data = converted(data, Policy)
     return _checked(data, f"${name}", lambda: TypeAdapter(Policy).validate_python(data))
 
 
@@ -61,6 +61,9 @@ def _decoded(text: str, kind: type) -> Any:
     class OneVariable(EnvSettingsSource):
         def _load_env_vars(self) -> dict[str, str | None]:
             return {"value": None if text == "null" else text}
+
+        def decode_complex_value(self, field_name: str, field: Any, value: Any) -> Any:
+            return parse_json(value)  # which keeps the spelling of numbers
 
     try:
         return OneVariable(create_model("Variable", __base__=BaseSettings, value=(kind, None)))().get("value")

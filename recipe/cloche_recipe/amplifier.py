@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cloche_recipe.fields import Fields
+from cloche_recipe.fields import AmplifierFields, Fields
 from cloche_recipe.model import Approval, Loop, Recipe, Recursion, Step, every_step
 from cloche_recipe.yaml_text import Node, plain
 from cloche_runner.errors import ClocheError
@@ -79,7 +79,7 @@ def recognises(root: Node, *, presumed: bool) -> bool:
 
 
 def read_recipe(root: Node, source: str) -> Recipe:
-    fields = Fields(root, source, "a recipe")
+    fields = AmplifierFields(root, source, "a recipe")
     name, description, version = (_required(fields, key, "a recipe") for key in ("name", "description", "version"))
     if not re.fullmatch(r"[\w-]+", name):
         raise fields.error("name", "in Amplifier's dialect a name has only letters, digits, - and _")
@@ -92,7 +92,7 @@ def read_recipe(root: Node, source: str) -> Recipe:
         raise fields.error("steps", "Recipe must have either 'steps' or 'stages', with at least one step")
     steps = reader.read(flat, source)
     for index, node in enumerate(stages):
-        steps += _read_stage(Fields(node, source, "a stage"), index, reader)
+        steps += _read_stage(AmplifierFields(node, source, "a stage"), index, reader)
     seen: set[str] = set()
     for step in steps:
         if step.id in seen:
@@ -123,7 +123,7 @@ def _required(fields: Fields, key: str, owner: str) -> str:
 
 
 def _choice(fields: Fields, key: str, *choices: str) -> str:
-    if (text := fields.text(key) or choices[0]) not in choices:
+    if (text := (fields.text(key) or choices[0]).strip().lower()) not in choices:
         raise fields.error(key, f"'{key}' must be one of {', '.join(choices)}")
     return text
 
@@ -161,7 +161,7 @@ class _Steps:
         self.earlier: set[str] = set()
 
     def read(self, nodes: list[Node], source: str) -> tuple[Step, ...]:
-        return tuple(self._step(Fields(node, source, "a step")) for node in nodes)
+        return tuple(self._step(AmplifierFields(node, source, "a step")) for node in nodes)
 
     def _step(self, fields: Fields) -> Step:
         step_id, nested = _required(fields, "id", "a step"), fields.items("steps") or fields.items("while_steps")
@@ -216,10 +216,10 @@ class _Steps:
         provider, model = fields.text("provider"), fields.text("model")
         if model and not provider:
             self.remarks.append(f"{fields.origin.at('model')}: 'model' without 'provider' is ignored, in Amplifier too")
-        found = [(provider, model or "")] if provider else []
+        found = [(provider.lower(), model or "")] if provider else []
         for node in fields.items("provider_preferences"):
-            entry = Fields(node, fields.source, "a preference")
-            found.append((entry.text("provider") or "", entry.text("model") or ""))
+            entry = AmplifierFields(node, fields.source, "a preference")
+            found.append(((entry.text("provider") or "").lower(), entry.text("model") or ""))
             _no_more(entry, "a provider preference")
         return tuple(found)
 

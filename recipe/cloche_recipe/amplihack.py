@@ -39,7 +39,7 @@ def read_recipe(root: Node, source: str) -> Recipe:
         version="1.0.0" if version is None else version,
         tags=fields.texts("tags"),
         context=fields.data("context"),
-        context_validation={key: rules.text(key) or "" for key in list(rules.unread)},
+        context_validation={key: (rules.text(key) or "").strip().lower() for key in list(rules.unread)},
         recursion=Recursion(**limits),
         hooks={hook: text for hook in HOOKS if (text := hooks.text(hook)) is not None},
         extends=fields.text("extends") or None,
@@ -113,6 +113,6 @@ def _declared_kind(fields: Fields) -> StepKind | None:
     if (written := fields.text("type")) is None:
         return None
     for kind in REQUIRED_FIELD:
-        if written.lower() == kind:
+        if written.strip().lower() == kind:
             return kind
     raise fields.error("type", f"'{written[:80]}' is not a valid StepType; use bash, agent or recipe")

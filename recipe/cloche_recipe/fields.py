@@ -1,9 +1,10 @@
 """Typed access to the fields of a YAML mapping, with errors that name the line."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 from cloche_recipe.model import Origin
-from cloche_recipe.yaml_text import Node, plain
+from cloche_recipe.yaml_text import TRUTHS, Node, number_in, plain
 from cloche_runner.errors import ClocheError
 
 MAX_WHOLE = 2**64 - 1
@@ -21,6 +22,8 @@ def _describe(node: Node) -> str:
 
 class Fields:
     """A field that is null counts as absent. Fields that are never asked for are left in `unread`."""
+
+    truths: Mapping[str, bool] = {"true": True, "false": False}
 
     def __init__(self, node: Node, source: str, what: str) -> None:
         self.source = source
@@ -51,16 +54,17 @@ class Fields:
     def flag(self, name: str) -> bool | None:
         if (node := self._take(name)) is None:
             return None
-        if not isinstance(node.value, bool):
-            raise self._wrong(node, f"'{name}'", "true or false, without quotes")
-        return node.value
+        if (truth := self.truths.get((node.text or "").strip().lower())) is None:
+            raise self._wrong(node, f"'{name}'", "true or false")
+        return truth
 
     def whole(self, name: str) -> int | None:
         if (node := self._take(name)) is None:
             return None
-        if type(node.value) is not int or not 0 <= node.value <= MAX_WHOLE:
-            raise self._wrong(node, f"'{name}'", "a whole number from 0, without quotes")
-        return node.value
+        found = number_in(node.text or "")
+        if not isinstance(found, int) or not 0 <= found <= MAX_WHOLE:
+            raise self._wrong(node, f"'{name}'", "a whole number from 0")
+        return int(found)
 
     def items(self, name: str) -> list[Node]:
         if (node := self._take(name)) is None:
@@ -72,11 +76,14 @@ class Fields:
     def texts(self, name: str) -> tuple[str, ...]:
         return tuple(self._text(item, f"each of '{name}'") for item in self.items(name))
 
-    def section(self, name: str) -> "Fields":
-        return Fields(self._take(name) or Node({}, self.origin.line), self.source, f"'{name}'")
+    def section(self, name: str) -> Self:
+        return type(self)(self._take(name) or Node({}, self.origin.line), self.source, f"'{name}'")
 
     def data(self, name: str) -> dict[str, Any]:
-        return {key: plain(node, self.source) for key, node in self.section(name).unread.items()}
+        return {key: plain(node, self.source, self._scalar) for key, node in self.section(name).unread.items()}
+
+    def _scalar(self, node: Node) -> Any:
+        return node.value
 
     def ignored(self, prefix: str = "") -> dict[str, Any]:
         """The unread fields, which load whatever they hold."""
@@ -87,3 +94,15 @@ class Fields:
             except ClocheError:
                 found[prefix + name] = None
         return found
+
+
+class AmplifierFields(Fields):
+    """Amplifier reads YAML 1.1, in which `yes`, `no`, `on` and `off` are booleans too."""
+
+    truths = TRUTHS
+
+    def _scalar(self, node: Node) -> Any:
+        text = node.text or ""
+        if node.quoted or text not in (text.lower(), text.title(), text.upper()):
+            return node.value
+        return TRUTHS.get(text.lower(), node.value)

@@ -183,7 +183,7 @@ def find(argument: str, places: Places) -> Path:
         if not os.path.exists(argument):
             raise RecipeNotFound(f"Recipe file not found: {argument}")
         return Path(argument)
-    if is_path(argument):
+    if is_path(argument) or argument.endswith(".json"):
         homes = [places.variable("AMPLIHACK_HOME"), places.variable("HOME", ".amplihack")]
         bases = _distinct([places.cwd, places.base, git_root(places.base), *homes])
         if existing := next(filter(os.path.isfile, (base / argument for base in bases)), None):

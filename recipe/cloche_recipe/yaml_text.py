@@ -4,21 +4,28 @@ Nodes are built here from the C parser's events. PyYAML's own composer recurses 
 process. Stopping at the first event past a bound also spares the scanner, which is quadratic in the nesting.
 """
 
+import json
 import os
 import re
 import stat
+from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from cloche_recipe import yaml_slips
 from cloche_runner.errors import ClocheError
+from cloche_runner.values import written_number
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 100
 MAX_ALIAS_WEIGHT = 8_000_000
 MAX_TAG_DIRECTIVES = 1000  # the parser compares each with all before it
 NODE_WEIGHT = 32  # beside one for each character
+
+TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}  # as YAML 1.1 has them
 
 _STANDARD = "tag:yaml.org,2002:"
 _SCALAR_TAGS = {"null": type(None), "bool": bool, "int": int, "float": float}
@@ -30,6 +37,8 @@ _WORDS = {
 _INTEGER = r"[-+]?(?:0|[1-9][0-9]*|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)"
 _FLOAT = r"[-+]?(?:(?:\.[0-9]+|[0-9]+\.[0-9]*)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)"
 _BLANK_LINE = r"(?m)^( *-)?[ \t]++(?=\r?$)"
+# In JSON: an escaped backslash, a character in two escapes, or one that YAML refuses or takes for a line's end.
+_NOT_IN_YAML = r"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|[\x7f-\x9f\u2028\u2029\ufffe\uffff]"
 
 
 class TooLarge(ClocheError):
@@ -41,13 +50,14 @@ class TooLarge(ClocheError):
 class Node:
     """A value and where it was written. `value` is a scalar, a list of nodes, or a dict from key text to node."""
 
-    __slots__ = ("anchored", "bad_key", "height", "key_lines", "line", "text", "value", "weight")
+    __slots__ = ("anchored", "bad_key", "height", "key_lines", "line", "quoted", "text", "value", "weight")
 
     def __init__(self, value: Any, line: int, text: str | None = None) -> None:
         self.value = value
         self.line = line
         self.text = text  # a scalar as written
         self.weight = NODE_WEIGHT + len(text or "")  # its size once aliases are expanded
+        self.quoted = False  # or a block, or tagged: anything but a plain scalar
         self.height = 0
         self.anchored = False  # it, or something in it, has an anchor
         self.bad_key = False  # a list or map stands as a key, which matters only if the value is used
@@ -67,18 +77,30 @@ def read(path: Path) -> bytes:
 
 
 def parse(data: bytes, source: str) -> Any:
-    """Plain data. Keys are always text, and an empty file is None."""
+    """Plain data. Keys are always text, numbers keep their spelling, and an empty file is None."""
     return plain(compose(data, source), source)
 
 
-def plain(node: Node, source: str) -> Any:
+def parse_as_text(data: bytes, source: str) -> Any:
+    """As `parse`, but every scalar other than null is the text that was written."""
+    return plain(compose(data, source), source, lambda node: None if node.value is None else node.text)
+
+
+def plain(node: Node, source: str, scalar: Callable[[Node], Any] = attrgetter("value")) -> Any:
+    """A node as plain data, with each scalar as `scalar` reads it."""
     if node.bad_key:
         raise ClocheError(f"{source}:{node.line}: a key must be text; put quotes around a value that starts with {{{{")
     if isinstance(node.value, dict):
-        return {key: plain(member, source) for key, member in node.value.items()}
+        return {key: plain(member, source, scalar) for key, member in node.value.items()}
     if isinstance(node.value, list):
-        return [plain(member, source) for member in node.value]
-    return node.value
+        return [plain(member, source, scalar) for member in node.value]
+    return scalar(node)
+
+
+def number_in(text: str) -> int | float | None:
+    """The number that a field holds, in quotes or not. One with no fraction, such as `30.0`, is an integer."""
+    found = written_number(text.strip())
+    return int(found) if isinstance(found, float) and found.is_integer() else found
 
 
 def compose(data: bytes, source: str) -> Node:
@@ -92,23 +114,28 @@ def compose(data: bytes, source: str) -> Node:
     if text.count("%TAG") > MAX_TAG_DIRECTIVES:
         raise ClocheError(f"{source}:1: too many %TAG directives; remove them")
     try:
-        return _Composer(text, source).document()
+        return _Composer(_json_as_yaml(text), source).document()
     except yaml.YAMLError as error:
         # The scanner trips on lines of nothing but blanks. They can be content, so they go only from a file that fails.
         if (tidied := re.sub(_BLANK_LINE, r"\1", text)) != text:
             return compose(tidied.encode(), source)
-        raise ClocheError(f"{source}:{_explain(error, text)}") from None
+        raise ClocheError(f"{source}:{yaml_slips.explain(error, text)}") from None
 
 
-def _explain(error: Any, text: str) -> str:
-    if isinstance(error, yaml.reader.ReaderError):
-        line = text.encode().count(b"\n", 0, error.position) + 1
-        return f"{line}: invalid YAML: {error.reason}; remove the character, or escape it inside double quotes"
-    mark = error.problem_mark
-    began = f" ({error.context} that starts on line {error.context_mark.line + 1})" if error.context_mark else ""
-    return (
-        f"{mark.line + 1}: invalid YAML at column {mark.column + 1}: {error.problem}{began}; check indents and quotes"
-    )
+def _json_as_yaml(text: str) -> str:
+    """JSON is YAML, except for a few characters in its strings. They get YAML's escape, on the same line."""
+
+    def escaped(match: re.Match[str]) -> str:
+        character = json.loads(f'"{match[0]}"')
+        return f"\\U{ord(character):08x}"
+
+    if not text.lstrip().startswith("{"):
+        return text
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return re.sub(_NOT_IN_YAML, escaped, text)
 
 
 def _core_value(text: str) -> Any:
@@ -116,10 +143,8 @@ def _core_value(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if text[0] in "+-.0123456789" and len(text) <= 1000:
-        if re.fullmatch(_INTEGER, text):
-            return int(text, 0)
-        if re.fullmatch(_FLOAT, text) and abs(value := float(text)) != float("inf"):
-            return value
+        value = written_number(text) if re.fullmatch(f"{_INTEGER}|{_FLOAT}", text) else None
+        return text if value is None else value
     return text
 
 
@@ -139,6 +164,7 @@ class _Composer:
             if isinstance(self.parser.get_event(), yaml.StreamEndEvent):
                 return Node(None, 1, "")
             root = self.node(self.parser.get_event(), 0)
+            self.check_spaces(root)
             self.parser.get_event()
             after = self.parser.get_event()
         except UnicodeDecodeError:  # a tag can spell bad UTF-8 with %-escapes
@@ -156,6 +182,7 @@ class _Composer:
         if event.anchor:
             self.anchors[event.anchor] = None
         node = self.scalar(event, line) if kind is yaml.ScalarEvent else self.collection(event, line, depth + 1)
+        node.quoted = kind is yaml.ScalarEvent and bool(event.style or event.tag)
         if event.anchor:
             self.anchors[event.anchor] = node
             node.anchored = True
@@ -164,6 +191,15 @@ class _Composer:
     def check_depth(self, depth: int, line: int) -> None:
         if depth > MAX_DEPTH:
             raise self.error(line, f"nested more than {MAX_DEPTH} levels deep; flatten the data")
+
+    def check_spaces(self, node: Node, *, is_key: bool = False) -> None:
+        """With a special space in place of a plain one, a line can still be YAML, but of another shape."""
+        if node.text is None or node.quoted or node.text.isascii():
+            return
+        if re.match(rf"(?:[\w.-]+:|-)?{yaml_slips.ODD_SPACE}", node.text) or (
+            is_key and re.match(yaml_slips.ODD_SPACE, node.text[-1])
+        ):
+            raise self.error(node.line, yaml_slips.ODD_SPACE_ADVICE)
 
     def alias(self, name: str, line: int, depth: int) -> Node:
         if name not in self.anchors:
@@ -188,9 +224,9 @@ class _Composer:
             return Node(text, line, text)
         wanted = _SCALAR_TAGS.get(tag.removeprefix(_STANDARD)) if tag.startswith(_STANDARD) else None
         value = _core_value(text)
-        if wanted is float and type(value) is int:
+        if wanted is float and isinstance(value, int):
             value = _core_value(f"{value}.0")
-        if type(value) is not wanted:
+        if wanted is None or not isinstance(value, wanted) or isinstance(value, bool) != (wanted is bool):
             raise self.bad_tag(tag, line)
         return Node(value, line, text)
 
@@ -206,8 +242,11 @@ class _Composer:
         node.height = 1
         while type(event := self.parser.get_event()) is not end:
             member = self.node(event, depth)
-            if member.text == "<<" and type(event) is yaml.ScalarEvent and not event.style and not event.tag:
+            if member.text == "<<" and type(event) is yaml.ScalarEvent and not member.quoted:
                 merge_keys.add(member)
+            is_key = not is_list and len(members) % 2 == 0
+            if is_list or is_key or member.line > members[-1].line:  # a value beside its key may hold anything
+                self.check_spaces(member, is_key=is_key)
             members.append(member)
             node.weight += member.weight
             node.anchored |= member.anchored

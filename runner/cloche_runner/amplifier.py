@@ -51,7 +51,8 @@ def conclude(frame: Frame, step: PlanStep, outcome: Outcome) -> None:
         return
     if step["kind"] == "approval":
         outcome.stored["_approval_message"] = outcome.output
-    if outcome.status == "completed" or has_exited:
+    # A loop or a sub-recipe hands on its value itself, since JSON text cannot hold every spelling of a number.
+    if outcome.value is None and (outcome.status == "completed" or has_exited):
         outcome.value = from_output(outcome.output)
         if step["kind"] == "bash" and outcome.value is outcome.output:
             with suppress(ValueError):

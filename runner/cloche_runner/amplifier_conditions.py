@@ -7,7 +7,7 @@ import re
 from cloche_runner.conditions import Parser, unquote
 from cloche_runner.errors import StepError
 from cloche_runner.operators import compare
-from cloche_runner.values import lookup, number, render, text_form
+from cloche_runner.values import lookup, render, text_form, written_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class AmplifierParser(Parser):
 
         def evaluate(context: Mapping[str, Any]) -> bool:
             texts = [left(context), right(context)]
-            numbers = [number(text.strip()) for text in texts]
+            numbers = [written_number(text.strip()) for text in texts]
             return compare(operator, *(texts if None in numbers else numbers))
 
         return evaluate

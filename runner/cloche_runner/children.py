@@ -6,7 +6,7 @@ from cloche_runner import loop
 from cloche_runner.environment import Context
 from cloche_runner.errors import StepError
 from cloche_runner.state import Frame, Outcome, failed
-from cloche_runner.values import BUILT_IN_NAMES, PLACEHOLDER, lookup, render, to_json
+from cloche_runner.values import BUILT_IN_NAMES, PLACEHOLDER, lookup, render, to_json, unpacked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,13 +31,14 @@ async def run_child(frame: Frame, step: PlanStep, key: str, directory: str, run_
     if frame.depth >= run.plan["max_depth"]:
         raise StepError(f"Maximum recipe recursion depth ({run.plan['max_depth']}) exceeded.")
     recipe = run.plan["recipes"][step["child"]]
-    passed = {name: _passed(value, before) for name, value in step.get("context", {}).items()}
+    passed = {name: _passed(value, before) for name, value in unpacked(step.get("context", {})).items()}
     context = (
         Context(frame.context.exports, {}, exported="about" not in recipe)
         if frame.is_amplifier
         else frame.context.copy()
     )
-    context.update({name: value for name, value in recipe["defaults"].items() if name not in context.values} | passed)
+    defaults = unpacked(recipe["defaults"])
+    context.update({name: value for name, value in defaults.items() if name not in context.values} | passed)
     deadline = frame.deadline_for(step.get("timeout"), f"sub-recipe '{step['recipe']}'")
     child = Frame(run, recipe, context, directory, deadline, f"{key}.", frame.depth + 1)
     if error := child.preflight():
@@ -48,7 +49,9 @@ async def run_child(frame: Frame, step: PlanStep, key: str, directory: str, run_
     left_out = {*(BUILT_IN_NAMES if child.is_amplifier else ()), *(passed if frame.is_amplifier else ())}
     made = {name: value for name, value in context.values.items() if name not in left_out}
     if frame.is_amplifier:
-        return Outcome("completed", to_json(made))
+        outcome = Outcome("completed", to_json(made))
+        outcome.value = made
+        return outcome
     lines = [f"Recipe '{recipe['name']}': SUCCESS ({loop.now() - began:.1f}s)\n"]
     lines += [f"  [{done.status}] {member['id']} ({done.duration:.1f}s)\n" for member, done in results]
     outcome = Outcome("completed", "".join(lines))

@@ -53,7 +53,11 @@ async def run_loop(frame: Frame, step: PlanStep, key: str, run_steps: RunSteps) 
     values = await (_foreach if spec["items"] else _while)(rounds)
     if frame.halted() or (rounds.errors and not step.get("tolerated")):
         return failed("\n".join(rounds.errors) or frame.halted())
-    outcome = Outcome("completed", to_json(values if spec["collect"] else values[-1])) if values else Outcome("skipped")
+    outcome = Outcome("skipped")
+    if values:
+        result = values if spec["collect"] else values[-1]
+        outcome = Outcome("completed", to_json(result))
+        outcome.value = result
     outcome.stored = {spec["collect"]: values} if spec["collect"] else {}
     return outcome
 

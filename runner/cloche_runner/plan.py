@@ -58,7 +58,7 @@ class PlanStep(TypedDict, total=False):
     mode: str
     recipe: str  # as the step wrote it
     child: str  # key in Plan.recipes
-    context: dict[str, Any]  # overrides for the child; top-level strings are templates
+    context: dict[str, Any]  # overrides for the child, as `values.packed` has them; strings are templates
     output: str
     parse_json: bool
     parse_json_required: bool
@@ -80,7 +80,7 @@ class PlanRecipe(TypedDict):
     """A recipe with `extends` expanded."""
 
     name: str
-    defaults: dict[str, Any]
+    defaults: dict[str, Any]  # as `values.packed` has them
     rules: dict[str, str]  # context_validation
     hooks: dict[str, Script]  # pre_step, post_step, on_error
     steps: list[PlanStep]

@@ -17,7 +17,7 @@ BUILT_IN_NAMES = ("recipe", "session", "step", "stage")  # in Amplifier's dialec
 MAX_JSON_DEPTH = 128
 _DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"  # not 007, +5 or .5
-_quote = json.JSONEncoder(ensure_ascii=False).encode
+_quote = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 class WrittenInt(int):
@@ -42,6 +42,15 @@ def number(text: str) -> int | float | None:
     value = WrittenInt(plain) if isinstance(plain, int) else WrittenFloat(plain)
     value.text = text
     return None if abs(value) == float("inf") else value
+
+
+def written_number(text: str) -> int | float | None:
+    """As `number`, but also an integer in the bases that YAML has, such as `0x1F`."""
+    if len(text) > 1000 or not re.fullmatch(r"[-+]?(?:0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)", text):
+        return number(text)
+    value = WrittenInt(int(text, 0))
+    value.text = text
+    return value
 
 
 def _json_number(text: str) -> int | float:
@@ -91,15 +100,47 @@ def from_text(text: str) -> Any:
     return text if (value := number(text)) is None else value
 
 
+def packed(value: Any) -> Any:
+    """A value as plain JSON data, which has no way to spell `3.10` or `0x1F`.
+
+    Such a number becomes `["number", text]`. So that it cannot be mistaken, a list becomes `["list", *items]`.
+    """
+    if isinstance(value, dict):
+        return {key: packed(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return ["list", *map(packed, value)]
+    return ["number", value.text] if isinstance(value, WrittenInt | WrittenFloat) else value
+
+
+def unpacked(data: Any) -> Any:
+    """The reverse of `packed`."""
+    if isinstance(data, dict):
+        return {key: unpacked(member) for key, member in data.items()}
+    if not isinstance(data, list):
+        return data
+    tag, *items = data
+    return written_number(items[0]) if tag == "number" else [unpacked(item) for item in items]
+
+
+def as_shown(value: Any) -> Any:
+    """A value for a JSON or YAML writer, with each number that the writer would spell otherwise as text."""
+    if isinstance(value, dict):
+        return {key: as_shown(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [as_shown(item) for item in value]
+    return value.text if isinstance(value, WrittenInt | WrittenFloat) else value
+
+
 def starting_context(plan: Plan) -> dict[str, Any]:
-    return {**plan["recipes"][plan["top"]]["defaults"], **{key: from_text(text) for key, text in plan["given"].items()}}
+    defaults = unpacked(plan["recipes"][plan["top"]]["defaults"])
+    return {**defaults, **{key: from_text(text) for key, text in plan["given"].items()}}
 
 
 def to_json(value: Any) -> str:
     """Compact JSON with sorted keys."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{_quote(key)}:{to_json(value[key])}" for key in sorted(value)) + "}"
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return "[" + ",".join(map(to_json, value)) + "]"
     if isinstance(value, WrittenInt | WrittenFloat) and re.fullmatch(_JSON_NUMBER, value.text):
         return value.text
@@ -111,7 +152,9 @@ def text_form(value: Any) -> str:
         return value
     if isinstance(value, WrittenInt | WrittenFloat):
         return value.text
-    return "" if value is None else to_json(value)
+    if isinstance(value, dict | list | tuple | int | float):
+        return to_json(value)
+    return "" if value is None else str(value)  # the API may be given a Decimal, a date or a path
 
 
 def lookup(context: Mapping[str, Any], name: str) -> Any:

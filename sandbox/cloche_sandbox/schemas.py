@@ -1,4 +1,7 @@
-"""JSON Schemas for editors, made from the types that the code itself uses."""
+"""JSON Schemas for editors, made from the types that the code itself uses.
+
+They describe the plain forms. A number in quotes or a choice in capitals also loads, but an editor marks it.
+"""
 
 from typing import Any, get_args, get_type_hints
 

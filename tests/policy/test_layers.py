@@ -1,5 +1,6 @@
 import pytest
 
+from cloche_policy.hosts import parse_rules
 from cloche_policy.layers import flag, settle, write_starter
 from cloche_policy.model import Policy
 from cloche_runner.errors import ClocheError
@@ -93,10 +94,10 @@ def test_bad_variables(load, name, text, message):
         ("1: x", "1: unknown key"),
         ("- a", "must be a mapping"),
         ("version: 2", "reads policy version 1"),
-        ("version: '1'", "without quotes"),
+        ("version: one", "reads policy version 1"),
         ("extends: other", "'default' or 'ci'"),
         ("limits: 5", "limits: Input should be a mapping"),
-        ("limits: {pids: '64'}", "limits.pids: .* integer"),
+        ("limits: {pids: '64 or so'}", "limits.pids: .* integer"),
         ("limits: {pids: true}", "limits.pids: .* integer"),
         ("limits: {memory: [1]}", "limits.memory: Input should be a size"),
         ("env: {pass: A}", "env.pass: Input should be a list"),
@@ -127,3 +128,35 @@ def test_the_starter_is_the_defaults_even_when_uncommented(load, tmp_path):
 
 def test_mounts_are_relative_to_the_file(load, tmp_path):
     assert load("workspace: {mounts: [data, ~/x]}").policy.workspace.mounts == (str(tmp_path / "cloche/data"), "~/x")
+
+
+@pytest.mark.parametrize(
+    ("written", "clean"),
+    [
+        ('limits: {pids: "1200", cpus: "1.5", memory: 2G}', "limits: {pids: 1200, cpus: 1.5, memory: 2G}"),
+        ("limits: {pids: 0x100, cpus: 1.50}", "limits: {pids: 256, cpus: 1.5}"),
+        ("{version: '1', extends: Default, image: Host}", "image: host"),
+        ("extends: CI", "extends: ci"),
+        ("workspace: {scratch: 'True', changes: Apply}", "workspace: {scratch: true, changes: apply}"),
+        ("workspace: {scratch: no}", ""),
+        ("agents: {cli: Claude, max_requests: '9'}", "agents: {cli: claude, max_requests: 9}"),
+        (
+            "network: {allow: [{host: a.test, access: Read, private: 'false'}]}",
+            "network: {allow: [{host: a.test, access: read}]}",
+        ),
+        ("credentials: {GitHub: {}}", "credentials: {github: {}}"),
+    ],
+)
+def test_quotes_and_capitals_change_nothing(load, written, clean):
+    assert load(written).policy == load(clean).policy
+
+
+def test_capitals_in_variables_and_flags(load):
+    assert load(choice="CI").policy == load(CLOCHE_EXTENDS="Ci").policy == load(choice="ci").policy
+    assert parse_rules("PyPI") == parse_rules("pypi")
+
+
+def test_text_keeps_its_spelling_with_or_without_the_cache(load):
+    for name in ("3.10", "3.1", "3.10"):
+        assert load(f"workspace: {{hide: [{name}, 007]}}").policy.workspace.hide == (name, "007")
+    assert load("", CLOCHE_ENV='{"set": {"PY": 3.10, "N": 1e3}}').policy.env.set == {"PY": "3.10", "N": "1e3"}

@@ -19,7 +19,8 @@ def mode(fields, name="m"):
         ("tools: {warn: [x], safe: null}", "warn"),
         ("tools: {safe: [X, '*']}", "block"),
         ("default_action: allow", "safe"),
-        ("default_action: Allow", "block"),
+        ("default_action: Allow", "safe"),
+        ("default_action: alow", "block"),
         ("", "block"),
     ],
 )
@@ -79,7 +80,7 @@ def test_a_file_saved_on_windows():
     "front",
     [
         *(b"", b"mode: [", b"mode: x", b"- mode", b"mode: {name: \xff}", b"mode: {tool: {}}", b"mode: {tools: [x]}"),
-        *(b"mode: {tools: {blocked: [x]}}", b"mode: {tools: {block: x}}", b"mode: {tools: {block: [1]}}"),
+        *(b"mode: {tools: {blocked: [x]}}", b"mode: {tools: {block: x}}", b"mode: {tools: {block: [[x]]}}"),
     ],
 )
 def test_a_bad_file_is_an_error_that_names_it(front):
@@ -98,3 +99,9 @@ def test_modes_come_from_the_operators_folders_alone(tmp_path, monkeypatch):
     for choice, said in (("theirs", "No mode is named"), ("missing.md", "Cannot read")):
         with pytest.raises(ClocheError, match=said):
             modes.load(choice, environ)
+
+
+def test_a_known_tool_or_mode_may_be_named_in_any_case(tmp_path):
+    limited = mode("default_action: allow, tools: {block: [BASH, Write_File]}")
+    assert [limited.action(tool) for tool in ("exec_command", "Write", "Read")] == ["block", "block", "safe"]
+    assert modes.load("Explore", {"HOME": str(tmp_path)}).name == "explore"

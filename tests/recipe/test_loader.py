@@ -79,7 +79,10 @@ def test_bad_recipes(text: str, message: str) -> None:
     [
         ("type: skill", "'skill' is not a valid StepType"),
         ("parse_json: yes", "'parse_json' must be true or false"),
-        *((f"timeout: {bad}", "'timeout' must be a whole number") for bad in ("'5'", "1.5", "-1", "true", "9" * 400)),
+        *(
+            (f"timeout: {bad}", "'timeout' must be a whole number")
+            for bad in ("'5s'", "[5]", "1.5", "-1", "true", "9" * 400)
+        ),
         ("nonfatal: true, continue_on_error: true", "keep one of the two"),
         ("command: {{x}}", "put quotes around"),
         ("context: [x]", "'context' must be a mapping"),
@@ -134,3 +137,22 @@ def test_any_value_in_any_field_loads_or_is_explained(top: str, inner: str, valu
 @pytest.mark.parametrize("field", amplihack.STEP_FIELDS[1:])
 def test_every_field_that_lint_suggests_is_read(field: str) -> None:
     assert step(f"{field}: null").ignored == {}
+
+
+@pytest.mark.parametrize(
+    ("written", "clean"),
+    [
+        *((f"timeout: {text}", "timeout: 30") for text in ('"30"', "' 30 '", "030", "30.0", "0x1E")),
+        *((f"parse_json: {text}", "parse_json: true") for text in ('"true"', "'True'", "tRUE")),
+        ("fatal: 'false', idempotent: 'FALSE'", "fatal: false, idempotent: false"),
+        ("type: 'Agent '", "type: agent"),
+    ],
+)
+def test_quotes_and_capitals_change_nothing(written: str, clean: str) -> None:
+    assert step(written) == step(clean)
+
+
+def test_quoted_limits_and_rules_in_capitals() -> None:
+    text = b"name: r\nsteps: [{id: a}]\nrecursion: {max_depth: '2'}\ncontext_validation: {k: NonEmpty}"
+    recipe = loads(text, "f")
+    assert (recipe.recursion.max_depth, recipe.context_validation) == (2, {"k": "nonempty"})

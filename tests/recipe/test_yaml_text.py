@@ -33,7 +33,7 @@ SCALARS = {
 @pytest.mark.parametrize(("text", "value"), SCALARS.items())
 def test_scalars_follow_the_core_schema(text: str, value: object) -> None:
     found = parse(f"k: {text}".encode(), "f")["k"]
-    assert (found, type(found)) == (value, type(value))
+    assert found == value and isinstance(found, type(value))
 
 
 def test_a_number_too_long_to_print_stays_text() -> None:
@@ -110,7 +110,7 @@ def test_bombs_are_refused_quickly(text: str, message: str) -> None:
     assert time.process_time() - began < 3
 
 
-TEXT = st.text(st.characters(max_codepoint=0xD7FF), max_size=20)
+TEXT = st.text(st.characters(codec="utf-8") | st.sampled_from('\\"u\x85\u2028\x7f\U0001f600'), max_size=20)
 DATA = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT,
     lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner),
@@ -121,4 +121,60 @@ DATA = st.recursive(
 @settings(derandomize=True, deadline=None, database=None)
 @given(DATA)
 def test_json_reads_as_itself(value: object) -> None:
-    assert parse(json.dumps(value).encode(), "f") == value
+    for options in ({}, {"ensure_ascii": False, "indent": "\t"}):
+        assert parse(json.dumps({"k": value}, **options).encode(), "f") == {"k": value}
+
+
+def test_json_text_that_only_looks_like_an_escape() -> None:
+    assert parse(rb'{"k": "\\ud83d\\ude00 \uD83D\uDE00"}', "f") == {"k": "\\ud83d\\ude00 \U0001f600"}
+
+
+@pytest.mark.parametrize(
+    ("lines", "line", "cause"),
+    [
+        ("- id: a\n\tcommand: ls", 4, "indented with a tab"),
+        ("\t- id: a", 3, "indented with a tab"),
+        ("- id: a\n  command: |\n\tls", 5, "indented with a tab"),
+        ("- id: a\n  command:\u00a0ls", 4, "no-break"),
+        ("- id:\u00a0a\n  command: ls", 3, "no-break"),
+        ("- id:\u00a0a", 3, "no-break"),
+        ("-\u00a0id: a", 3, "no-break"),
+        ("- id: a\n\u00a0\u00a0condition: false", 4, "no-break"),
+        ("- id: a\n  condition\u200b: false", 4, "special space"),
+        ("- id: a\n  context:\n    k:\u00a0v", 5, "no-break"),
+        ("- id: a\n```\nThat is all.", 4, "Markdown code fence"),
+        ('- id: a\n  command: echo "a: b"', 4, "holds ': '"),
+        ("- id: a\n  command: echo done:", 4, "holds ': '"),
+        ('- id: a\n  command: "$X" --help', 4, "follows the closing quote"),
+        ("- id: a\n  command: 'it's'", 4, "follows the closing quote"),
+        ("- id: a\n  command: {{tool}} --help", 4, "starts with {{"),
+        ("- id: a\n  command: [ -f x ] && ls", 4, "starts with \\["),
+        ("- id: a\n  recipe: @bundle:x.yaml", 4, "cannot start with @"),
+        ("- id: a\n  glob: *.py", 4, "starts with \\*"),
+        ('- id: a\n  command: "grep \\d x"', 4, "backslash in double quotes"),
+        ('- id: a\n  command: "\\ud83d\\ude00"', 4, "not a whole character"),
+        ('- id: a\n  command: "ls\n- id: b', 4, "never closed"),
+        ("- id: a\n  command: \u201ca: b\u201d", 4, "curly quotes"),
+        ("- id: a\n  command:ls\n  output: o", 4, "colon needs a space"),
+        ("- id: a\n  command = ls\n  output: o", 4, "not ="),
+        ("-id: a\n  command: ls", 3, "dash needs a space"),
+        ("- id: a\n    command: ls", 4, "not indented like"),
+        ("- id: a\n command: ls", 4, "not indented like"),
+        ("<<<<<<< HEAD\n- id: a\n=======", 3, "merge conflict"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_slip_is_named(lines: str, line: int, cause: str, ending: str) -> None:
+    with pytest.raises(ClocheError, match=f"^f:{line}: .*{cause}"):
+        parse(f"name: r\nsteps:\n{lines}\n".replace("\n", ending).encode(), "f")
+
+
+@pytest.mark.parametrize("before", ["", "Here is the recipe:\n\n"])
+def test_a_fence_round_the_file_is_named(before: str) -> None:
+    with pytest.raises(ClocheError, match="Markdown code fence"):
+        parse(f"{before}```yaml\nname: r\n```\n".encode(), "f")
+
+
+def test_a_special_space_in_a_value_is_content() -> None:
+    text = "a: Note:\u00a0x\nb: ['k:\u00a0v', 5\u00a0km]\nc: |\n  k:\u00a0v\n"
+    assert parse(text.encode(), "f") == {"a": "Note:\u00a0x", "b": ["k:\u00a0v", "5\u00a0km"], "c": "k:\u00a0v\n"}

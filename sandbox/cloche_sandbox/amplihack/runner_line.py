@@ -1,14 +1,13 @@
 """The command line of recipe-runner-rs, which both `cloche-runner` and a step's `recipe-runner-rs` take."""
 
 import argparse
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 from cloche_policy.compile import CompileOptions
 from cloche_recipe.model import Recipe
 from cloche_runner.errors import ClocheError
-from cloche_runner.values import text_form
+from cloche_runner.values import parse_json, text_form, to_json
 
 # amplihack reads the version to decide whether its runner is new enough.
 VERSION = "recipe-runner 0.3.6 (Cloche)"
@@ -38,7 +37,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("-C", "--working-dir", default=".")
     parser.add_argument("-s", "--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("-R", "--recipe-dir", action="append", default=[], metavar="DIR")
-    parser.add_argument("--output-format", default="text", choices=("text", "json"))
+    parser.add_argument("--output-format", default="text", type=str.lower, choices=("text", "json"))
     for name in ("--include-tags", "--exclude-tags"):
         parser.add_argument(name, action="extend", default=[], type=lambda text: text.split(","), metavar="A,B")
     for name in ("--context-file", "--audit-dir", "--agent-binary"):
@@ -70,7 +69,8 @@ def options(line: argparse.Namespace) -> CompileOptions:
 def context(line: argparse.Namespace, file: bytes | None) -> dict[str, str]:
     """`file` is what --context-file holds. A pair with no `=` is dropped, as recipe-runner-rs drops it."""
     try:
-        pairs = {key: text_form(value) for key, value in json.loads(file).items()} if file else {}
+        given = parse_json(file.decode("utf-8-sig")) if file else {}
+        pairs = {key: text_form(value) for key, value in given.items()}
     except (ValueError, AttributeError, RecursionError):
         raise ClocheError(f"{line.context_file} is not a JSON object") from None
     return pairs | dict(pair.split("=", 1) for pair in line.set if "=" in pair)
@@ -89,7 +89,7 @@ def _explanation(recipe: Recipe) -> Iterator[str]:
     about = {"Description": recipe.description, "Author": recipe.author, "Tags": ", ".join(recipe.tags)}
     yield from (f"{label}: {text}" for label, text in about.items() if text)
     yield f"Recursion: max_depth={recipe.recursion.max_depth}, max_total_steps={recipe.recursion.max_total_steps}"
-    yield from ("", "Context defaults:", *(f"  {key}: {json.dumps(value)}" for key, value in recipe.context.items()))
+    yield from ("", "Context defaults:", *(f"  {key}: {to_json(value)}" for key, value in recipe.context.items()))
     yield from ("", f"Steps ({len(recipe.steps)}):")
     for number, step in enumerate(recipe.steps, 1):
         marks = [step.condition and f"[if {step.condition}]", step.output and f"→ {step.output}"]

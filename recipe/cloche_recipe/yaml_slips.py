@@ -1,0 +1,77 @@
+"""Names the usual slips in a YAML file, since the parser says only what it expected to find."""
+
+import re
+
+import yaml
+
+# They look like a space, or like nothing, and come in with text that is copied from a page.
+ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
+ODD_SPACE_ADVICE = "a no-break or other special space stands where YAML needs a plain one; type it again"
+
+_KEY = r"^ *(?:- +)*[\w.-]+"
+_QUOTE_IT = "put the whole value in single quotes, or write it on the lines below a |"
+# What a line holds, and what to say of it. The first that fits is the cause.
+_SLIPS = (
+    (r"^ *(?:```|~~~)", "this is a Markdown code fence; remove it, and any text outside the fence"),
+    (r"^(?:<{7}|={7}|>{7})(?: |$)", "this is a marker of a merge conflict; finish the merge"),
+    (r"^ *\t|^ *-\t", "the line is indented with a tab; use spaces"),
+    (rf"(?:^ *-?|{_KEY}:){ODD_SPACE}", ODD_SPACE_ADVICE),
+    (rf"{_KEY}: +[\u2018\u201c]", "curly quotes do not quote; use straight ones"),
+    (rf"{_KEY}: +\{{\{{", f"a value that starts with {{{{ is read as a mapping; {_QUOTE_IT}"),
+    (rf"{_KEY}: +\[\[? .* \]\]? *[&|;]", f"a value that starts with [ is read as a list; {_QUOTE_IT}"),
+    (rf"{_KEY}: +[@`%]", f"a value cannot start with @, ` or %; {_QUOTE_IT}"),
+    (rf"{_KEY}: +\*(?![\w-]+ *$)", f"a value that starts with * is read as an alias; {_QUOTE_IT}"),
+    (rf"""{_KEY}: +"(?:[^"\\]|\\.)*" *[^\s#,\]}}]""", f"text follows the closing quote; {_QUOTE_IT}"),
+    (
+        rf"{_KEY}: +'(?:[^']|'')*+' *[^\s#,\]}}]",
+        "text follows the closing quote; write a quote inside single quotes twice, or put the value below a |",
+    ),
+    (rf"""{_KEY}: +[^\s"'\[{{#](?:(?! #).)*?:(?: |$)""", f"the value holds ': ', which starts a mapping; {_QUOTE_IT}"),
+    (rf"{_KEY}:[^\s/:]", "a colon needs a space after it"),
+    (rf"{_KEY}\uff1a", "this is a full-width colon; use a plain one"),
+    (rf"{_KEY} *= *\S", "write key: value, with a colon and not ="),
+    (r"^ *-[\w.-]+: ", "a dash needs a space after it"),
+)
+# The parser's words, for the slips that those identify.
+_PROBLEMS = {
+    "found unknown escape character": f"a backslash in double quotes starts an escape; {_QUOTE_IT}",
+    "did not find expected hexdecimal number": f"a backslash in double quotes starts an escape; {_QUOTE_IT}",
+    "found invalid Unicode character escape code": (
+        "this escape is not a whole character; write the character itself, or \\U and its eight digits"
+    ),
+}
+_MAX_LINE = 2000
+
+
+def explain(error: yaml.YAMLError, text: str) -> str:
+    """The line of a parser's error and its likely cause, as `LINE: invalid YAML…`."""
+    if isinstance(error, yaml.reader.ReaderError):
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        return f"{line}: invalid YAML: {error.reason}; remove the character, or escape it inside double quotes"
+    assert isinstance(error, yaml.MarkedYAMLError) and error.problem_mark
+    mark, began = error.problem_mark, error.context_mark
+    heading = f"{mark.line + 1}: invalid YAML at column {mark.column + 1}"
+    if error.problem in _PROBLEMS:
+        return f"{heading}: {_PROBLEMS[error.problem]}"
+    if began and error.context == "while scanning a quoted scalar":
+        return f"{began.line + 1}: invalid YAML: the quote at column {began.column + 1} is never closed"
+    lines = re.split(r"\r\n|\r|\n", text)
+    for number in _suspects(lines, mark.line, began.line if began else None):
+        if cause := _slip_in(lines[number]):
+            return f"{heading}: {cause}" if number == mark.line else f"{number + 1}: invalid YAML: {cause}"
+    if error.problem and re.match("mapping values are not|did not find expected (key|'-')", error.problem):
+        return f"{heading}: the line is not indented like the keys or items that it belongs with, or a key lacks its :"
+    context = f" ({error.context} that starts on line {began.line + 1})" if began else ""
+    return f"{heading}: {error.problem}{context}; check indents and quotes"
+
+
+def _suspects(lines: list[str], stopped: int, began: int | None) -> list[int]:
+    """The indexes of the lines that may hold the slip. The parser often stops one line after it."""
+    before = [number for number in range(min(stopped, len(lines))) if lines[number].strip()][-1:]
+    fences = [number for number, line in enumerate(lines) if line.startswith("```")][:1]
+    numbers = [*fences, stopped, *before, began]
+    return [number for number in numbers if number is not None and number < len(lines)]
+
+
+def _slip_in(line: str) -> str | None:
+    return next((cause for pattern, cause in _SLIPS if re.search(pattern, line[:_MAX_LINE])), None)
