@@ -1,0 +1,126 @@
+"""Recognises secrets by their form: private keys, known kinds of token, webhook URLs and passwords in URLs.
+
+Most prefixes, alphabets and lengths are facts from the rule set of gitleaks (https://github.com/gitleaks/gitleaks).
+Lengths here are lower bounds, since issuers lengthen their tokens and a secret must be found whole.
+
+An expression is compiled only once its prefix has been seen, which keeps ordinary text cheap. Each either has bounded
+repeats or cannot fail after its unbounded one, which keeps hostile text linear.
+"""
+
+import re
+from collections.abc import Iterator
+
+_ALNUM = "[A-Za-z0-9]"
+_HEX = "[A-Fa-f0-9]"
+_URL_SAFE = "[A-Za-z0-9_-]"
+_BASE64 = "[A-Za-z0-9+/=]"
+_URL_PATH = "[A-Za-z0-9_/@%=+-]"
+
+# Prefixes, and what follows them. These count even in the middle of a word.
+_DISTINCT = (
+    ("ghp_ gho_ ghu_ ghs_ ghr_", f"{_ALNUM}{{30}}{_URL_SAFE}*"),
+    ("github_pat_", f"{_URL_SAFE}{{20,}}"),
+    (
+        "glpat- gldt- glrt- glptt- glcbt- glft- glffct- glimt- glagent- gloas- glsoat- GR1348941",
+        rf"{_URL_SAFE}{{16,}}(?:\.[a-z0-9]+){{0,2}}",
+    ),
+    ("xoxa- xoxb- xoxe- xoxo- xoxp- xoxr- xoxs-", f"{_URL_SAFE}{{10,}}"),
+    ("sk-ant-api sk-ant-admin sk-ant-oat sk-ant-ort sk-proj- sk-svcacct- sk-or-v1-", f"{_URL_SAFE}{{16,}}"),
+    ("pypi-AgE HRKU- GOCSPX- dckr_pat_ fio-u- sq0atp- sq0csp- sb_secret_ xkeysib- PMAK-", f"{_URL_SAFE}{{20,}}"),
+    ("dop_v1_ doo_v1_ dor_v1_ shpat_ shpca_ shppa_ shpss_ rubygems_ sntryu_ shippo_live_", f"{_HEX}{{32,}}"),
+    ("lin_api_ CLOJARS_ AGE-SECRET-KEY-1 pplx- api_org_ rdme_", f"{_ALNUM}{{32,}}"),
+    ("pscale_tkn_ pscale_pw_ pscale_oauth_ duffel_live_ glsa_ lsv2_pt_ lsv2_sk_", f"{_URL_SAFE}{{32,}}"),
+    ("ops_eyJ sntrys_eyJ bedrock-api-key- AccountKey= SharedAccessKey=", "[A-Za-z0-9+/=_-]{40,}"),
+    (".atlasv1.", f"{_URL_SAFE}{{60,}}"),
+    ("AKIA ASIA ABIA ACCA", f"(?![ACGT]{{16}})[A-Z0-9]{{16}}(?!{_ALNUM})(?<![A-Z0-9]{{21}})"),  # not a gene
+)
+# These begin a word, since they also end ordinary ones: `task-`, `network_test_`.
+_AT_WORD_START = (
+    ("ghp_ gho_ ghu_ ghs_ ghr_", r"[A-Za-z0-9_]{16,}"),
+    ("sk-", f"(?=[a-z_-]{{0,40}}[A-Z0-9]|[a-z]{{20}}){_URL_SAFE}{{16,}}"),  # not `sk-learn-style-estimators`
+    ("sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_ rk_prod_ whsec_", f"{_ALNUM}{{10}}[A-Za-z0-9+/=_]*"),
+    ("npm_ hf_ gsk_ xai- r8_ pnu_ ntn_ nfp_ ico- p8e- EZAK dp.pt. dp.st. dp.sa.", f"{_ALNUM}{{30,}}"),
+    ("dapi pul- sbp_ sgp_ sgp_local_", f"{_HEX}{{32}}{_URL_SAFE}*"),
+    ("AIza", f"{_URL_SAFE}{{30,}}"),
+    ("ya29. fo1_ hvs. hvb. sha256~ tk-us- ATATT3", "[A-Za-z0-9_=-]{24,}"),
+    ("xapp-", f"[0-9]-{_URL_SAFE}{{16,}}"),
+    ("tskey-auth- tskey-api- tskey-client-", f"{_URL_SAFE}{{16,}}"),
+    ("AKCp cmVmd eyJrIjoi", f"{_ALNUM}{{59,}}=*"),
+    ("glc_ fm1a_ fm1r_ fm2_", f"{_BASE64}{{32,}}"),
+    ("ABSK", f"{_BASE64}{{109,}}"),
+    ("LTAI", f"{_ALNUM}{{20}}(?!{_ALNUM})"),
+    ("SK", f"[a-f0-9]{{32}}(?!{_ALNUM})"),
+    ("A3-", "[A-Z0-9]{6}-[A-Z0-9-]{29,30}"),
+    ("SG.", rf"{_URL_SAFE}{{16,32}}\.{_URL_SAFE}{{16,}}"),
+    ("dt0c01.", rf"{_ALNUM}{{24}}\.{_ALNUM}{{64}}"),
+)
+_WEBHOOKS = (
+    "hooks.slack.com/services/ hooks.slack.com/workflows/ hooks.slack.com/triggers/ hooks.zapier.com/hooks/ "
+    "discord.com/api/webhooks/ discordapp.com/api/webhooks/ .webhook.office.com/webhookb2/ outlook.office.com/webhook/"
+)
+# Each has a clue that is quick to look for. Where there is a group, it is the secret.
+_OTHERS = (
+    ("PRIVATE KEY", r"(?s)-----BEGIN[ A-Z0-9]{0,40} PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END[ A-Z0-9]{0,60}-----|\Z)"),
+    ("PuTTY-User-Key-File-", r"(?s)PuTTY-User-Key-File-\d: .*"),
+    ("LS0tLS1CRUdJTi", f"LS0tLS1CRUdJTi{_BASE64}{{0,16}}(?:UklWQVRF|SSVZBVEU|BSSVZBVE|FBSSVZB|UFJJVkFU){_BASE64}*"),
+    (".eyJ", rf"eyJ(?:(?!eyJ){_URL_SAFE}){{8,4096}}\.eyJ{_URL_SAFE}+(?:\.{_URL_SAFE}*)?"),  # a JSON web token
+    ("Q~", r"[\w~.]{3}\dQ~[\w~.-]{31,}"),  # Microsoft Entra
+    (":AA", rf"(?<!\d)\d{{8,10}}:AA{_URL_SAFE}{{32,}}"),  # Telegram
+    ("chat.googleapis.com/", rf"chat\.googleapis\.com/v1/spaces/\S{{1,200}}?token=({_URL_PATH}{{8,}})"),
+    ("sig=", f"[?&]sig=({_URL_PATH}{{40,}})"),  # Azure's signed URLs, which Teams' webhooks now are
+    # `$NAME`, `{name}`, `<name>`, `%s` and `***` stand for a password, and are not one.
+    ("@", r"""://[^\s/:"'?#]{0,256}+:(?!\$[{(A-Z_]|[{<]|%[s(]|#\{|\*+@)([^\s/"]{1,2048})@"""),
+)
+
+_SHORT_TEXT = 1000
+_WORD_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.~+/="
+_WORD_MASK = bytes(ord("w") if byte in _WORD_BYTES else ord(" ") for byte in range(256))
+
+
+def holds_token(text: str) -> bool:
+    """Whether there is a private key, a known kind of token, a webhook URL or a URL with a password in the text."""
+    return next(_spans(text), None) is not None
+
+
+def tokens_in(text: str) -> list[str]:
+    """Each secret in the text, once, in order. Of a URL that has a password, the secret is the password."""
+    secrets, reached = [], 0
+    for start, end in sorted(_spans(text), key=lambda span: (span[0], -span[1])):
+        if end > reached:
+            secrets.append(text[start:end])
+            reached = end
+    return list(dict.fromkeys(secrets))
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    for expression in _expressions_for(text):
+        for match in re.finditer(expression, text):
+            yield match.span(match.lastindex or 0)
+
+
+def _expressions_for(text: str) -> Iterator[str]:
+    """The expressions whose prefix or clue is in the text."""
+    words = text if len(text) < _SHORT_TEXT else _long_words(text)
+    for prefixes, rest in _DISTINCT:
+        for prefix in _present(prefixes, words):
+            yield prefix + rest
+    for prefixes, rest in _AT_WORD_START:
+        for prefix in _present(prefixes, words):
+            # A word also starts after an escape such as `\n` or `%20`.
+            yield rf"{prefix}(?:(?<!{_ALNUM}{prefix})|(?<=\\[nrt]{prefix})|(?<=%..{prefix})){rest}"
+    for prefix in _present(_WEBHOOKS, words):
+        yield f"{prefix}{_URL_PATH}{{8,}}"
+    for clue, expression in _OTHERS:
+        if clue in text:
+            yield expression
+
+
+def _present(prefixes: str, text: str) -> list[str]:
+    return [re.escape(prefix) for prefix in prefixes.split() if prefix in text]
+
+
+def _long_words(text: str) -> str:
+    """The words that are long enough to be a token: far less to search for a hundred prefixes."""
+    data = text.encode("ascii", "replace")
+    runs = re.finditer(b"w" * 15 + b"+", data.translate(_WORD_MASK))
+    return b" ".join([data[run.start() : run.end()] for run in runs]).decode()
