@@ -13,7 +13,7 @@ from cloche_cli.runs import find, run_argument
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import advice
 from cloche_sandbox.changeset.review import Review, git_moves
-from cloche_sandbox.channel.masking import masker_of
+from cloche_sandbox.channel.redaction import for_record
 from cloche_sandbox.store.records import Store
 
 _COLOURS = (("diff ", None), ("--- ", None), ("+++ ", None), ("@@", "cyan"), ("+", "green"), ("-", "red"))
@@ -68,18 +68,18 @@ def _coloured(pieces: Iterable[bytes]) -> Iterator[str]:
 def diff(run: str | None, stat: bool, ignored: bool, workspace: str | None, output_format: str) -> None:
     """Show what a run changed. In a pipe, a patch that `git apply` takes."""
     record = find(run)
-    review, masker = Review(record, with_ignored=ignored), masker_of(record.read(), os.environ)
+    review, redaction = Review(record, with_ignored=ignored), for_record(record.read(), os.environ)
     apart = [output.one_line(line) for line in _apart(review)]
     if review.state == "none" and output_format == "table":
         output.warn("The run changed nothing.")
     elif stat or output_format != "table":
-        data = masker.value(review.as_data())
+        data = redaction.masker.value(review.as_data())
         output.emit(data, output_format, lambda: [*_stat(data), *apart])
     elif sys.stdout.isatty():
 
         def page() -> Iterator[str]:
             yield from (click.style(output.sanitise(line), fg="yellow") + "\n" for line in apart)
-            yield from _coloured(map(masker.data, review.readable()))
+            yield from _coloured(review.readable(redaction.masker))
 
         os.environ.setdefault("LESS", "FRX")
         click.echo_via_pager(page(), color=not os.environ.get("NO_COLOR"))
@@ -90,7 +90,13 @@ def diff(run: str | None, stat: bool, ignored: bool, workspace: str | None, outp
         area = paths.index(os.path.realpath(workspace)) if workspace else 0
         for other in sorted({change.area for change in review.listed} - {area}):
             apart.append(f"{paths[other]} changed too; --workspace {paths[other]} gives its patch.")
-        output.write(sys.stdout.buffer, map(masker.data, review.exact(area)))
+        withheld = review.withheld(area, redaction.files)
+        for path, name in withheld.items():
+            apart.append(
+                f"Withheld from this patch: {output.one_line(path)}, which holds the secret {name}. "
+                "On a terminal, `cloche runs diff` shows it; `apply` and `export` give it whole."
+            )
+        output.write(sys.stdout.buffer, review.exact(area, withheld))
         for line in apart:
             output.warn(line)
 

@@ -11,6 +11,7 @@ from cloche_cli.recipe_run import follow, verbose_option
 from cloche_cli.runs import find, run_argument
 from cloche_policy.layers import Layer, settle
 from cloche_policy.model import Policy, to_data
+from cloche_recipe.context import parse_pairs
 from cloche_sandbox import api, resumption
 from cloche_sandbox.caller import Caller, Event
 from cloche_sandbox.store.records import Record
@@ -22,17 +23,32 @@ def _policy(record: Record, choice: str | None, flags: list[Layer]) -> Policy:
     return settle(choice, flags, os.environ, own).policy
 
 
+secret_option = click.option(
+    "-c", "--context", "pairs", multiple=True, metavar="KEY=VALUE", help="Give again a context value that is a secret."
+)
+
+
 @click.command()
 @run_argument
+@secret_option
 @flag_options
 @output.format_option
 @verbose_option
-def resume(run: str | None, policy_choice: str | None, flags: list[Layer], output_format: str, verbose: bool) -> None:
+def resume(
+    run: str | None,
+    pairs: tuple[str, ...],
+    policy_choice: str | None,
+    flags: list[Layer],
+    output_format: str,
+    verbose: bool,
+) -> None:
     """Go on from the first step that did not finish. Flags add to the run's policy."""
-    record = find(run)
+    record, context = find(run), parse_pairs(pairs)
     policy, view = _policy(record, policy_choice, flags), progress.for_stderr(verbose=verbose)
     follow(
-        lambda stop: api.resume(record.id, policy=policy, on_event=view, confirm=view.confirm, stop=stop),
+        lambda stop: api.resume(
+            record.id, context=context, policy=policy, on_event=view, confirm=view.confirm, stop=stop
+        ),
         lambda result: result_table.show(result, output_format),
         view,
     )
@@ -40,8 +56,9 @@ def resume(run: str | None, policy_choice: str | None, flags: list[Layer], outpu
 
 @click.command()
 @run_argument
+@secret_option
 @flag_options
-def shell(run: str | None, policy_choice: str | None, flags: list[Layer]) -> None:
+def shell(run: str | None, pairs: tuple[str, ...], policy_choice: str | None, flags: list[Layer]) -> None:
     """Open a shell where the run stopped, with that step's files and environment."""
     from cloche_sandbox.shell import open_shell
 
@@ -60,7 +77,8 @@ def shell(run: str | None, policy_choice: str | None, flags: list[Layer]) -> Non
             show(event["stream"], lines[event["stream"]].feed(event["data"]))
 
     with find(run) as record:
-        code = open_shell(record, _policy(record, policy_choice, flags), Caller.here(listener, None, None))
+        policy = _policy(record, policy_choice, flags)
+        code = open_shell(record, policy, Caller.here(listener, None, None), parse_pairs(pairs))
     for stream, pending in lines.items():
         show(stream, pending.rest())
     sys.exit(code)

@@ -1,21 +1,77 @@
-"""Which of the operator's values are secrets."""
+"""Which of the operator's values are secrets. One test serves variables, context and the policy alike."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from cloche_policy.model import Policy
-from cloche_runner.values import text_form
+from cloche_policy.tokens import holds_token, tokens_in
+from cloche_runner.values import from_output, text_form
 
 # A shorter value, such as TOKENIZERS_PARALLELISM=false, would mask ordinary words.
 MIN_LENGTH = 6
-_NAME = r"(?i)TOKEN(?!IZ)|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|PAT|PASS|PWD|AUTH|COOKIE|DSN)(_|$)"
-_VALUE = r"gh[pousr]_\w{16}|github_pat_|glpat-|sk-[\w-]{16}|xox[a-z]-|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]+\.eyJ|-----BEGIN|\w+://[^/\s]*:[^/\s]+@"
+MIN_PART_LENGTH = 12
+# These are matched against a name as `_in_words` writes it.
+_SECRET_NAME = (
+    r"TOKEN(?!IZ)|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|WEBHOOK"
+    r"|_(KEY|PAT|PASS|PWD|AUTH|AUTHORIZATION|COOKIE|CREDS|DSN)_"
+)
+_ABOUT_A_SECRET = r"_(FILE|PATH|DIR|NAME|TYPE|METHOD|MODE|MODULE|PROVIDER|LIMIT|COUNT|BUDGET|SOCK)_$"
+_NO_SECRET = r"^_(\w+_)?((ISSUE|TICKET|SORT|CACHE|FOREIGN|PARTITION|PUBLIC)_KEY|(MAX|MIN|INPUT|OUTPUT)_(\w+_)?TOKENS)_$"
+
+
+def _in_words(name: str) -> str:
+    """`apiKey`, `api-key` and `API_KEY` all give `_API_KEY_`."""
+    return "_" + re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).upper() + "_"
+
+
+def _is_secret_name(name: str) -> bool:
+    words = _in_words(name[-200:])
+    if not re.search(_SECRET_NAME, words):
+        return False
+    return not re.search(_ABOUT_A_SECRET, words) and not re.search(_NO_SECRET, words)
+
+
+def _members(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each string in JSON data, with the name that it stands under."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _members(member, key)
+    elif isinstance(value, list):
+        for member in value:
+            yield from _members(member, name)
+    elif isinstance(value, str):
+        yield name, value
+
+
+def _secret_members(value: str) -> list[str]:
+    if not value.lstrip().startswith(("{", "[")):
+        return []
+    members = _members(from_output(value))
+    return [text for name, text in members if len(text) >= MIN_LENGTH and _is_secret_name(name)]
 
 
 def looks_secret(name: str, value: str) -> bool:
-    return len(value) >= MIN_LENGTH and bool(re.search(_NAME, name) or re.match(_VALUE, value))
+    """By its name, by a token anywhere in it, or by the name of a member if it is JSON."""
+    if len(value) < MIN_LENGTH:
+        return False
+    return _is_secret_name(name) or holds_token(value) or bool(_secret_members(value))
+
+
+def is_spelt_by_name(name: str, value: str) -> bool:
+    """As in POSTGRES_PASSWORD=postgres. Such a value gives nothing away, and stands in ordinary files."""
+    return value.strip().upper() in name.upper()
+
+
+def parts_of(secret: str) -> list[str]:
+    """The pieces of a secret that are secret on their own, and that a step may well print without the rest."""
+    tokens = tokens_in(secret)
+    lines = [line for token in tokens for line in token.split() if not line.startswith("-----")]  # of a private key
+    address = re.fullmatch(r"https?://[^/@\s]+(/\S+)", secret)  # a webhook's path stands alone in the audit log
+    pieces = [*tokens, *lines, *(address.groups() if address else ())]
+    parts = [piece for piece in pieces if len(piece) >= MIN_PART_LENGTH] + _secret_members(secret)
+    return [part for part in dict.fromkeys(parts) if part != secret]
 
 
 def granted_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
@@ -32,21 +88,30 @@ def credential_variables(policy: Policy, environ: Mapping[str, str]) -> set[str]
     return {name for grant in grants(policy, environ)[0] for name in grant.variables}
 
 
+def credential_values(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+    """What the gateway adds to requests, by name."""
+    if not policy.credentials:
+        return {}
+    from cloche_policy.network import grants
+
+    return {name: value for grant in grants(policy, environ)[0] for name, value in grant.secrets.items()}
+
+
 def shown_value(key: str, value: Any) -> Any:
-    return "***" if key.startswith("env.set.") and looks_secret(key.removeprefix("env.set."), str(value)) else value
+    """A policy's value as `policy show` prints it."""
+    if key.startswith("env.set.") and looks_secret(key.removeprefix("env.set."), text_form(value)):
+        return "***"
+    return value
 
 
-def to_mask(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
-    secrets = {name: value for name, value in granted_variables(policy, environ).items() if looks_secret(name, value)}
-    if policy.credentials:
-        from cloche_policy.network import grants
-
-        secrets |= {name: value for grant in grants(policy, environ)[0] for name, value in grant.secrets.items()}
-    return secrets
+def set_by_value(policy: Policy) -> list[str]:
+    """The names of the secrets whose values are in the policy itself."""
+    return [name for name, value in policy.env.set.items() if looks_secret(name, text_form(value))]
 
 
 def without_secrets(policy: Policy) -> Policy:
-    """A policy that is fit to store: a secret that it sets is passed by name instead."""
-    names = [name for name, value in policy.env.set.items() if looks_secret(name, text_form(value))]
+    """A policy that is fit to store. It no longer grants the secrets that it set, in any way."""
+    names = set_by_value(policy)
     kept = {name: value for name, value in policy.env.set.items() if name not in names}
-    return replace(policy, env=replace(policy.env, pass_=(*policy.env.pass_, *names), set=kept))
+    passed = tuple(name for name in policy.env.pass_ if name not in names)
+    return replace(policy, env=replace(policy.env, pass_=passed, set=kept))

@@ -49,6 +49,10 @@ def _several(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
+def _as_text(context: Mapping[str, Any] | None) -> dict[str, str]:
+    return {key: text_form(value) for key, value in (context or {}).items()}
+
+
 def load_policy(choice: str | None = None, values: Mapping[str, Any] | None = None) -> Policy:
     """The policy that the command line would use, with `values` added as flags are. They are written as in a file."""
     flags = []
@@ -82,7 +86,7 @@ def run(
     options = CompileOptions(_several(include_tags), _several(exclude_tags))
     request = Request(
         os.fspath(recipe),
-        {key: text_form(value) for key, value in (context or {}).items()},
+        _as_text(context),
         os.fspath(working_dir),
         dry_run,
         options,
@@ -95,17 +99,21 @@ def run(
 def resume(
     run_id: str | None = None,
     *,
+    context: Mapping[str, Any] | None = None,
     policy: Policy | None = None,
     on_event: Listener | None = None,
     confirm: Confirm | None = None,
     stop: Stop | None = None,
 ) -> Result:
-    """Go on from the first step that did not finish; by default, under the policy that the run had."""
+    """Go on from the first step that did not finish; by default, under the policy that the run had.
+
+    `context` gives again the values that were secrets, which a run's record does not hold.
+    """
     from cloche_sandbox import resumption
 
     with find(run_id) as record:
         policy = policy or resumption.saved_policy(record)
-        return resumption.resume(record, policy, Caller.here(on_event, confirm, stop))
+        return resumption.resume(record, policy, Caller.here(on_event, confirm, stop), _as_text(context))
 
 
 def approve(run_id: str | None = None, message: str = "", *, deny: bool = False) -> str:

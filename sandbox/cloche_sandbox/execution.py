@@ -89,7 +89,12 @@ class Execution:
         facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
         self.record.write(facts)
         request = self.job.saved_request()
-        request["context"] = {key: self.report.redaction.cutter.text(text) for key, text in request["context"].items()}
+        redaction = self.report.redaction
+        request["context"] = {
+            key: redaction.texts.text(text)
+            for key, text in request["context"].items()
+            if key not in redaction.context_keys
+        }
         saved = {"request": request, "policy": to_data(without_secrets(self.policy))}
         write_json(self.record.folder / "request.json", saved)
         recovery.remember(self.record, stage)
@@ -170,8 +175,8 @@ class Execution:
             facts.update(status="failure", cut_off=True, error=facts["error"] or "recipe-runner-rs gave no result")
         with suppress(ValueError, RecursionError):
             facts["context"] = report.masker.value(json.loads(context))
-        cutter = report.redaction.cutter
-        facts |= held.keep(self.record, session.collect(cutter, resumable=not success), cutter)
+        frozen = session.collect(report.redaction.files, resumable=not success)
+        facts |= held.keep(self.record, frozen, report.redaction)
 
     def _wrap_up(self, engine: Engine) -> None:
         facts, report = self.facts, self.report
@@ -179,7 +184,7 @@ class Execution:
         report.fail_running(facts["error"] or "the runner did not finish it")
         try:
             if "changes" not in facts:
-                facts |= recovery.salvage(engine, self.record, facts, report.redaction.cutter)
+                facts |= recovery.salvage(engine, self.record, facts, report.redaction)
             facts.pop("before_resume", None)
             self.record.write(facts)  # before the layers go, so that a kill in between cannot lose the changes
             recovery.clear(engine, self.record)

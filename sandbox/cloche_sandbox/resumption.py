@@ -1,10 +1,12 @@
 """Takes up a run again. Its finished steps are replayed from the journal, which gives back the context as it was."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from cloche_policy import secrets
 from cloche_policy.compile import CompileOptions
 from cloche_policy.model import Policy, from_data
+from cloche_recipe import context
 from cloche_runner import tree
 from cloche_runner.environment import encode
 from cloche_runner.errors import ClocheError
@@ -16,7 +18,7 @@ from cloche_sandbox.changeset import changes
 from cloche_sandbox.changeset.apply import edited_since
 from cloche_sandbox.changeset.changes import Blobs, ChangeSet
 from cloche_sandbox.channel.gaps import NO_SALT, Filler
-from cloche_sandbox.channel.redaction import given_secrets
+from cloche_sandbox.channel.redaction import given_to, secret_variables
 from cloche_sandbox.request import Job, Request, make_job
 from cloche_sandbox.run import run_job
 from cloche_sandbox.store import approval
@@ -75,13 +77,13 @@ def _history(record: Record, filler: Filler) -> tuple[dict[str, Replayed], list[
     return replay, unfinished
 
 
-def _require_filled(record: Record, lacking: set[str], where: str) -> None:
+def _require_filled(record: Record, lacking: list[str], where: str) -> None:
     """Steps would otherwise go on with a gap in place of a value."""
     if lacking:
-        name = min(lacking)
+        name = lacking[0]
         raise ClocheError(
             f"Run {record.id[:8]} cannot be taken up again: {where} held the secret {name}, which is never stored. "
-            f"Give it again, as with --env {name}, or start a new run."
+            "Steps are not given it now, so start a new run."
         )
 
 
@@ -106,17 +108,42 @@ def _frames(frozen: ChangeSet, blobs: Blobs, filler: Filler) -> Iterator[bytes]:
             yield pack({"kind": "data", "more": False})
 
 
-def job_of(record: Record, policy: Policy, caller: Caller) -> tuple[Job, list[str]]:
-    """The run as it stood, and the steps that it was in the middle of."""
+def _secret_context(record: Record, offered: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
+    """The context values that were not stored, as far as they have been given again."""
+    keys = record.read().get("secret_context", [])
+    if others := [key for key in offered if key not in keys]:
+        raise ClocheError(
+            f"Run {record.id[:8]} keeps the context that it began with, and '{others[0]}' is not one of its secrets. "
+            "To change it, start a new run."
+        )
+    inferred = {key: environ[variable] for key in keys if (variable := context._variable(key, environ))}
+    return inferred | dict(offered)
+
+
+def _require_secrets(record: Record, policy: Policy, values: Mapping[str, str], environ: Mapping[str, str]) -> None:
+    """A record never holds a secret's value, and the steps that are left must not run without it."""
+    facts, granted = record.read(), secrets.granted_variables(policy, environ)
+    flags = [f"-c {key}=VALUE" for key in facts.get("secret_context", ()) if key not in values]
+    wanted = [*facts.get("secrets_set", ()), *(name for name in facts["masked"] if name in policy.env.pass_)]
+    flags += [f"--env {name}=VALUE" for name in dict.fromkeys(wanted) if name not in granted]
+    if flags:
+        raise ClocheError(f"Run {record.id[:8]} had secrets, which are not stored. Give them again: {' '.join(flags)}")
+
+
+def job_of(record: Record, policy: Policy, caller: Caller, offered: Mapping[str, str]) -> tuple[Job, list[str]]:
+    """The run as it stood, and the steps that it was in the middle of. `offered` has its context's secrets."""
     facts, saved = record.read(), read_json(record.folder / "request.json")
     if (state := facts.get("changes", {}).get("state")) not in ("held", "none"):
         reason = changes.STATES.get(state, "is still to be cleared up")
         raise ClocheError(f"Run {record.id[:8]} cannot be taken up again: it {reason}.")
-    filler = Filler(given_secrets(policy, caller.environ), facts.get("salt", NO_SALT))
+    given_again = _secret_context(record, offered, caller.environ)
+    _require_secrets(record, policy, given_again, caller.environ)
+    salt = facts.get("salt", NO_SALT)
+    filler = Filler(secret_variables(policy, caller.environ), salt)
     request = Request(**saved["request"])
     _require_filled(record, filler.lacks(map(encode, request.context.values())), "its context")
-    context = {name: filler.text(text) for name, text in request.context.items()}
-    request = request._replace(context=context, options=CompileOptions(*request.options))
+    values = {name: filler.text(text) for name, text in request.context.items()} | given_again
+    request = request._replace(context=values, options=CompileOptions(*request.options))
     # The context is the saved one, whatever these say now.
     environ = {
         k: v
@@ -130,20 +157,21 @@ def job_of(record: Record, policy: Policy, caller: Caller) -> tuple[Job, list[st
         )
     if [area[:3] for area in frozen.areas if area.role != "mount"] != [area[:3] for area in job.workspace.areas]:
         raise ClocheError(f"The workspace is not laid out as it was for run {record.id[:8]}; start a new run.")
+    filler = Filler(given_to(job, policy, caller.environ).by_name(), salt)
     replay, unfinished = _history(record, filler)
     _require_files_filled(record, frozen, filler)
     files = _frames(frozen, Blobs(record.folder), filler)
     return job._replace(replay=replay, earlier_files=files, stale=edited_since(frozen)), unfinished
 
 
-def resume(record: Record, policy: Policy, caller: Caller) -> Result:
+def resume(record: Record, policy: Policy, caller: Caller, offered: Mapping[str, str]) -> Result:
     """The caller holds the record's lock."""
     if record.read()["status"] == "success":
         raise ClocheError(f"Run {record.id[:8]} succeeded, so there is nothing to resume.")
     if record.read()["runner"] == "external":
         raise ClocheError(f"Run {record.id[:8]} used the external runner, whose steps cannot be resumed.")
     approval.require_open(record)
-    job, unfinished = job_of(record, policy, caller)
+    job, unfinished = job_of(record, policy, caller, offered)
     repeated = f", and running {', '.join(unfinished)} again from the start" if unfinished else ""
     said = f"Resuming run {record.id[:8]}: keeping the steps that finished{repeated}."
     notes = [said]

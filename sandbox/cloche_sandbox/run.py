@@ -50,7 +50,7 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
     )
     earlier = record.read() if record else None
     salt = earlier.get("salt", gaps.NO_SALT) if earlier else gaps.new_salt()
-    redacting = redaction.for_run(policy, environ, salt)
+    redacting = redaction.for_run(job, policy, environ, salt)
     masker = redacting.masker
     first = pointer.early(run_id, job.name, job.workspace, masker.value(starting_context(job.plan)))
     facts: Facts = {
@@ -65,7 +65,9 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
         "recipe_digest": job.digest,
         "policy_digest": layers.digest(secrets.without_secrets(policy)),
         "runner": job.request.runner,
-        "masked": list(redacting.names),
+        "masked": list(redacting.variables),
+        "secret_context": list(redacting.context_keys),
+        "secrets_set": secrets.set_by_value(policy),
         "salt": salt,
         "notes": [],
     }

@@ -6,6 +6,7 @@ import sys
 import termios
 import threading
 import tty
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -59,12 +60,12 @@ class Terminal(ExitStack):
         return {"shell": opened, "exited": exited, **({"typing": typing} if self.interactive else {})}
 
 
-def open_shell(record: Record, policy: Policy, caller: Caller) -> int:
+def open_shell(record: Record, policy: Policy, caller: Caller, secret_context: Mapping[str, str]) -> int:
     """Returns the shell's exit code. What it prints reaches the listener as `output` events."""
     policy = replace(
         policy, workspace=replace(policy.workspace, changes="discard"), timeouts=replace(policy.timeouts, run=0)
     )
-    job, _ = resumption.job_of(record, policy, caller)
+    job, _ = resumption.job_of(record, policy, caller, secret_context)
     with Terminal(caller) as terminal:
         result = run_job(job._replace(shell=terminal.handlers), policy, caller)
     Store(caller.environ).record(result["run_id"]).remove()

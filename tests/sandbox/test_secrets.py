@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.project import CLOCHE
+from cloche_policy.secrets import looks_secret
+from tests.support.project import CLOCHE, snapshot
 
 # In halves, so that no recipe holds either whole.
 CREDENTIAL = "made-up-" + "credential-5150"
@@ -70,3 +71,133 @@ def test_a_credential_that_a_step_came_upon_is_neither_stored_nor_given_back(wit
     refused = with_credential.cloche("runs", "resume", *OPEN)
     assert refused.code == 1 and "held the secret MY_TOKEN" in refused.stderr
     assert CREDENTIAL.encode() not in with_credential.stored()
+
+
+GITHUB = "ghp_" + "M4deUp" * 6
+STRIPE = "sk_live_" + "M4deUp" * 4
+WEBHOOK = "https://hooks.slack.com/" + "services/T000/B000/" + "M4deUp" * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_secret"),
+    [
+        ("apiKey", "anything", True),
+        ("db-password", "anything", True),
+        ("AUTH_HEADER", "anything", True),
+        ("notify", WEBHOOK, True),
+        ("billing", STRIPE, True),
+        ("task", f"Push with {GITHUB}, please", True),
+        ("url", "postgres://me:pw@db/app", True),
+        ("settings", '{"db": {"password": "anything"}}', True),
+        ("key_file", GITHUB, True),
+        ("key_file", "deploy.pem", False),
+        ("max_tokens", "100000", False),
+        ("issue_key", "PROJ-1234", False),
+        ("auth_module", "src/auth.py", False),
+        ("author", "Tess Ter", False),
+        ("url", "https://example.com/a/long/enough/path", False),
+        ("PASSWORD", "short", False),
+    ],
+)
+def test_one_test_for_secrets(name, value, is_secret):
+    assert looks_secret(name, value) == is_secret
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "printed", "again"),
+    [
+        (["-c", f"api_token={GITHUB}"], {}, "{{api_token}}", "-c api_token=VALUE"),
+        (["-c", "password=M4deUp-word"], {}, "{{password}}", "-c password=VALUE"),
+        (["-c", f"task=Use {GITHUB} here"], {}, "$(cut -d' ' -f2 <<< {{task}})", "-c task=VALUE"),
+        (["-c", 'db={"user": "me", "password": "M4deUp-word"}'], {}, "{{db.password}} {{db}}", "-c db=VALUE"),
+        ([], {"AMPLIHACK_CONTEXT_DECLARED": GITHUB}, "{{declared}}", "-c declared=VALUE"),
+        (["--env", f"BILLING={STRIPE}"], {}, "$BILLING", "--env BILLING=VALUE"),
+        (["--env", "NOTIFY"], {"NOTIFY": WEBHOOK}, "$NOTIFY ${NOTIFY#*.com}", "--env NOTIFY=VALUE"),
+    ],
+)
+def test_a_secret_from_any_source_is_not_stored_and_is_asked_for_again(project, flags, env, printed, again):
+    steps = [
+        {"command": f'echo "{printed}" | tee $TMPDIR/t /dev/stderr', "output": "t"},
+        GATE,
+        f'test "{{{{t}}}}, $(cat $TMPDIR/t)" = "{printed}, {printed}"',
+    ]
+    env = {**env, "AMPLIHACK_RECIPE_LOG_JSONL": project.base / "events"}
+    first = project.run(*steps, args=[*flags, "-v"], env=env, fields={"context": {"declared": ""}})
+    project.cloche("runs", "export", project.base / "out").ok()
+    exported = str(snapshot(project.base / "out")) + (project.base / "events").read_text()
+    assert first.statuses == ["completed", "failed"]
+    assert "M4deUp" not in first.stdout + first.stderr + str(project.stored()) + exported
+    for command in ("resume", "shell"):
+        refused = project.cloche("runs", command)
+        assert (refused.code, refused.stderr.endswith(f"Give them again: {again}\n")) == (1, True), refused
+    project.cloche("runs", "resume", *flags, *OPEN, env=env).ok()
+    assert b"M4deUp" not in project.stored()
+
+
+def test_resume_does_not_take_the_shells_token_for_the_one_that_was_set(project):
+    project.run(GATE, "touch ran", args=["--env", "GH_TOKEN=made-up-and-weak"])
+    refused = project.cloche("runs", "resume", *OPEN, env={"GH_TOKEN": GITHUB})
+    assert "--env GH_TOKEN=VALUE" in refused.stderr
+
+
+def test_resume_changes_no_other_context(project):
+    project.run(GATE, args=["-c", "plain=1"])
+    assert "'plain' is not one of its secrets" in project.cloche("runs", "resume", "-c", "plain=2").stderr
+
+
+def test_a_token_in_a_recipe_is_masked_but_a_recipe_cannot_mask_other_text(project):
+    steps = [{"command": "echo {{one}} {{password}} | tee f", "output": "t"}, GATE, 'test "{{t}}" = "$(cat f)"']
+    first = project.run(*steps, fields={"context": {"one": GITHUB, "password": "rm -rf ~"}})
+    assert first.steps[0]["output"] == "***one*** rm -rf ~"
+    project.cloche("runs", "resume", *OPEN).ok()
+
+
+def test_an_approval_message_cannot_store_a_token(project):
+    stage = {"name": "a", "steps": [{"id": "a", "type": "bash", "command": "true"}]}
+    stage["approval"] = {"required": True, "prompt": "Go?"}
+    project.write({"r.yaml": json.dumps({"name": "r", "description": "d", "version": "1.0.0", "stages": [stage]})})
+    assert project.cloche("recipe", "run", "r.yaml").code == 3
+    assert "looks like a secret" in project.cloche("runs", "approve", "-m", f"use {GITHUB}").stderr
+    assert b"M4deUp" not in project.stored()
+
+
+WRITES_FILES = """
+    echo 'image: postgres:16' | tee compose.yml > $AMPLIHACK_WORKFLOW_ARTIFACT_DIR/compose.yml
+    tar -cf $AMPLIHACK_WORKFLOW_ARTIFACT_DIR/plain.tar compose.yml
+    echo "token = {{api_token}}" > settings; tar -cf $AMPLIHACK_WORKFLOW_ARTIFACT_DIR/secret.tar settings
+    echo "$POSTGRES_PASSWORD"
+"""
+WITH_SECRETS = ["--env", "POSTGRES_PASSWORD=postgres", "-c", f"api_token={GITHUB}"]
+
+
+def test_an_artifact_is_exact_or_withheld(project):
+    done = project.run(WRITES_FILES, args=WITH_SECRETS)
+    assert done.outputs == ["***POSTGRES_PASSWORD***"]
+    folder = done.json["artifacts"]
+    assert (
+        project.sh(f"cd {folder}; ls; cat compose.yml; tar -xOf plain.tar")
+        == "compose.yml\nplain.tar\nimage: postgres:16\nimage: postgres:16"
+    )
+    assert "Artifacts withheld: secret.tar (it holds the secret api_token)" in done.stderr
+
+
+def test_a_patch_is_exact_or_leaves_a_file_out(project):
+    project.git_init({"old": f"was {GITHUB}\n"})
+    project.run(WRITES_FILES, "echo > old", args=WITH_SECRETS).ok()
+    piped = project.cloche("runs", "diff", env={"POSTGRES_PASSWORD": "postgres"}).ok()
+    assert "M4deUp" not in piped.stdout and "***" not in piped.stdout
+    assert all(f"Withheld from this patch: {name}, which holds" in piped.stderr for name in ("old", "settings"))
+    shown = project.sh(f"PAGER=cat script -qec '{CLOCHE} runs diff' /dev/null")
+    assert "+token = ***" in shown and "M4deUp" not in shown
+    assert project.sh(f"{CLOCHE} runs diff | git apply; cat compose.yml; rm compose.yml") == "image: postgres:16"
+    project.cloche("runs", "apply").ok()
+    assert (project.dir / "settings").read_text() == f"token = {GITHUB}\n"
+
+
+def test_a_killed_runs_artifacts_are_withheld_if_its_secrets_are_unknown(project):
+    process = project.start(WRITES_FILES, "echo waiting; sleep 600", args=WITH_SECRETS)
+    project.wait_for_log("waiting")
+    process.kill()
+    project.finish(process)
+    shown = project.cloche("runs", "show", "-f", "json")
+    assert "artifacts" not in shown.json and "could not be searched for the secret" in shown.stderr

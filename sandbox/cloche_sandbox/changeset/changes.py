@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -43,6 +43,7 @@ class Change(NamedTuple):
     after: Node | None
     problem: str = ""  # why it cannot be applied
     ignored: bool = False  # by git
+    secrets: Sequence[str] = ()  # the names of the run's secrets that either side holds
 
     @property
     def verb(self) -> str:

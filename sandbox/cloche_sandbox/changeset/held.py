@@ -8,20 +8,31 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import advice
 from cloche_sandbox.box.variables import ARTIFACTS
-from cloche_sandbox.changeset.changes import Blobs, ChangeSet
-from cloche_sandbox.channel.gaps import Cutter, names_of_gaps
+from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet
+from cloche_sandbox.channel.gaps import Cutter
+from cloche_sandbox.channel.redaction import Redaction
 from cloche_sandbox.store.records import Record, Store
 
 
-def keep(record: Record, frozen: ChangeSet, cutter: Cutter) -> dict[str, Any]:
+def keep(record: Record, frozen: ChangeSet, redaction: Redaction) -> dict[str, Any]:
     """Returns the facts to add to the record."""
+    if not redaction.is_idle:
+        blobs = Blobs(record.folder)
+        marked = [change._replace(secrets=secrets_in(change, blobs, redaction.files)) for change in frozen.changes]
+        frozen = frozen._replace(changes=marked)
     frozen.save(record.folder)
     facts: dict[str, Any] = {"changes": summary(frozen)}
-    if withheld := _write_artifacts(record, frozen, cutter):
-        facts["withheld"] = f"Artifacts withheld, since each holds a secret: {advice.few(withheld)}."
+    if withheld := _write_artifacts(record, frozen, redaction):
+        facts["withheld"] = f"Artifacts withheld: {advice.few(withheld)}. Files in the workspace are always kept."
     if (record.folder / ARTIFACTS).exists():
         facts["artifacts"] = str(record.folder / ARTIFACTS)
     return facts
+
+
+def secrets_in(change: Change, blobs: Blobs, cutter: Cutter) -> list[str]:
+    """The names of the secrets that a file holds, before or after."""
+    files = [node for node in (change.before, change.after) if node and node.type == "file"]
+    return sorted({name for node in files for name in cutter.held_in(blobs.pieces(node))})
 
 
 def summary(frozen: ChangeSet) -> dict[str, Any]:
@@ -53,7 +64,7 @@ def settle(record: Record, facts: dict[str, Any], choice: str, store: Store) -> 
             facts["changes"] = {**changes, "refusal": str(error)}
 
 
-def _write_artifacts(record: Record, frozen: ChangeSet, cutter: Cutter) -> list[str]:
+def _write_artifacts(record: Record, frozen: ChangeSet, redaction: Redaction) -> list[str]:
     """Write each artifact exactly, or not at all if it held a secret. Returns a description of each of those.
 
     Only regular files are written, so that nothing that reads or uploads the folder can be led elsewhere.
@@ -64,8 +75,12 @@ def _write_artifacts(record: Record, frozen: ChangeSet, cutter: Cutter) -> list[
         is_artifact = frozen.areas[change.area].role == "results" and change.path.startswith(f"{ARTIFACTS}/")
         if not (is_artifact and change.after and change.after.type == "file"):
             continue
-        if not cutter.is_idle and (names := names_of_gaps(blobs.pieces(change.after), cutter.salt)):
-            withheld.append(f"{change.path.partition('/')[2]} ({', '.join(sorted(names))})")
+        name = change.path.removeprefix(f"{ARTIFACTS}/")
+        if held := redaction.files.cut_from(blobs.pieces(change.after)):
+            withheld.append(f"{name} (it holds the secret {held[0]})")
+            continue
+        if redaction.unknown:
+            withheld.append(f"{name} (it could not be searched for the secret {redaction.unknown[0]})")
             continue
         path = record.folder / change.path
         os.makedirs(path.parent, exist_ok=True)

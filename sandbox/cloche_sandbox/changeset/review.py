@@ -1,13 +1,15 @@
 """What a run changed, for a person or a program to read."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
-from cloche_sandbox.changeset import changes, patch, protected
+from cloche_sandbox.changeset import changes, held, patch, protected
 from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet, Node
+from cloche_sandbox.channel.gaps import Cutter
+from cloche_sandbox.channel.masking import Masker, without_tokens
 from cloche_sandbox.store.records import Record
 
 
@@ -53,17 +55,29 @@ class Review:
         }
         return described | ({"problem": change.problem} if change.problem else {})
 
-    def readable(self) -> Iterator[bytes]:
+    def readable(self, masker: Masker) -> Iterator[bytes]:
+        """A patch for a person to read, with secrets masked."""
         for change in self.listed:
-            yield from patch.patch(change, self.frozen.name(change).lstrip("/"), self.blobs, exact=False)
+            for piece in patch.patch(change, self.frozen.name(change).lstrip("/"), self.blobs, exact=False):
+                shown = masker.data(piece)
+                yield without_tokens(shown) if change.secrets else shown
 
-    def exact(self, area: int) -> Iterator[bytes]:
+    def withheld(self, area: int, cutter: Cutter) -> dict[str, str]:
+        """The paths that a patch must leave out, each with a secret that it holds. `cutter` knows those still set."""
+        found = {
+            change.path: change.secrets or held.secrets_in(change, self.blobs, cutter)
+            for change in self.listed
+            if change.area == area
+        }
+        return {path: names[0] for path, names in found.items() if names}
+
+    def exact(self, area: int, withheld: Container[str]) -> Iterator[bytes]:
         """A patch that `git apply` takes at the top of one workspace."""
         repository = self.frozen.areas[area].repository
         config = git.read_small(Path(repository.common_dir, "config")) if repository else ""
         algorithm = "sha256" if "objectformat = sha256" in config else "sha1"
         for change in self.listed:
-            if change.area == area and not (change.problem and change.before is None):
+            if change.area == area and change.path not in withheld and not (change.problem and change.before is None):
                 yield from patch.patch(change, change.path, self.blobs, exact=True, algorithm=algorithm)
 
 

@@ -6,10 +6,11 @@ is never told a credential, so even a forged gap yields nothing that the contain
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from cloche_sandbox.channel.masking import Replacer, spellings
 
+MAX_GAP_BYTES = 4096
 NO_SALT = ""  # that of a record from release 0.1.0, whose gaps are the masks themselves
 
 
@@ -22,32 +23,29 @@ def _gap(name: str, label: str, salt: str) -> bytes:
     return os.fsencode(text)
 
 
-def names_of_gaps(pieces: Iterable[bytes], salt: str) -> set[str]:
-    """The secrets that were cut out of this content."""
-    names: set[str] = set()
-    if salt == NO_SALT:
-        return names
-    pattern, end = re.compile(salt.encode() + rb":((?:[0-9a-f]{2})+):"), b""
-    for piece in pieces:
-        names |= {os.fsdecode(bytes.fromhex(name.decode())) for name in set(pattern.findall(end + piece))}
-        end = (end + piece)[-4096:]  # a gap may lie across two pieces
-    return names
-
-
 class Cutter(Replacer):
     """Leaves a gap for each secret. Where two have one value, the gap is named for the earlier."""
 
     def __init__(self, secrets: Mapping[str, str], salt: str) -> None:
         gaps: dict[bytes, bytes] = {}
+        self._names: dict[bytes, str] = {}  # by gap
         for name, value in secrets.items():
             for label, form in spellings(value).items():
-                gaps.setdefault(form, _gap(name, label, salt))
+                if form not in gaps:
+                    gaps[form] = _gap(name, label, salt)
+                    self._names[gaps[form]] = name
         super().__init__(gaps)
-        self.salt, self.is_idle = salt, not gaps
 
-    def names_in(self, pieces: Iterable[bytes]) -> set[str]:
+    def cut_from(self, pieces: Iterable[bytes]) -> list[str]:
+        """The secrets that were cut out of this content. With no secrets, it is not even read."""
+        names: set[str] = set()
+        for window in _windows(pieces) if self._names else ():
+            names |= {name for gap, name in self._names.items() if gap in window}
+        return sorted(names)
+
+    def held_in(self, pieces: Iterable[bytes]) -> list[str]:
         """The secrets that this content holds."""
-        return names_of_gaps(self.stream(pieces), self.salt)
+        return self.cut_from(self.stream(pieces))
 
 
 class Filler(Replacer):
@@ -59,8 +57,19 @@ class Filler(Replacer):
             for label, form in spellings(value).items():
                 values.setdefault(_gap(name, label, salt), form)
         super().__init__(values)
-        self.salt = salt
+        self._salt = salt
 
-    def lacks(self, pieces: Iterable[bytes]) -> set[str]:
-        """The secrets whose gaps in this content would stay open."""
-        return names_of_gaps(self.stream(pieces), self.salt)
+    def lacks(self, pieces: Iterable[bytes]) -> list[str]:
+        """The secrets whose gaps in this content would stay open. Without a salt, a gap cannot be told from text."""
+        names: set[bytes] = set()
+        for window in _windows(self.stream(pieces)) if self._salt != NO_SALT else ():
+            names.update(re.findall(self._salt.encode() + rb":((?:[0-9a-f]{2})+):", window))
+        return sorted(os.fsdecode(bytes.fromhex(name.decode())) for name in names)
+
+
+def _windows(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The pieces, each with the end of the one before, since a gap may lie across two."""
+    window = b""
+    for piece in pieces:
+        window = window[-MAX_GAP_BYTES:] + piece
+        yield window

@@ -7,14 +7,26 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
+from cloche_policy.secrets import MIN_PART_LENGTH, parts_of
+from cloche_policy.tokens import tokens_in
+from cloche_runner.environment import encode
+from cloche_runner.values import from_output, to_json
+
 
 def spellings(value: str) -> dict[str, bytes]:
-    """The forms in which a secret is looked for, each under a label. The first is the value as it stands."""
+    """The forms in which a secret and its parts are looked for, each under a label. The first is the value itself."""
     value = value.strip()
     if not value:
         return {}
-    forms = {"plain": value, "json": json.dumps(value)[1:-1], "url": quote(os.fsencode(value), safe="")}
-    return {label: os.fsencode(form) for label, form in forms.items()}
+    forms = {}
+    for number, text in enumerate([value, *parts_of(value)]):
+        forms[f"{number}.plain"] = text
+        forms[f"{number}.json"] = json.dumps(text)[1:-1]
+        forms[f"{number}.utf8-json"] = json.dumps(text, ensure_ascii=False)[1:-1]
+        forms[f"{number}.url"] = quote(encode(text), safe="")
+    if isinstance(data := from_output(value), dict | list):
+        forms["compact"] = to_json(data)  # as a placeholder gives it
+    return {label: encode(form) for label, form in forms.items()}
 
 
 class Replacer:
@@ -67,7 +79,7 @@ class Masker(Replacer):
     def __init__(self, secrets: Mapping[str, str], masks: Mapping[str, str] | None = None) -> None:
         super().__init__(
             {
-                form: (masks[name] if masks else f"***{name}***").encode()
+                form: encode(masks[name] if masks else f"***{name}***")
                 for name, value in secrets.items()
                 for form in spellings(value).values()
             }
@@ -84,6 +96,8 @@ class Masker(Replacer):
         return self.text(value) if isinstance(value, str) else value
 
 
-def masker_of(facts: Mapping[str, Any], environ: Mapping[str, str]) -> Masker:
-    """For a past run. Its record has only the names of its secrets, so this knows those that are still set."""
-    return Masker({name: environ[name] for name in facts.get("masked", ()) if name in environ})
+def without_tokens(data: bytes) -> bytes:
+    """For text that holds a secret whose value is no longer known. Only plain words go, so no code can hide."""
+    words = [word for token in tokens_in(os.fsdecode(data)) for word in token.split()]
+    plain = [word for word in words if len(word) >= MIN_PART_LENGTH and re.fullmatch(r"[\w./+=-]+", word)]
+    return Replacer(dict.fromkeys(map(os.fsencode, plain), b"***")).data(data)

@@ -50,7 +50,7 @@ class Report(ExitStack):
         self.jsonl_path = os.path.abspath(named) if named else None
         self._jsonl = self.enter_context(_open_log(self.jsonl_path)) if self.jsonl_path else None
         self.steps = Steps()
-        self._unmasked = Steps() if redaction.names else None  # only ever sent back to where they came from
+        self._unmasked = None if redaction.is_idle else Steps()  # only ever sent back to where they came from
         self.heartbeats = self.stored_bytes = 0
         self.blocked: Counter[str] = Counter()
         self.missing_programs: dict[str, None] = {}
@@ -173,7 +173,7 @@ class Report(ExitStack):
             self.event("output_snippet", key, **fields, max_lines=self.snippet_lines, max_bytes=self.snippet_bytes)
         del self._started[key]
         if shown != body:
-            self.store("journal", {"kind": "replayable", "key": key}, self.redaction.cutter.data(body))
+            self.store("journal", {"kind": "replayable", "key": key}, self.redaction.texts.data(body))
         self.store("journal", message, shown)
 
     def nested_steps(self, prefix: str) -> list[Step]:

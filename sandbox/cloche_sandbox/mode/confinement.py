@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cloche_policy.model import Policy
+from cloche_policy.secrets import looks_secret
 from cloche_recipe import catalog, search
 from cloche_recipe.tree import load_tree
 from cloche_runner.errors import ClocheError
@@ -22,6 +23,7 @@ class Confinement:
     def __init__(self, directory: Path, policy: Policy) -> None:
         self.directory, self.policy = Path(os.path.realpath(directory)), policy
         self.places = places_for(Request("", working_dir=str(self.directory)), os.environ)
+        self._secrets: dict[str, dict[str, str]] = {}  # of each run's context, since its record has none
         # A run takes these for the operator's `repo_path` whenever the caller gives none.
         for name in ("AMPLIHACK_CONTEXT_REPO_PATH", "AMPLIHACK_REPO_PATH"):
             self._check_repo_path(os.environ.get(name), f"${name}")
@@ -30,7 +32,7 @@ class Confinement:
         self, recipe: str, context: Mapping[str, str], on_event: Listener, stop: api.Stop, *, dry_run: bool = False
     ) -> api.Result:
         self._check_repo_path(context.get("repo_path"))
-        return api.run(
+        result = api.run(
             self._recipe(recipe),
             context,
             working_dir=self.directory,
@@ -39,6 +41,9 @@ class Confinement:
             on_event=on_event,
             stop=stop,
         )
+        if not result["success"]:
+            self._secrets[result["run_id"]] = {key: text for key, text in context.items() if looks_secret(key, text)}
+        return result
 
     def resume(self, run_id: str, on_event: Listener, stop: api.Stop) -> api.Result:
         record = api.find(run_id)
@@ -46,7 +51,9 @@ class Confinement:
             raise ClocheError(f"Run {run_id} was not started in {self.directory}, so it cannot be resumed here.")
         saved = read_json(record.folder / "request.json")["request"]
         self._check_repo_path(saved["context"].get("repo_path"), "The run's repo_path")
-        return api.resume(record.id, policy=self.policy, on_event=on_event, stop=stop)
+        return api.resume(
+            record.id, context=self._secrets.get(record.id), policy=self.policy, on_event=on_event, stop=stop
+        )
 
     def list_recipes(self) -> list[dict[str, Any]]:
         """With the packaged ones, since an agent has no other way to learn of them."""

@@ -9,12 +9,14 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from cloche_policy import layers, modes, secrets
 from cloche_policy.model import Policy, to_data
 from cloche_runner import hook
 from cloche_runner.errors import ClocheError
+from cloche_runner.values import text_form
 from cloche_sandbox.agent.agents import ASKED_TWICE, abridged
 from cloche_sandbox.caller import Confirm
 
@@ -83,7 +85,9 @@ class Servers:
     """An MCP server for each connection. An agent that kills its link only hangs up, so runs are cleared up."""
 
     def __init__(self, command: list[str], policy: Policy, private: Path, environ: Mapping[str, str]) -> None:
-        stored = secrets.without_secrets(policy)
+        # The secrets that the policy sets go to the server in its environment, and not through a file.
+        stored, withheld = secrets.without_secrets(policy), secrets.set_by_value(policy)
+        stored = replace(stored, env=replace(stored.env, pass_=(*stored.env.pass_, *withheld)))
         (path := private / "policy.yaml").write_text(json.dumps(to_data(stored), ensure_ascii=False))
         self._command = [*command, "--policy", str(path)]
         # The policy is settled: its variables must not be laid over the flags a second time.
@@ -92,7 +96,7 @@ class Servers:
             for name, value in environ.items()
             if not layers.is_policy_variable(name) and name != layers.RUN_TIMEOUT_VARIABLE
         }
-        self._environ |= {name: str(value) for name, value in policy.env.set.items() if name not in stored.env.set}
+        self._environ |= {name: text_form(policy.env.set[name]) for name in withheld}
         self._started: list[subprocess.Popen[bytes]] = []
 
     def __call__(self, connection: socket.socket) -> None:

@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from cloche_policy.tokens import holds_token
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import pack
 from cloche_sandbox.channel.steps import timestamp
@@ -15,6 +16,11 @@ def decide(record: Record, message: str, *, deny: bool) -> str:
     facts = record.read()
     if facts["status"] != PAUSED:
         raise ClocheError(f"Run {record.id[:8]} is not waiting for approval.")
+    if holds_token(message):
+        raise ClocheError(
+            "The message holds what looks like a secret, and a message is stored in the run's record. "
+            "Leave it out, and give it to `cloche runs resume` with --env."
+        )
     gate: dict[str, Any] = facts["gate"]
     if deny:
         record.write(

@@ -16,8 +16,7 @@ from cloche_sandbox.box.images import Image
 from cloche_sandbox.box.stage import Stage, state_label
 from cloche_sandbox.changeset import held
 from cloche_sandbox.changeset.changes import areas_from
-from cloche_sandbox.channel import redaction
-from cloche_sandbox.channel.gaps import Cutter
+from cloche_sandbox.channel.redaction import Redaction, for_record
 from cloche_sandbox.channel.session import Abandoned, Session
 from cloche_sandbox.channel.wire import Closed
 from cloche_sandbox.stop import Stop
@@ -44,7 +43,7 @@ def _recall(record: Record) -> Stage | None:
     return Stage(**{**data, "areas": areas_from(data["areas"]), "scans": scans, "image": Image(*data["image"])})
 
 
-def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], cutter: Cutter) -> dict[str, Any]:
+def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], redaction: Redaction) -> dict[str, Any]:
     """Freeze what a container that ended early left in its layers. Returns the facts to add to the record."""
     earlier = facts.get("before_resume")
     # The layers of a resumed run have all of the earlier files only once a step has been reached.
@@ -56,7 +55,7 @@ def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], cutter: Cu
             with container.running(engine, stage.config) as running:
                 session = Session(running, stage, record, Stop())
                 session.open()
-                return held.keep(record, session.collect(cutter, resumable=True), cutter)
+                return held.keep(record, session.collect(redaction.files, resumable=True), redaction)
     except EngineUnreachable:
         raise
     except (ClocheError, Closed, Abandoned) as error:
@@ -135,7 +134,7 @@ def _finish(record: Record, engine: Engine) -> None:
         return  # that engine may still have the layers mounted
     if facts and "changes" not in facts:
         ending = {"status": "interrupted", "error": KILLED} if facts["status"] == "running" else {}
-        kept = salvage(engine, record, facts, redaction.for_record(facts, os.environ).cutter)
+        kept = salvage(engine, record, facts, for_record(facts, os.environ))
         record.write({name: value for name, value in facts.items() if name != "before_resume"} | ending | kept)
     if not facts and not (record.folder / "journal").exists():
         record.remove()
