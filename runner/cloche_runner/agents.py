@@ -59,7 +59,8 @@ async def run_agent(
         process.on_stdout = _Events(adapter, answer).feed
         code, cause = await finish(frame, process, deadline)
     finally:
-        await channel.ask("agent_done", key=key)
+        done = await channel.ask("agent_done", key=key)
+    cause = cause or done.get("limit", "")  # a CLI may make the best of a refused request, and exit with 0
     details: dict[str, Any] = {"pid": process.pid, "usage": answer.usage}
     if code == 0 and not cause and not answer.error:
         text = encode(answer.text.strip())

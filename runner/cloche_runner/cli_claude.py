@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
     from cloche_runner.agent_call import Answer, Call
 
-KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+# In the CLI's own order: other providers' guides set the first, beside a key for Anthropic in the second.
+KEY_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 MODEL_VARIABLE, URL_VARIABLE = "ANTHROPIC_MODEL", "ANTHROPIC_BASE_URL"
 URL, PATHS = "https://api.anthropic.com", ("/messages", "/messages/count_tokens")
 # A workspace's settings could run a command or redirect the API, and its .mcp.json would start a server.

@@ -101,7 +101,8 @@ def _agents(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
         ).refusal:
             yield Check(cli, "problem" if cli == wanted else "warning", refusal)
         else:
-            yield Check(cli, "ok", f"{found or 'from the image'}, with the key in {granted.key_variable}")
+            key = f"the key in {granted.key_variable}" if granted.key else "no key"
+            yield Check(cli, "ok", f"{found or 'from the image'}, with {key}")
 
 
 def _machine(_policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:

@@ -53,12 +53,6 @@ class Job(NamedTuple):
     def calls_agents(self) -> bool:
         return any((step["kind"] == "agent" or "recover" in step) and "filtered" not in step for step in self.steps())
 
-    @property
-    def may_nest(self) -> bool:
-        """Whether a step looks as if it could start a recipe, which could have agent steps of its own."""
-        scripts = (step["script"]["text"].lower() for step in self.steps() if "script" in step)
-        return any("amplihack" in text or "recipe-runner" in text or "recipe_runner" in text for text in scripts)
-
     def steps(self) -> Iterator[PlanStep]:
         pending = [step for recipe in self.plan["recipes"].values() for step in recipe["steps"]]
         while pending:

@@ -2,18 +2,19 @@
 
 import difflib
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from cloche_policy import modes
 from cloche_policy.model import Policy
 from cloche_runner import hook
 from cloche_runner.agent_call import ADAPTERS
 from cloche_runner.plan import PlanStep
+from cloche_sandbox.agent.keys import choose_key
 from cloche_sandbox.box import kit
 
 HOOK = shlex.join(kit.command("hook"))
@@ -55,15 +56,9 @@ def grant(steps: Iterable[PlanStep], policy: Policy, environ: Mapping[str, str])
     adapter, known = ADAPTERS[cli], modes.files(environ)
     named = {step.get("mode") for step in steps}
     step_modes = {name: modes.read(path) for name, path in known.items() if name in named}
-    variable = next((name for name in adapter.KEY_VARIABLES if environ.get(name, "").strip()), "")
-    key = environ.get(variable, "").strip()
     url = policy.agents.base_url or environ.get(adapter.URL_VARIABLE) or adapter.URL
-    refusal = ""
-    if not (key and key.isascii() and key.isprintable()):
-        refusal = f"{cli} has no key. Set {' or '.join(adapter.KEY_VARIABLES)}; it stays outside the container"
-    elif variable == "COPILOT_PROVIDER_API_KEY" and url == adapter.URL:
-        refusal = f"{variable} needs its provider's address, in agents.base_url or {adapter.URL_VARIABLE}"
-    elif urlsplit(url).scheme not in ("http", "https"):
+    variable, key, refusal = choose_key(cli, url, environ)
+    if not re.match("(?i)https?://", url):
         refusal = f"${adapter.URL_VARIABLE} must begin with https:// or http://"
     model = environ.get(adapter.MODEL_VARIABLE) or (
         environ.get("AMPLIHACK_DEFAULT_MODEL", "") if cli == "claude" else ""

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -42,6 +43,7 @@ class Agents:
         self.calls: dict[str, Call] = {}
         self.warned: set[tuple[str, str]] = set()
         self._asking = threading.Lock()
+        self._limit_reached: Callable[[], str] = lambda: ""
         if not granted.refusal:
             self._open_endpoint(network)
 
@@ -57,7 +59,8 @@ class Agents:
         if granted.cli == "claude" or not (base or granted.url == ADAPTERS["copilot"].URL):
             base = base.removesuffix("/v1") + "/v1"
         endpoint = Endpoint(target, url.scheme == "https", base, ADAPTERS[granted.cli].PATHS, granted.key)
-        network.proxy.broker = Broker(network.proxy, endpoint, self.calls, network.policy.agents.max_requests)
+        broker = Broker(network.proxy, endpoint, self.calls, network.policy.agents.max_requests)
+        network.proxy.broker, self._limit_reached = broker, broker.limit_reached
 
     def handlers(self) -> Handlers:
         return {"agent": self._begin, "agent_done": self._end, "tool": self._tool}
@@ -86,7 +89,7 @@ class Agents:
     def _end(self, message: Message, _body: bytes) -> None:
         for token in [token for token, call in self.calls.items() if call.key == message["key"]]:
             del self.calls[token]
-        self.wire.send("answer", id=message["id"])
+        self.wire.send("answer", id=message["id"], limit=self._limit_reached())
 
     def _tool(self, message: Message, _body: bytes) -> None:
         call, tool = self.calls.get(message["token"]), message["tool"]

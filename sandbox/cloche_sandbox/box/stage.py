@@ -70,7 +70,7 @@ def prepare(
 ) -> "tuple[Stage, AgentGrant | None]":
     workspace, cache = job.workspace, cache_folder(environ)
     agent = None
-    if job.calls_agents or (policy.agents.cli and job.may_nest):
+    if job.calls_agents or policy.agents.cli:  # any step may start a recipe that has agent steps
         from cloche_sandbox.agent import agent_grant
 
         agent = agent_grant.grant(job.steps(), policy, environ)
@@ -126,7 +126,7 @@ def prepare(
     named = {"USER": who.name, "LOGNAME": who.name, "RECIPE_RUNNER_RS_PATH": f"{PROGRAMS}/{NESTED}"}
     named |= {"AMPLIHACK_ASSET_RESOLVER": os.path.realpath(resolver)} if resolver else {}
     nested = {} if NESTED in granted.programs else {f"{PROGRAMS}/{NESTED}": NESTED_SCRIPT}
-    notes += [f"Warning: {name} is not set, so steps do not get it." for name in _unset(policy, environ)]
+    notes += variables.warnings(policy, environ)
     if agent and agent.refusal:
         notes += [f"Warning: agent steps will fail: {agent.refusal}"] * job.calls_agents
     elif agent:
@@ -149,10 +149,6 @@ def prepare(
         "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
     }
     return Stage(config, setup, areas, scans, began, list(job.stale), copied, image, notes), agent
-
-
-def _unset(policy: Policy, environ: Mapping[str, str]) -> list[str]:
-    return [name for name in policy.env.pass_ if name not in environ and name not in policy.env.set]
 
 
 def _scan(area: Area, policy: Policy, environ: Mapping[str, str]) -> hidden.Scan:

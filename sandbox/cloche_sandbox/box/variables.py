@@ -39,15 +39,27 @@ def check_depth(environ: Mapping[str, str]) -> None:
         raise ClocheError(f"recipe run recursion depth guard exceeded: depth {depth} reached configured max {most}")
 
 
+def _model_keys(policy: Policy, environ: Mapping[str, str]) -> set[str]:
+    if not policy.agents.cli:
+        return set()
+    from cloche_sandbox.agent import agent_grant
+
+    return agent_grant.key_variables(policy.agents.cli, environ)
+
+
 def passed(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
     """The operator's variables that steps get. One that holds a credential or the model's key is never among them."""
-    kept_outside = secrets.credential_variables(policy, environ)
-    if policy.agents.cli:
-        from cloche_sandbox.agent import agent_grant
-
-        kept_outside |= agent_grant.key_variables(policy.agents.cli, environ)
+    kept_outside = secrets.credential_variables(policy, environ) | _model_keys(policy, environ)
     granted = secrets.granted_variables(policy, environ)
     return {name: value for name, value in granted.items() if name not in kept_outside}
+
+
+def warnings(policy: Policy, environ: Mapping[str, str]) -> list[str]:
+    """For each variable that the policy names and steps do not get."""
+    granted = secrets.granted_variables(policy, environ)
+    unset = [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in granted]
+    keys = sorted(_model_keys(policy, environ) & granted.keys())
+    return unset + [f"Warning: steps do not get {name}, since an agent's key stays outside." for name in keys]
 
 
 def fixed(

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import h11
@@ -14,6 +14,8 @@ from cloche_sandbox.gateway.peer import Peer, Refusal
 from cloche_sandbox.gateway.proxy import Entry, Proxy, host_header
 
 MAX_REQUEST = 64 << 20
+# A shorter key is one of the words that local servers ask for, such as `ollama`, which a model may well write.
+MIN_UNGUESSABLE_KEY = 20
 # Tools that the CLI carries out. Any other kind runs at the provider, beyond the network policy.
 _LOCAL_TOOLS = (None, "custom", "function", "namespace", "local_shell", "apply_patch")
 _HOSTED_KEYS = ("mcp_servers", "container", "web_search_options", "plugins")
@@ -66,13 +68,49 @@ def checked(client: Peer) -> bytes:
     return json.dumps(body).encode()
 
 
+class _ModelAnswer(Masker):
+    """Masks the key in an answer's headers, and never changes its body, which the agent may write to a file."""
+
+    def __init__(self, key: str, *, is_secret: bool) -> None:
+        super().__init__({"key": key})
+        self._is_secret = is_secret
+
+    def stream(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """The body as it is. It is broken off before a key that the container does not know."""
+        if not self._is_secret:
+            yield from pieces
+            return
+        held = b""
+        for piece in pieces:
+            data = held + piece
+            ready, held = self.piece(held, piece)
+            if ready + held != data:
+                raise Refusal("the model's answer held the API key, so it was withheld")
+            yield ready
+        if self.data(held) != held:
+            raise Refusal("the model's answer held the API key, so it was withheld")
+        yield held
+
+
 class Broker:
     def __init__(self, proxy: Proxy, endpoint: Endpoint, tokens: dict[str, Any], most: int) -> None:
         """`tokens` has one for each agent step, for as long as that step runs."""
         self.proxy, self.endpoint, self.tokens, self.most = proxy, endpoint, tokens, most
-        self.masker = Masker({"key": endpoint.key})
         self.count = 0
         self._lock = threading.Lock()
+
+    def limit_reached(self) -> str:
+        """What to say once a request has been refused for being one too many."""
+        if self.count <= self.most:
+            return ""
+        return f"agents have made {self.most} model requests; raise agents.max_requests in the policy"
+
+    def _guard_for(self, response: h11.Response, request_body: bytes) -> Masker:
+        """A provider's error may quote the key, and is only ever shown."""
+        key = self.endpoint.key
+        if response.status_code >= 300:
+            return Masker({"key": key})
+        return _ModelAnswer(key, is_secret=len(key) >= MIN_UNGUESSABLE_KEY and key.encode() not in request_body)
 
     def __call__(self, client: Peer, request: h11.Request, upstream: exchange.Upstream, entry: Entry) -> None:
         target, secure, base, paths, key = self.endpoint
@@ -99,8 +137,8 @@ class Broker:
         body = checked(client)
         with self._lock:
             self.count += 1
-            if self.count > self.most:
-                raise Refusal(f"agents have made {self.most} model requests; raise agents.max_requests in the policy")
+            if reason := self.limit_reached():
+                raise Refusal(reason)
         dropped = (
             b"host",
             b"x-api-key",
@@ -111,7 +149,8 @@ class Broker:
             b"transfer-encoding",
         )
         headers = [(b"Host", host_header(target, secure=secure)), (b"Content-Length", b"%d" % len(body))]
-        headers = exchange.with_secrets(headers + exchange.passed_on(request.headers.raw_items(), *dropped), added)
+        headers += exchange.passed_on(request.headers.raw_items(), *dropped)
+        headers = exchange.with_secrets(headers, added if key else {})
         rule = Rule(target.host, (target.port,), private=True)  # the operator named it
         server = upstream.to(self.endpoint, lambda: self.proxy.dialler.open(target, rule, tls=secure))
         sent = h11.Request(
@@ -119,4 +158,4 @@ class Broker:
         )
         response = exchange.ask(client, server, sent, [body])
         self.proxy.ledger.record(entry | {"status": response.status_code})
-        exchange.answer(client, server, response, self.masker)
+        exchange.answer(client, server, response, self._guard_for(response, body))
