@@ -15,6 +15,7 @@ from cloche_policy.folders import state_folder
 from cloche_policy.model import Policy, Workspace
 from cloche_runner.agent_call import ADAPTERS
 from cloche_runner.errors import ClocheError
+from cloche_sandbox import git
 from cloche_sandbox.agent import agent_grant
 from cloche_sandbox.box import container, image_build, images
 from cloche_sandbox.box.engine import Engine
@@ -110,12 +111,10 @@ def _machine(_policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
     free = shutil.disk_usage(next(path for path in (state, *state.parents) if path.exists())).free
     advice = ". Free some space, or move them with XDG_STATE_HOME" * (free < LOW_SPACE)
     yield Check("records", "warning" if advice else "ok", f"{state}, {free / 1e9:.1f} GB free{advice}")
-    git = shutil.which("git", path=environ.get("PATH", ""))
-    yield (
-        Check("git", "ok", git)
-        if git
-        else Check("git", "warning", "not installed, so a run's commits cannot come back. Install it")
-    )
+    if program := shutil.which("git", path=environ.get("PATH", "")):
+        yield Check("git", "ok", f"{git.version(program)} at {program}")
+    else:
+        yield Check("git", "warning", "not installed, so a run's commits cannot come back. Install it")
 
 
 def checks(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:

@@ -6,13 +6,16 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from cloche_runner.errors import ClocheError
 
+OLDEST = (2, 30)
+# An empty fsmonitor, since git before 2.36 would run a program named `false`.
 _INERT = (
-    *("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.alternateRefsCommand=true", "protocol.allow=never"),
+    *("core.fsmonitor=", "core.hooksPath=/dev/null", "core.alternateRefsCommand=true", "protocol.allow=never"),
     *("gc.auto=0", "maintenance.auto=false", "submodule.recurse=false", "safe.directory=*"),
 )
 QUICK_SECONDS = 60
@@ -73,6 +76,17 @@ def _program(repository: Repository | None) -> str | None:
     return shutil.which("git", path=os.pathsep.join(f for f in folders if not f"{f}/".startswith(inside)))
 
 
+@cache
+def version(program: str) -> str:
+    """Raises ClocheError for a git older than those on which the guards here have been tried."""
+    printed = subprocess.run([program, "--version"], capture_output=True, cwd="/", stdin=subprocess.DEVNULL).stdout
+    found = re.search(r"(\d+)\.(\d+)[\d.]*", os.fsdecode(printed))
+    if not found or (int(found[1]), int(found[2])) < OLDEST:
+        named = f"git {found[0]}" if found else "not a git that tells its version"
+        raise ClocheError(f"{program} is {named}. Cloche needs git {OLDEST[0]}.{OLDEST[1]} or later; upgrade it.")
+    return found[0]
+
+
 def run(
     repository: Repository | None,
     *arguments: str,
@@ -80,14 +94,16 @@ def run(
     ok: Iterable[int] = (0,),
     timeout: float | None = None,
     variables: dict[str, str] | None = None,
+    settings: Iterable[str] = (),
 ) -> bytes:
     if not (program := _program(repository)):
         raise GitError("git is not installed")
+    version(program)
     kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in kept}
     environment |= {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}
     place = [f"--git-dir={repository.git_dir}", f"--work-tree={repository.top}"] if repository else []
-    command = [program, *(part for setting in _INERT for part in ("-c", setting)), *place, *arguments]
+    command = [program, *(part for setting in (*_INERT, *settings) for part in ("-c", setting)), *place, *arguments]
     try:
         done = subprocess.run(
             command,
@@ -139,13 +155,14 @@ def identity_config(repository: Repository | None) -> str:
     return "".join(lines)
 
 
-def without_filters(repository: Repository) -> dict[str, str]:
-    """Variables for a command that writes the index, which may pass a recently changed file through its filter."""
-    keys = _listing(repository, "config", "-z", "--name-only", "--get-regexp", r"^filter\.")
-    variables = {"GIT_CONFIG_COUNT": str(len(keys))}
-    for number, key in enumerate(keys):
-        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
-    return variables
+def without_filters(repository: Repository) -> list[str]:
+    """Settings for a command that writes the index, which may pass a recently changed file through its filter."""
+    printed = run(repository, "config", "-z", "--name-only", "--get-regexp", r"^filter\.", ok=(0, 1))
+    keys = os.fsdecode(printed).split("\0")[:-1]
+    for key in keys:
+        if "=" in key:  # git would take the rest of the name for the value
+            raise GitError(f"The git setting {key} cannot be switched off, since its name has a '='; remove it.")
+    return [f"{key}=" for key in keys]
 
 
 def paths_in_config(repository: Repository) -> list[Path]:

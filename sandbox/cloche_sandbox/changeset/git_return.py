@@ -54,7 +54,7 @@ def put(setting: Setting) -> None:
     repository, reason = setting.repository, ("-m", "cloche")
     if setting.kind == "index":
         info = os.fsencode(setting.new)
-        git.run(repository, "update-index", "-z", "--index-info", stdin=info, variables=git.without_filters(repository))
+        git.run(repository, "update-index", "-z", "--index-info", stdin=info, settings=git.without_filters(repository))
     elif setting.kind == "head" and setting.new.startswith("refs/"):
         git.run(repository, "symbolic-ref", *reason, "HEAD", setting.new)
     elif setting.kind == "head":

@@ -1,0 +1,49 @@
+"""Git on the host runs nothing that a checkout names, in each version that is accepted."""
+
+import pytest
+
+from tests.support.programs import unavailable
+from tests.support.project import REPOSITORY
+
+OLDEST = REPOSITORY / ".tools/oldest-git/bin"
+# A file that is newer than the index is read again, through its filter, whenever the index is written.
+RACY = "touch -d '1 hour' kept; git add kept; git config filter.{0}.clean 'touch ../ran; cat'"
+
+
+@pytest.fixture(params=["oldest", "installed"])
+def with_git(project, request):
+    if request.param == "oldest":
+        if not OLDEST.exists():
+            unavailable("needs git 2.30; .ci/run installs it")
+        project.env["PATH"] = f"{OLDEST}:{project.env['PATH']}"
+    return project
+
+
+def test_no_filter_or_monitor_runs(with_git):
+    with_git.git_init({".gitattributes": "* filter=f\n", "kept": "x", ".env": ""})
+    with_git.write({"../bin/false": "#!/bin/sh\ntouch ../ran\n"})
+    with_git.run("echo new > a; git add a; git commit -qm second").ok()
+    with_git.sh(f"chmod +x ../bin/false; {RACY.format('f')}; git config core.fsmonitor 'touch ../ran'")
+    for command in ("diff", "apply", "undo", "apply"):
+        with_git.cloche("runs", command, env={"PATH": f"{with_git.base}/bin:{with_git.env['PATH']}"}).ok()
+    assert not (with_git.base / "ran").exists()
+    assert with_git.sh("git log -1 --format=%s") == "second"
+
+
+def test_a_filter_whose_name_would_defeat_that_does_not_run(with_git):
+    with_git.git_init({".gitattributes": "* filter=a=b\n", "kept": "x"})
+    with_git.run("echo new > a; git add a; git commit -qm second").ok()
+    with_git.sh(RACY.format("a=b"))
+    assert "cannot be switched off" in with_git.cloche("runs", "apply").stderr
+    assert not (with_git.base / "ran").exists()
+    with_git.sh("git config --remove-section filter.a=b")
+    with_git.cloche("runs", "apply").ok()
+
+
+def test_an_older_git_is_refused(project):
+    project.git_init()
+    project.write({"../bin/git": "#!/bin/sh\necho git version 2.29.3\n"})
+    project.sh("chmod +x ../bin/git")
+    env = {"PATH": f"{project.base}/bin:{project.env['PATH']}"}
+    for done in (project.run("true", env=env), project.cloche("doctor", env=env)):
+        assert done.code == 1 and "is git 2.29.3. Cloche needs git 2.30 or later" in done.stdout + done.stderr
