@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from cloche_policy import timeouts
 from cloche_policy.models import by_cli
 from cloche_recipe.placeholders import compile_script
-from cloche_recipe.tree import call_of
+from cloche_recipe.tree import call_of, is_chosen
 from cloche_runner.errors import ClocheError
 from cloche_runner.values import packed
 
@@ -39,7 +39,7 @@ class CompileOptions(NamedTuple):
 def compile_plan(tree: RecipeTree, given: Given, policy: Policy, options: CompileOptions) -> Plan:
     """Raises ClocheError only for a hook that cannot be compiled: it has no step to fail."""
     return {
-        "recipes": {key: _recipe(recipe, tree, policy, options) for key, recipe in tree.recipes.items()},
+        "recipes": compile_recipes(tree, policy, options),
         "top": tree.key,
         "given": dict(given.text),
         "definitions": dict(tree.definitions),
@@ -47,6 +47,11 @@ def compile_plan(tree: RecipeTree, given: Given, policy: Policy, options: Compil
         "max_total_steps": tree.top.recursion.max_total_steps,
         "denylist": denylist(policy.env.reserved),
     }
+
+
+def compile_recipes(tree: RecipeTree, policy: Policy, options: CompileOptions) -> dict[str, PlanRecipe]:
+    """Every recipe of a tree, by its key."""
+    return {key: _recipe(recipe, tree, policy, options) for key, recipe in tree.recipes.items()}
 
 
 def denylist(reserved: Sequence[str]) -> Denylist:
@@ -63,7 +68,7 @@ def _recipe(recipe: Recipe, tree: RecipeTree, policy: Policy, options: CompileOp
         "defaults": packed(dict(recipe.context)),
         "rules": dict(recipe.context_validation),
         "hooks": {name: _hook(recipe, name) for name, text in recipe.hooks.items() if text.strip()},
-        "steps": [_step(step, tree, policy, options) for step in recipe.steps],
+        "steps": [_step(step, recipe.dialect, tree, policy, options) for step in recipe.steps],
     }
     if recipe.dialect == "amplifier":
         planned["about"] = {"version": recipe.version, "description": recipe.description}
@@ -77,13 +82,13 @@ def _hook(recipe: Recipe, name: str) -> Script:
         raise ClocheError(f"{recipe.origin.at(f'hooks.{name}')}: the {name} hook cannot run: {error}") from None
 
 
-def _step(step: Step, tree: RecipeTree, policy: Policy, options: CompileOptions) -> PlanStep:
+def _step(step: Step, dialect: str, tree: RecipeTree, policy: Policy, options: CompileOptions) -> PlanStep:
     fields = {
         "id": step.id,
         "kind": step.kind,
         "name": step.name,
         "filtered": _filtered(step.when_tags, options),
-        **_action(step, tree),
+        **_action(step, dialect, tree),
         "output": step.output,
         "parse_json": step.parse_json,
         "parse_json_required": step.parse_json and step.parse_json_required,
@@ -99,7 +104,7 @@ def _step(step: Step, tree: RecipeTree, policy: Policy, options: CompileOptions)
         "auto_stage": options.auto_stage and (step.kind == "agent" if step.auto_stage is None else step.auto_stage),
     }
     if step.loop:
-        body = [_step(member, tree, policy, options) for member in step.loop.body]
+        body = [_step(member, dialect, tree, policy, options) for member in step.loop.body]
         fields["loop"] = {**step.loop._asdict(), "body": body, "updates": dict(step.loop.updates)}
     planned = cast("PlanStep", {name: value for name, value in fields.items() if value})
     if step.condition is not None:  # an empty one is an error, which the runner reports
@@ -115,7 +120,7 @@ def _filtered(tags: Sequence[str], options: CompileOptions) -> bool:
     return bool(tags and options.include_tags) and not any(tag in options.include_tags for tag in tags)
 
 
-def _action(step: Step, tree: RecipeTree) -> dict[str, Any]:
+def _action(step: Step, dialect: str, tree: RecipeTree) -> dict[str, Any]:
     """The fields that belong to the step's kind."""
     lack = step.lack and f"{step.lack} ({step.origin.at()}); add one, or check the spelling of its fields"
     if step.kind in ("loop", "approval"):
@@ -133,11 +138,14 @@ def _action(step: Step, tree: RecipeTree) -> dict[str, Any]:
         return {
             "recipe": step.recipe,
             "child": tree.children.get(call_of(step)),
+            "chosen_from": step.origin.source if is_chosen(step, dialect) else None,
             "context": packed(dict(step.context)),
             "recover": step.recovery_on_failure,
             "defect": lack or tree.defects.get(call_of(step)),
         }
     try:
-        return {"defect": lack} if lack else {"script": compile_script(step.command or "")}
+        return (
+            {"defect": lack} if lack else {"script": compile_script(step.command or "", splits=dialect == "amplifier")}
+        )
     except ClocheError as error:
         return {"defect": f"{error} ({step.origin.at('command')})"}

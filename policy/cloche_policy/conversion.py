@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from cloche_policy.model import key_of
 from cloche_recipe import yaml_text
-from cloche_runner.values import WrittenFloat, WrittenInt
+from cloche_runner.values import TRUTHS, WrittenFloat, WrittenInt
 
 
 def converted(value: Any, kind: Any) -> Any:
@@ -40,7 +40,7 @@ def _from_text(text: str, kind: Any) -> Any:
     if get_origin(kind) is Literal:
         return next((choice for choice in get_args(kind) if str(choice) == text.strip().lower()), text)
     if kind is bool:
-        return yaml_text.TRUTHS.get(text.strip().lower(), text)
+        return TRUTHS.get(text.strip().lower(), text)
     if kind in (int, float) and (found := yaml_text.number_in(text)) is not None:
         return int(found) if isinstance(found, int) else float(found)
     return text

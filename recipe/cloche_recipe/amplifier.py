@@ -3,31 +3,14 @@
 import re
 from typing import Any
 
+from cloche_recipe import misread_keys
 from cloche_recipe.fields import AmplifierFields, Fields
 from cloche_recipe.model import Approval, Loop, Recipe, Recursion, Step, every_step
-from cloche_recipe.yaml_text import Node, plain
+from cloche_recipe.yaml_text import Node
 from cloche_runner.errors import ClocheError
-from cloche_runner.values import BUILT_IN_NAMES
+from cloche_runner.values import BUILT_IN_NAMES, PLACEHOLDER, width_in
 
-_OWN_STEP_KEYS = {
-    *(
-        "provider",
-        "provider_preferences",
-        "model_role",
-        "agent_config",
-        "spawn_mode",
-        "on_error",
-        "retry",
-        "cwd",
-        "env",
-    ),
-    *("output_exit_code", "foreach", "collect", "while_condition", "break_when", "update_context"),
-}
-_OWN_BUNDLES = {"foundation", "self", "recipes"}
-_AMPLIHACK_KEYS = {
-    *("hooks", "extends", "context_validation", "working_dir", "continue_on_error", "nonfatal", "fatal", "when_tags"),
-    *("parallel_group", "parse_json_required", "auto_stage", "recovery_on_failure", "sub_context", "timeout_seconds"),
-}
+_RECIPE_FIELDS = ("context", "recursion", "rate_limiting", "steps", "stages", "author", "tags")
 # These steer Amplifier's own host, and have no counterpart here.
 _NO_EFFECT = ("agent_config", "spawn_mode", "model_role", "checkpoint_iterations", "recursion", "retry")
 _NOT_FOR = {
@@ -38,54 +21,34 @@ _NOT_FOR = {
 MAX_AT_ONCE = 50
 
 
-def _mappings(node: Node | None) -> list[dict[str, Node]]:
-    items = node.value if node and isinstance(node.value, list) else []
-    return [item.value for item in items if isinstance(item.value, dict)]
+def has_nested_header(top: dict[str, Node]) -> bool:
+    """Whether the name stands under a `recipe:` key. Amplifier loads such a file, and some are published."""
+    return "name" not in top and "recipe" in top and isinstance(top["recipe"].value, dict)
 
 
-def recognises(root: Node, *, presumed: bool) -> bool:
-    """`presumed`: a recipe of this dialect calls it, so it needs no mark of its own."""
-    top = root.value if isinstance(root.value, dict) else {}
-    if "stages" in top and "steps" not in top:
-        return True
-    steps = _mappings(top.get("steps"))
-    untyped = any("type" not in step and ("command" in step or "recipe" in step) for step in steps)
-    if (
-        untyped
-        or not {"description", "version"} <= top.keys()
-        or _AMPLIHACK_KEYS & {key for each in (top, *steps) for key in each}
-    ):
-        return False
-    conditions = (
-        re.sub(r"'[^']*'|\"[^\"]*\"", "", step["condition"].text or "") for step in steps if "condition" in step
-    )
-    marked = any(_OWN_STEP_KEYS & step.keys() for step in steps) or any("{{" in text for text in conditions)
-    texts = (node.text or "" for step in steps for node in step.values())
-    if (
-        presumed
-        or marked
-        or "rate_limiting" in top
-        or any(re.search(r"\{\{(?:recipe|session)\.", text) for text in texts)
-    ):
-        return True
-    # Some of amplihack's recipes borrow its agents, so those count only where nothing points the other way.
-    agents = {(step["agent"].text or "").partition(":")[0] for step in steps if "agent" in step}
-    mentioned = " ".join([*agents, *(top[key].text or "" for key in ("author", "description") if key in top)])
-    return (
-        bool(agents & _OWN_BUNDLES)
-        and "amplihack" not in mentioned.lower()
-        and not any("condition" in step for step in steps)
-    )
-
-
-def read_recipe(root: Node, source: str) -> Recipe:
-    fields = AmplifierFields(root, source, "a recipe")
+def _header(fields: Fields, remarks: list[str]) -> tuple[str, str, str]:
+    """The name, description and version."""
+    if has_nested_header(fields.unread):
+        remarks.append(f"{fields.origin.at('recipe')}: Amplifier runs this file only with its name at the top level")
+        nested = fields.section("recipe")
+        return _required(nested, "name", "a recipe"), nested.text("description") or "", nested.text("version") or ""
     name, description, version = (_required(fields, key, "a recipe") for key in ("name", "description", "version"))
     if not re.fullmatch(r"[\w-]+", name):
         raise fields.error("name", "in Amplifier's dialect a name has only letters, digits, - and _")
     if not re.fullmatch(r"\d+\.\d+\.\d+", version):
         raise fields.error("version", "in Amplifier's dialect a version is written like 1.0.0")
-    recursion, remarks = fields.section("recursion"), list[str]()
+    return name, description, version
+
+
+def read_recipe(root: Node, source: str) -> Recipe:
+    fields = AmplifierFields(root, source, "a recipe")
+    remarks: list[str] = []
+    name, description, version = _header(fields, remarks)
+    misread_keys.refuse_conditions(fields, "a recipe")
+    for key in fields.unread:  # Amplifier ignores any other key, and recipes carry many
+        if key not in _RECIPE_FIELDS and (meant := misread_keys.nearest(key, _RECIPE_FIELDS, 0.8)):
+            remarks.append(f"{fields.origin.at(key)}: unknown field '{key[:80]}' is ignored; did you mean '{meant}'?")
+    recursion = fields.section("recursion")
     reader = _Steps(fields.section("rate_limiting").whole("max_concurrent_llm") or MAX_AT_ONCE, remarks)
     flat, stages = fields.items("steps"), fields.items("stages")
     if bool(flat) == bool(stages):
@@ -129,6 +92,7 @@ def _choice(fields: Fields, key: str, *choices: str) -> str:
 
 
 def _no_more(fields: Fields, what: str) -> None:
+    misread_keys.refuse_conditions(fields, what)
     for key in fields.unread:
         raise fields.error(key, f"'{key[:80]}' is not a field of {what} in Amplifier's dialect")
 
@@ -142,8 +106,11 @@ def _read_stage(fields: Fields, index: int, reader: "_Steps") -> tuple[Step, ...
     name, gate = _required(fields, "name", "a stage"), fields.section("approval")
     if not (steps := reader.read(fields.items("steps"), fields.source)):
         raise fields.error("steps", f"stage '{name}' must have at least one step")
-    for key in {"condition", "approval_required", "auto_approve_if"} & fields.unread.keys():
-        reader.remarks.append(f"{fields.origin.at(key)}: a stage's '{key}' has no effect, in Amplifier either")
+    for key in fields.unread:
+        if key != "description":
+            reader.remarks.append(f"{fields.origin.at(key)}: a stage's '{key[:80]}' has no effect, in Amplifier either")
+    fields.unread.pop("condition", None)  # published recipes have one
+    misread_keys.refuse_conditions(fields, "a stage")
     required, prompt = gate.flag("required"), gate.text("prompt")
     approval = Approval(
         prompt or "", gate.whole("timeout") or 0, _choice(gate, "default", "deny", "approve") == "approve"
@@ -165,10 +132,12 @@ class _Steps:
 
     def _step(self, fields: Fields) -> Step:
         step_id, nested = _required(fields, "id", "a step"), fields.items("steps") or fields.items("while_steps")
-        for name in set(fields.texts("depends_on")) - self.earlier:
+        is_single = "depends_on" in fields.unread and isinstance(fields.unread["depends_on"].value, str)
+        needed = [fields.text("depends_on") or ""] if is_single else fields.texts("depends_on")
+        for name in set(needed) - self.earlier:
             raise fields.error("depends_on", f"'depends_on' names '{name}', which is not an earlier step")
         self.earlier.add(step_id)
-        for key in ("output", "collect", "output_exit_code", "as"):
+        for key in ("output", "collect", "output_exit_code"):
             if key in fields.unread and fields.unread[key].text in BUILT_IN_NAMES[:3]:
                 raise fields.error(key, f"'{fields.unread[key].text}' is a built-in name, and cannot be set")
         for key in _NO_EFFECT:
@@ -225,10 +194,8 @@ class _Steps:
 
     def _loop(self, fields: Fields, body: tuple[Step, ...]) -> Loop | None:
         items, condition = fields.text("foreach"), fields.text("while_condition")
-        node = fields.unread.pop("parallel", None)
-        parallel = plain(node, fields.source) if node else False
-        if not isinstance(parallel, int) or parallel < 0:
-            raise fields.error("parallel", "'parallel' must be true, false or a whole number")
+        parallel = fields.text("parallel") or "false"
+        is_template = bool(PLACEHOLDER.search(parallel))
         if items is not None and (condition is not None or not re.fullmatch(r"\s*\{\{[\w.]+\}\}\s*", items)):
             raise fields.error(
                 "foreach", "'foreach' takes one placeholder, such as \"{{files}}\", and no 'while_condition'"
@@ -240,13 +207,16 @@ class _Steps:
                 f"{fields.origin.at('break_when')}: 'break_when' is ignored on a foreach, in Amplifier too"
             )
         most = self.agents_at_once if any(step.kind != "bash" for step in every_step(body)) else MAX_AT_ONCE
+        if (at_once := width_in("true" if is_template else parallel, min(most, MAX_AT_ONCE))) is None:
+            raise fields.error("parallel", "'parallel' must be true, false, a whole number or a placeholder")
         bounds = [fields.whole(key) for key in ("max_iterations", "max_while_iterations")]
         loop = Loop(
             body=body,
             items=(items or "").strip()[2:-2],
             variable=fields.text("as") or "item",
             collect=fields.text("collect") or "",
-            at_once=min(most if parallel is True else parallel, most, MAX_AT_ONCE),
+            at_once=at_once,
+            width=parallel if is_template else "",
             most=bounds[items is None] or 100,
             condition=condition or "",
             break_when=fields.text("break_when") or "",

@@ -1,5 +1,6 @@
 """The amplihack dialect: from YAML nodes to the model."""
 
+from cloche_recipe import misread_keys
 from cloche_recipe.fields import Fields
 from cloche_recipe.model import REQUIRED_FIELD, Recipe, Recursion, Step
 from cloche_recipe.yaml_text import Node
@@ -45,6 +46,7 @@ def read_recipe(root: Node, source: str) -> Recipe:
         extends=fields.text("extends") or None,
         weight=root.weight,
     )
+    misread_keys.refuse_conditions(fields, "a recipe")
     ignored = {key: value for key, value in fields.ignored().items() if not fields.unread[key].anchored}
     lines = dict(fields.origin.lines)
     for prefix, section in (("hooks.", hooks), ("recursion.", recursion)):
@@ -56,7 +58,9 @@ def read_recipe(root: Node, source: str) -> Recipe:
 def _read_steps(recipe: Fields) -> tuple[Step, ...]:
     steps: dict[str, Step] = {}
     for node in recipe.items("steps"):
-        step = _read_step(Fields(node, recipe.source, "a step"))
+        fields = Fields(node, recipe.source, "a step")
+        step = _read_step(fields)
+        misread_keys.refuse_in_step(fields)
         if first := steps.get(step.id):
             raise ClocheError(
                 f"{step.origin.at('id')}: Duplicate step id: '{step.id}' (first on line {first.origin.line})"

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from cloche_recipe.model import Origin
-from cloche_recipe.yaml_text import TRUTHS, Node, number_in, plain
+from cloche_recipe.yaml_text import Node, number_in, plain
 from cloche_runner.errors import ClocheError
+from cloche_runner.values import TRUTHS
 
 MAX_WHOLE = 2**64 - 1
 

@@ -1,13 +1,13 @@
 """Likely mistakes in a recipe that loads. Each warning is `file:line: message`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from cloche_recipe import amplihack
-from cloche_recipe.model import Origin, Recipe, Step, every_step
-from cloche_recipe.tree import RecipeTree, call_of
+from cloche_recipe import amplihack, doubts, names
+from cloche_recipe.model import Recipe, Step, every_step
+from cloche_recipe.tree import Call, RecipeTree, call_of
 from cloche_runner.errors import ClocheError
-from cloche_runner.values import BUILT_IN_NAMES, PLACEHOLDER
+from cloche_runner.values import PLACEHOLDER
 
 Rule = Callable[[Recipe], Iterable[str]]
 
@@ -23,11 +23,21 @@ def warnings(
     A recipe that is part of another gets that one's context, so its placeholders are not judged.
     """
     found = [check(recipe) for check in (_fields, _conditions, _near_misses, *rules)]
-    return _first([*found, _sub_recipes(recipe, tree), () if is_part else _placeholders(recipe, tree)])
+    found.append(_sub_recipes(recipe, tree))
+    if not is_part:
+        found += [doubts.warnings(recipe, {}), _undefined(recipe, tree)]
+    return _first(found)
 
 
-def run_warnings(tree: RecipeTree) -> list[str]:
-    """Unknown fields and incomplete steps, in every file of a run."""
+def run_warnings(tree: RecipeTree, given: Mapping[str, str]) -> list[str]:
+    """What `run` says before it starts, of every file and of the context that the operator has `given`."""
+    shared = {name for recipe in tree.recipes.values() for name in names.defined(recipe)} | set(given)
+    slips = (_near_misses(recipe, shared) for recipe in tree.written.values())
+    return _first([doubts.warnings(tree.top, given), _mismatched_names(tree, given), field_warnings(tree), *slips])
+
+
+def field_warnings(tree: RecipeTree) -> list[str]:
+    """Unknown fields and incomplete steps, in every file."""
     return _first(map(_fields, tree.written.values()))
 
 
@@ -52,15 +62,8 @@ def _fields(recipe: Recipe) -> Iterator[str]:
 def _unknown(owner: Recipe | Step, known: Sequence[str], carried: Sequence[str]) -> Iterator[str]:
     for name in owner.ignored:
         if name not in carried:
-            yield f"{owner.origin.at(name)}: unknown field '{name[:80]}' is ignored{_guess(name, [*known, *carried])}"
-
-
-def _guess(name: str, known: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    by_case = {other.lower(): other for other in known}
-    close = get_close_matches(name[:80].lower(), by_case, n=1, cutoff=0.75)
-    return f"; did you mean '{by_case[close[0]]}'?" if close else ""
+            hint = names.suggestion(name, [*known, *carried])
+            yield f"{owner.origin.at(name)}: unknown field '{name[:80]}' is ignored{hint}"
 
 
 def _conditions(recipe: Recipe) -> Iterator[str]:
@@ -75,13 +78,18 @@ def _conditions(recipe: Recipe) -> Iterator[str]:
                 yield f"{step.origin.at('condition')}: the condition of step '{step.id}' will fail: {error}"
 
 
-def _near_misses(recipe: Recipe) -> Iterator[str]:
+def _near_misses(recipe: Recipe, shared: Collection[str] = ()) -> Iterator[str]:
+    """What looks like a rule or a placeholder, and is not. `shared` has the names that other files define."""
     for name, rule in recipe.context_validation.items():
         if rule not in _RULES:
             where = recipe.origin.at("context_validation")
-            yield f"{where}: the rule '{rule[:80]}' for '{name[:80]}' checks nothing{_guess(rule, _RULES)}"
-    defined = set(_defined(recipe))
-    for origin, field, text in _templates(recipe):
+            yield f"{where}: the rule '{rule[:80]}' for '{name[:80]}' checks nothing{names.suggestion(rule, _RULES)}"
+    for step in recipe.steps:
+        if recipe.dialect == "amplihack" and (found := PLACEHOLDER.search(step.condition or "")):
+            advice = f"write {found[1][:80]}, with no braces or quotes, or see --dialect"
+            yield f"{step.origin.at('condition')}: a placeholder is not filled in a condition; {advice}"
+    defined = {*shared, *names.defined(recipe)}
+    for origin, field, text in names.templates(recipe):
         for name in re.findall(r"\{\{ +([\w.-]{1,80}) +\}\}", text):
             if name.partition(".")[0] in defined:
                 yield f"{origin.at(field)}: with spaces, {{{{ {name} }}}} is plain text; write {{{{{name}}}}}"
@@ -94,46 +102,26 @@ def _sub_recipes(recipe: Recipe, tree: RecipeTree | None) -> Iterator[str]:
             yield f"{step.origin.at('recipe')}: step '{step.id}' will fail: {defect}"
 
 
-def _templates(recipe: Recipe) -> Iterator[tuple[Origin, str, str]]:
-    for hook, text in recipe.hooks.items():
-        yield recipe.origin, f"hooks.{hook}", text
-    for step in every_step(recipe.steps):
-        yield step.origin, "working_dir", step.working_dir or ""
-        if step.kind == "bash":
-            yield step.origin, "command", step.command or ""
-        elif step.kind == "agent":
-            yield step.origin, "prompt", step.prompt or ""
-        else:
-            field = "context" if "context" in step.origin.lines else "sub_context"
-            yield from ((step.origin, field, value) for value in step.context.values() if isinstance(value, str))
+def _calls(recipes: Iterable[Recipe]) -> list[Call]:
+    steps = (step for recipe in recipes for step in every_step(recipe.steps))
+    return [call_of(step) for step in steps if step.kind == "recipe" and not step.lack]
 
 
-def _defined(recipe: Recipe) -> Iterator[str]:
-    yield from (*recipe.context, *recipe.context_validation)
-    if recipe.dialect == "amplifier":
-        yield from (*BUILT_IN_NAMES, "_loop_index", "_loop_iteration", "_approval_message")
-    for step in every_step(recipe.steps):
-        yield from filter(None, (step.output, step.exit_code_output))
-        yield from (step.loop.variable, step.loop.collect, *step.loop.updates) if step.loop else ()
-        yield from step.context if step.kind == "recipe" else []
-    # These sections set nothing, but show that the author expects the caller to.
-    for section in (recipe.ignored.get("inputs"), recipe.ignored.get("parameters")):
-        for item in section if isinstance(section, dict | list) else []:
-            yield str(item.get("name") if isinstance(item, dict) else item)
-
-
-def _placeholders(recipe: Recipe, tree: RecipeTree | None) -> Iterator[str]:
+def _undefined(recipe: Recipe, tree: RecipeTree | None) -> Iterator[str]:
     # A parent or sub-recipe that was not read could define anything.
-    calls = [call_of(step) for step in every_step(recipe.steps) if step.kind == "recipe" and not step.lack]
-    if (recipe.extends and not tree) or any(not tree or call not in tree.children for call in calls):
+    if (recipe.extends and not tree) or any(not tree or call not in tree.children for call in _calls([recipe])):
         return
-    defined = {name for member in (tree.recipes.values() if tree else [recipe]) for name in _defined(member)}
-    seen = set(defined)
-    for origin, field, text in _templates(recipe):
-        for placeholder in PLACEHOLDER.findall(text):
-            if (name := placeholder.partition(".")[0]) not in seen:
-                seen.add(name)
-                guess = _guess(name, sorted(defined)) if len(defined) < 1000 else ""
-                outcome = "is empty unless -c or a calling recipe sets it" if name else "is always empty"
-                outcome = outcome.replace("is empty", "fails its step") if recipe.dialect == "amplifier" else outcome
-                yield f"{origin.at(field)}: nothing defines {{{{{placeholder[:80]}}}}}, so it {outcome}{guess}"
+    family = list(tree.recipes.values()) if tree else [recipe]
+    yield from names.undefined([recipe], family, ())
+    yield from names.missing_members(recipe, family, ())
+
+
+def _mismatched_names(tree: RecipeTree, given: Collection[str]) -> Iterator[str]:
+    family = list(tree.recipes.values())
+    # A dry run opens no sub-recipe, and in amplihack's dialect one may set or read any name.
+    unopened = set(_calls([tree.top])) - {*tree.children, *tree.defects}
+    if unopened and tree.top.dialect == "amplihack":
+        return
+    yield from names.unused(given, family)
+    yield from names.missing_members(tree.top, family, given)
+    yield from names.undefined(family, family, given)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from cloche_recipe import amplifier, amplihack, yaml_text
+from cloche_recipe.dialect import guess
 from cloche_recipe.model import Recipe
 from cloche_runner.errors import ClocheError
 
@@ -11,15 +12,15 @@ def load(path: Path, dialect: str | None = None) -> Recipe:
     return loads(read(path), str(path), dialect)
 
 
-def loads(data: bytes, source: str, dialect: str | None = None, *, called_from: str = "amplihack") -> Recipe:
-    """With no `dialect`, it is guessed."""
+def loads(data: bytes, source: str, dialect: str | None = None, *, called_from: str | None = None) -> Recipe:
+    """With no `dialect`, it is guessed. `called_from` is the dialect of the recipe that calls this one."""
     if len(data) > yaml_text.MAX_BYTES:
         raise _too_large(source, len(data))
     root = yaml_text.compose(data, source)
-    is_amplifier = (
-        dialect == "amplifier" if dialect else amplifier.recognises(root, presumed=called_from == "amplifier")
-    )
-    return amplifier.read_recipe(root, source) if is_amplifier else amplihack.read_recipe(root, source)
+    dialect = dialect or guess(root, called_from)
+    if dialect == "amplifier":
+        return amplifier.read_recipe(root, source)
+    return amplihack.read_recipe(root, source)._replace(dialect_is_assumed=dialect is None)
 
 
 def read(path: Path) -> bytes:

@@ -33,6 +33,7 @@ class Loop(NamedTuple):
     variable: str
     collect: str
     at_once: int  # 0: one after another, in the loop's own context
+    width: str  # a template for `parallel`, whose value `at_once` then caps
     most: int
     condition: str
     break_when: str
@@ -106,6 +107,7 @@ class Recipe(NamedTuple):
     origin: Origin = Origin()
     weight: int = 0  # about its size in memory, with aliases and parents expanded
     dialect: str = "amplihack"
+    dialect_is_assumed: bool = False  # nothing shows which it is
     remarks: tuple[str, ...] = ()  # warnings that its front end gave
 
 

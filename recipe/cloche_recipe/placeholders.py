@@ -7,10 +7,13 @@ from cloche_runner.plan import Script
 from cloche_runner.values import PLACEHOLDER
 
 
-def compile_script(text: str) -> Script:
-    """Raises ClocheError for a placeholder that cannot be data where it stands. Bad syntax is left to bash."""
+def compile_script(text: str, *, splits: bool = False) -> Script:
+    """Raises ClocheError for a placeholder that cannot be data where it stands. Bad syntax is left to bash.
+
+    With `splits`, a placeholder that stands bare among a command's words gets a slot of its own, marked for the runner.
+    """
     if not PLACEHOLDER.search(text):
         return {"text": text, "slots": []}
     slots = Slots()
-    compiled = CommandScanner(text, Compilation(text, slots)).script()
+    compiled = CommandScanner(text, Compilation(text, slots, splits=splits)).script()
     return {"text": compiled, "slots": slots.finish()}

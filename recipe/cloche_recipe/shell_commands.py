@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from cloche_recipe.shell_slots import NAME, Word
+from cloche_recipe.shell_slots import NAME, Word, may_split_after
 from cloche_recipe.shell_words import Compilation, WordScanner
 from cloche_runner.errors import ClocheError
 from cloche_runner.values import PLACEHOLDER
@@ -97,16 +97,16 @@ class CommandScanner(WordScanner):
                 if words:  # an argument of `declare`, whose options apply to it
                     words.append(Word(variable, []))
             elif words:
-                words.append(self._word())
+                words.append(self._word(splits=may_split_after(words)))
             else:
                 words += self._assignment_or_word()
         self.slots.command(words)
 
-    def _word(self) -> Word:
+    def _word(self, *, splits: bool = False) -> Word:
         self.take(_BLANKS)
         start, mark = self.at, len(self.seen)
         while True:
-            self.scan(_WORD_ENDS, "bare")
+            self.scan(_WORD_ENDS, "bare", splits=splits)
             if self.take(r"[<>]\("):
                 self.substitution()
             elif self.take(r"(?<=[?*+@!])\("):
@@ -118,11 +118,11 @@ class CommandScanner(WordScanner):
         """The command's name, or nothing if an assignment comes first."""
         variable = self.take(NAME + r"(?=\[|\+?=)")
         if not variable:
-            return [self._word()]
+            return [self._word(splits=True)]
         self._element(variable)
         return []
 
-    def _element(self, variable: str) -> None:
+    def _element(self, variable: str, *, splits: bool = False) -> None:
         """What follows a variable's name in an assignment, or one element of its array literal."""
         mark = len(self.seen)
         if self.take(r"\["):
@@ -130,14 +130,15 @@ class CommandScanner(WordScanner):
             placeholders = self.claim(mark)
             if self.text.startswith(("=", "+="), self.at):
                 self.slots.subscript(variable, placeholders)
+                splits = False
         if self.peek() not in " \t":
-            self.slots.assignment(variable, self._word().placeholders)
+            self.slots.assignment(variable, self._word(splits=splits).placeholders)
 
     def _array(self, variable: str) -> None:
         self.slots.declare(variable, "(")
         while self._skip_space() and not self.take(r"\)"):
             if not self.take(r"[;&|(]|[<>](?!\()"):
-                self._element(variable)
+                self._element(variable, splits=True)
 
     def _case_patterns(self) -> None:
         self._skip_space()

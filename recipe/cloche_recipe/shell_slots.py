@@ -11,6 +11,7 @@ from cloche_runner.values import PLACEHOLDER, slot_name
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
+_DECLARATIONS = ("declare", "typeset", "local", "export", "readonly")
 _BUILT_IN_INTEGERS = ("BASHPID", "HISTCMD", "OPTIND", "RANDOM", "SECONDS", "SRANDOM")
 
 
@@ -35,11 +36,27 @@ def variable_name_error(placeholder: str) -> ClocheError:
     )
 
 
+def _name_and_arguments(words: list[Word]) -> tuple[str, list[Word]]:
+    remaining = iter(words)
+    plain = (word.plain for word in remaining)
+    name = next((text for text in plain if text not in ("builtin", "command", "-p", "--")), "")
+    return name, list(remaining)
+
+
+def may_split_after(words: list[Word]) -> bool:
+    """Whether a command's next word may become several. Not where one of them could be read as a variable's name."""
+    name, arguments = _name_and_arguments(words[:20])  # enough to find the name, however long the command
+    if name == "printf":  # only what follows the format
+        before = [word.plain for word in arguments]
+        return len(before) > (2 if before[:1] == ["-v"] else 0)
+    return name not in (*_DECLARATIONS, "let", "read", "unset", "test", "[", "wait")
+
+
 class Slots:
     """One slot for each distinct template. A single use as a number is enough to demand an integer."""
 
     def __init__(self) -> None:
-        self._indexes: dict[str, int] = {}
+        self._indexes: dict[tuple[str, bool], int] = {}  # by template, and whether it splits
         self._integers: set[str] = set()
         self._attributes: dict[str, set[str]] = {name: {"i"} for name in _BUILT_IN_INTEGERS}
         # By variable, and judged at the end: a function may use a variable above its declaration.
@@ -47,8 +64,8 @@ class Slots:
         self._assigned: list[tuple[str, str]] = []
         self._declared: list[tuple[str, str]] = []
 
-    def reference(self, template: str) -> str:
-        return "${" + slot_name(self._indexes.setdefault(template, len(self._indexes))) + "}"
+    def reference(self, template: str, *, splits: bool = False) -> str:
+        return "${" + slot_name(self._indexes.setdefault((template, splits), len(self._indexes))) + "}"
 
     def arithmetic(self, placeholders: Iterable[str]) -> None:
         self._integers.update(placeholders)
@@ -75,13 +92,10 @@ class Slots:
 
     def command(self, words: list[Word]) -> None:
         """The words of a simple command, without its assignments and redirections."""
-        remaining = iter(words)
-        plain = (word.plain for word in remaining)
-        name = next((text for text in plain if text not in ("builtin", "command", "-p", "--")), "")
-        arguments = list(remaining)
+        name, arguments = _name_and_arguments(words)
         if name == "let":
             self.arithmetic(placeholder for word in arguments for placeholder in word.placeholders)
-        elif name in ("declare", "typeset", "local", "export", "readonly"):
+        elif name in _DECLARATIONS:
             self._declaration(arguments, takes_subscripts=name not in ("export", "readonly"))
         elif name == "read":
             self._read(arguments)
@@ -106,7 +120,12 @@ class Slots:
                 )
         self.arithmetic(placeholder for variable, placeholder in self._assigned if self._has(variable, "i"))
         self.arithmetic(each for array, each in self._subscripts if self._has(array, "a") or not self._has(array, "A"))
-        return [{"template": template, "integer": template in self._integers} for template in self._indexes]
+        slots: list[Slot] = []
+        for template, splits in self._indexes:
+            slots.append({"template": template, "integer": template in self._integers})
+            if splits:
+                slots[-1]["splits"] = True
+        return slots
 
     def _has(self, variable: str, attributes: str) -> bool:
         return not self._attributes.get(variable, set()).isdisjoint(attributes)

@@ -19,8 +19,9 @@ Quoting = Literal["bare", "double", "heredoc", "operand"]
 class Compilation:
     """What the scanner of a script shares with the scanners of its backticks and heredoc bodies."""
 
-    def __init__(self, text: str, slots: Slots) -> None:
+    def __init__(self, text: str, slots: Slots, *, splits: bool) -> None:
         self.slots = slots
+        self.splits = splits  # whether the dialect splits a bare placeholder into words
         self.depth = 0
         self.subshells: set[tuple[str, int]] = set()  # each `((` that turned out not to be arithmetic
         self.fresh_delimiter = "CLOCHE_END" + max(re.findall("CLOCHE_END(_*)", text), default="") + "_"
@@ -82,7 +83,7 @@ class WordScanner(ABC):
         del self.seen[mark:]
         return placeholders
 
-    def scan(self, stops: str, quoting: Quoting) -> None:
+    def scan(self, stops: str, quoting: Quoting, *, splits: bool = False) -> None:
         """Moves to the next of the characters `stops` that is not quoted or within an expansion."""
         ordinary = "[^" + re.escape(stops + "\\$`'\"{") + "]*"
         with self.compilation.nested():
@@ -91,7 +92,7 @@ class WordScanner(ABC):
                 character = self.peek()
                 if not character or character in stops:
                     return
-                if not self._placeholder(quoting):
+                if not self._placeholder(quoting, splits=splits and self.compilation.splits):
                     self.at += 1
                     self._special(character, quoting)
 
@@ -117,17 +118,17 @@ class WordScanner(ABC):
         del self.edits[edits:]
         return False
 
-    def _reference(self, placeholder: str) -> str:
+    def _reference(self, placeholder: str, *, splits: bool = False) -> str:
         self.seen.append(placeholder)
-        return self.slots.reference(placeholder)
+        return self.slots.reference(placeholder, splits=splits)
 
-    def _placeholder(self, quoting: Quoting) -> bool:
+    def _placeholder(self, quoting: Quoting, *, splits: bool) -> bool:
         """Also takes a `$` or backslash before the placeholder, which would otherwise act on the reference."""
         start = self.at
         if not (source := self.take(r"(?:\$(?:\\\n)*)?\\?" + PLACEHOLDER.pattern)):
             return False
         prefix, braces, rest = source.partition("{{")
-        reference = self._reference(braces + rest)
+        reference = self._reference(braces + rest, splits=splits)
         if quoting == "bare":
             reference = f'"{reference}"'
         elif prefix.endswith("\\"):

@@ -9,6 +9,7 @@ from cloche_recipe import loader, search
 from cloche_recipe.model import Recipe, Recursion, Step, every_step
 from cloche_recipe.search import Places
 from cloche_runner.errors import ClocheError
+from cloche_runner.values import PLACEHOLDER
 
 MAX_FILES = 500
 MAX_LOOKUPS = 2000
@@ -42,6 +43,16 @@ class RecipeTree(NamedTuple):
         return self.recipes[self.key]
 
     @property
+    def choosers(self) -> set[str]:
+        """The files with a step whose sub-recipe is chosen by a value."""
+        return {
+            step.origin.source
+            for recipe in self.recipes.values()
+            for step in every_step(recipe.steps)
+            if is_chosen(step, recipe.dialect)
+        }
+
+    @property
     def digest(self) -> str:
         import hashlib
 
@@ -50,6 +61,11 @@ class RecipeTree(NamedTuple):
 
 def call_of(step: Step) -> Call:
     return step.origin.source, step.recipe or ""
+
+
+def is_chosen(step: Step, dialect: str) -> bool:
+    """Whether a value chooses the step's sub-recipe, which therefore cannot be read before the run."""
+    return dialect == "amplifier" and step.kind == "recipe" and bool(PLACEHOLDER.search(step.recipe or ""))
 
 
 def inherit(parent: Recipe, child: Recipe) -> Recipe:
@@ -74,7 +90,12 @@ def inherit(parent: Recipe, child: Recipe) -> Recipe:
 def load_tree(path: Path, places: Places, *, open_children: bool = True) -> RecipeTree:
     path = places.absolute(path)
     tree = Walk(path.parent, places).tree(path, os.path.realpath(path), open_children=open_children)
-    if open_children and (named := agent_references(tree.recipes.values())):
+    return with_definitions(tree, places) if open_children else tree
+
+
+def with_definitions(tree: RecipeTree, places: Places) -> RecipeTree:
+    """The tree, with the definitions of the agents that its steps name."""
+    if named := agent_references(tree.recipes.values()):
         from cloche_recipe import agents
 
         return tree._replace(definitions=agents.definitions(named[:MAX_LOOKUPS], places))
@@ -97,23 +118,42 @@ class Walk:
         self.defects: dict[Call, str] = {}
         self.contents: list[bytes] = []
         self._loaded: list[bytes] = []
-        self._broken: dict[str, str] = {}
+        self._broken: dict[str, ClocheError] = {}
         self._roots: search.Roots | None = None
-        self._calls: list[tuple[Step, str]] = []  # each with its recipe's dialect
+        self._calls: list[tuple[Step, str | None]] = []  # each with its recipe's dialect, unless that is assumed
         self._lookups = self._weight = 0
 
-    def tree(self, path: Path, key: str, *, open_children: bool) -> RecipeTree:
+    def tree(self, path: Path, key: str, *, open_children: bool, called_from: str | None = None) -> RecipeTree:
         self.contents.append(data := self.read(path))
-        top = self.written[key] = loader.loads(data, str(path), self.places.dialect)
+        top = self.written[key] = loader.loads(data, str(path), self.places.dialect, called_from=called_from)
         self._loaded.append(data)
         try:
             self.add(key)
         except ClocheError as error:
             raise ExtendsError(str(error), top.name) from None
-        if open_children:
+        if open_children or top.dialect_is_assumed:
             self.open_children()
+        if top.dialect_is_assumed and (told := self._dialect_of_callees(key)):
+            again = type(self)(self.top_dir, self.places._replace(dialect=told))
+            return again.tree(path, key, open_children=open_children)
         files = tuple(self.contents), tuple(self._loaded)
         return RecipeTree(path, key, self.recipes, self.written, self.children, self.defects, *files, {})
+
+    def _dialect_of_callees(self, key: str) -> str | None:
+        """A file that could be in either dialect is in that of the nearest recipe below it that shows one."""
+        keys = [key]
+        for caller in keys:
+            if not (recipe := self.recipes[caller]).dialect_is_assumed:
+                return recipe.dialect
+            called = (self.children.get(call_of(step)) for step in recipe.steps if step.kind == "recipe")
+            keys += [child for child in dict.fromkeys(called) if child and child not in keys]
+        return None
+
+    def why_not(self, reference: str, error: ClocheError) -> str:
+        """What a step is told of a sub-recipe that is missing or does not load."""
+        if isinstance(error, search.RecipeNotFound):
+            return str(error)
+        return f"Sub-recipe '{reference[:200]}' did not load: {str(error)[:2000]}"
 
     def read(self, path: Path) -> bytes:
         return loader.read(path)
@@ -134,8 +174,8 @@ class Walk:
         beside = Path(source).parent
         if reference.startswith("@"):  # Amplifier's `@bundle:path`; the bundle is a directory above the calling file
             path = reference.partition(":")[2]
-            above = (real for folder in Path(source).parents if (real := roots.admit(folder / path)) and real.is_file())
-            if found := next(above, None):
+            above = (roots.admit(folder / path) for folder in Path(source).parents)
+            if found := next((real for real in above if real and os.path.isfile(real)), None):
                 return str(found)
             reference = f"./{path}"
         if not parent:
@@ -143,24 +183,24 @@ class Walk:
         directories = list(dict.fromkeys([self.top_dir, *search.search_path(self.places), beside, search.PACKAGED]))
         return str(roots.resolve(reference, beside, directories, "Parent recipe"))
 
-    def _load(self, key: str, called_from: str = "amplihack") -> Recipe:
+    def _load(self, key: str, dialect: str | None, called_from: str | None) -> Recipe:
         if key not in self.written and key not in self._broken:
             self._spend(0)
             if len(self.contents) >= MAX_FILES or sum(map(len, self.contents)) >= MAX_TOTAL_BYTES:
                 raise ClocheError(f"a run reads at most {MAX_FILES} recipes or {MAX_TOTAL_BYTES} bytes; split the run")
             try:
                 self.contents.append(self.read(Path(key)))
-                self.written[key] = loader.loads(self.contents[-1], key, called_from=called_from)
+                self.written[key] = loader.loads(self.contents[-1], key, dialect, called_from=called_from)
                 self._loaded.append(self.contents[-1])
             except ClocheError as error:
-                self._broken[key] = str(error)
+                self._broken[key] = error
         if key in self._broken:
-            raise ClocheError(self._broken[key])
+            raise self._broken[key].with_traceback(None)
         return self.written[key]
 
-    def add(self, key: str, called_from: str = "amplihack") -> None:
+    def add(self, key: str, called_from: str | None = None) -> None:
         """Puts a file in the table with its parents' content."""
-        recipe = last = self._load(key, called_from)
+        recipe = last = self._load(key, None, called_from)
         chain = {key: last.name}
         self._spend(recipe.weight)
         ancestors = []
@@ -169,7 +209,7 @@ class Walk:
                 above = self._find(last.extends, last.origin.source, parent=True)
                 if above in chain:
                     raise ClocheError(f"'extends' forms a cycle: {' -> '.join([*chain.values(), chain[above]])}")
-                parent = self._load(above)
+                parent = self._load(above, "amplihack", None)
             except ClocheError as error:
                 raise ClocheError(f"{last.origin.at('extends')}: {error}") from None
             self._spend(parent.weight)
@@ -178,9 +218,9 @@ class Walk:
         for parent in ancestors:
             recipe = inherit(parent, recipe)
         self.recipes[key] = recipe
-        self._calls += [
-            (step, recipe.dialect) for step in every_step(recipe.steps) if step.kind == "recipe" and not step.lack
-        ]
+        for step in every_step(recipe.steps):
+            if step.kind == "recipe" and not step.lack and not is_chosen(step, recipe.dialect):
+                self._calls.append((step, None if recipe.dialect_is_assumed else recipe.dialect))
 
     def open_children(self) -> None:
         # The list grows as it is walked, so the bounds cut off the most distant recipes first.
@@ -192,7 +232,5 @@ class Walk:
                 if (key := self._find(reference, source, parent=False)) not in self.recipes:
                     self.add(key, dialect)
                 self.children[call] = key
-            except search.RecipeNotFound as error:
-                self.defects[call] = str(error)
             except ClocheError as error:
-                self.defects[call] = f"Sub-recipe '{reference[:200]}' did not load: {str(error)[:2000]}"
+                self.defects[call] = self.why_not(reference, error)

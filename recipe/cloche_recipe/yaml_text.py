@@ -25,8 +25,6 @@ MAX_ALIAS_WEIGHT = 8_000_000
 MAX_TAG_DIRECTIVES = 1000  # the parser compares each with all before it
 NODE_WEIGHT = 32  # beside one for each character
 
-TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}  # as YAML 1.1 has them
-
 _STANDARD = "tag:yaml.org,2002:"
 _SCALAR_TAGS = {"null": type(None), "bool": bool, "int": int, "float": float}
 _WORDS = {

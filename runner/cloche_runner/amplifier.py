@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cloche_runner.errors import StepError
 from cloche_runner.extraction import extract
-from cloche_runner.values import PLACEHOLDER, from_output
+from cloche_runner.values import PLACEHOLDER, from_output, strings_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 def introduce(frame: Frame, step: PlanStep, index: int) -> None:
-    """The names that every step can use."""
+    """The names that every step can use. In a loop they stay those of the loop's step, unless `as` has taken one."""
+    if "is_round" in frame.recipe:
+        return
     values, run_id = frame.context.values, frame.context.exports.fixed[b"AMPLIHACK_RECIPE_RUN_ID"].decode()
     values["recipe"] = {"name": frame.recipe["name"], **frame.recipe.get("about", {})}
     values["session"] = {"id": run_id, "started": frame.run.start["began"], "project": frame.directory}
@@ -37,8 +39,9 @@ def require_defined(templates: list[str], values: dict[str, Any]) -> None:
 
 def templates(step: PlanStep) -> list[str]:
     slots = [slot["template"] for slot in step["script"]["slots"]] if "script" in step else []
-    passed = [value for value in step.get("context", {}).values() if isinstance(value, str)]
-    return [*slots, *passed, *step.get("env", {}).values(), step.get("prompt", ""), step.get("working_dir", "")]
+    texts = [step.get("prompt", ""), step.get("working_dir", ""), step.get("recipe", "")]
+    width = step["loop"]["width"] if "loop" in step else ""
+    return [*slots, *strings_in(step.get("context", {})), *step.get("env", {}).values(), *texts, width]
 
 
 def conclude(frame: Frame, step: PlanStep, outcome: Outcome) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cloche_runner import loop
+from cloche_runner import channel, loop
 from cloche_runner.environment import Context
 from cloche_runner.errors import StepError
 from cloche_runner.state import Frame, Outcome, failed
@@ -17,7 +17,15 @@ if TYPE_CHECKING:
     from cloche_runner.state import Results, RunSteps
 
 
-def _passed(value: Any, context: Mapping[str, Any]) -> Any:
+MAX_REFERENCE = 4096
+
+
+def _passed(value: Any, context: Mapping[str, Any], *, deep: bool) -> Any:
+    """A value of the step's `context`, filled. Amplifier's dialect fills the text inside lists and maps too."""
+    if deep and isinstance(value, dict):
+        return {key: _passed(member, context, deep=True) for key, member in value.items()}
+    if deep and isinstance(value, list):
+        return [_passed(item, context, deep=True) for item in value]
     if not isinstance(value, str):
         return value
     if whole := PLACEHOLDER.fullmatch(value):
@@ -25,13 +33,32 @@ def _passed(value: Any, context: Mapping[str, Any]) -> Any:
     return render(value, context)
 
 
+async def _choose(frame: Frame, step: PlanStep) -> str:
+    """Has the host load the sub-recipe that a template names, and returns its key in the plan."""
+    reference = render(step["recipe"], frame.context.values).strip()
+    if not 0 < len(reference) <= MAX_REFERENCE:
+        raise StepError(f"{step['recipe']} must give the path of a recipe, but is {reference[:80]!r}")
+    answer = await channel.ask("choose", caller=step["chosen_from"], reference=reference)
+    if "defect" in answer:
+        raise StepError(answer["defect"])
+    plan = frame.run.plan
+    if answer["child"] not in plan["recipes"]:
+        for warning in answer["warnings"]:
+            channel.note(f"Warning: {warning}")
+    plan["recipes"] = answer["recipes"] | plan["recipes"]
+    plan["definitions"] = answer["definitions"] | plan["definitions"]
+    return str(answer["child"])
+
+
 async def run_child(frame: Frame, step: PlanStep, key: str, directory: str, run_steps: RunSteps) -> Outcome:
     """In amplihack's dialect the whole context goes in and comes back. In Amplifier's, only what the step passes."""
     run, began, before = frame.run, loop.now(), frame.context.values
     if frame.depth >= run.plan["max_depth"]:
         raise StepError(f"Maximum recipe recursion depth ({run.plan['max_depth']}) exceeded.")
-    recipe = run.plan["recipes"][step["child"]]
-    passed = {name: _passed(value, before) for name, value in unpacked(step.get("context", {})).items()}
+    chosen = await _choose(frame, step) if "chosen_from" in step else step["child"]
+    recipe = run.plan["recipes"][chosen]
+    written = unpacked(step.get("context", {}))
+    passed = {name: _passed(value, before, deep=frame.is_amplifier) for name, value in written.items()}
     context = (
         Context(frame.context.exports, {}, exported="about" not in recipe)
         if frame.is_amplifier

@@ -7,14 +7,14 @@ from cloche_runner.amplifier import require_defined
 from cloche_runner.amplifier_conditions import holds
 from cloche_runner.errors import StepError
 from cloche_runner.state import Frame, Outcome, failed
-from cloche_runner.values import lookup, render, to_json
+from cloche_runner.values import lookup, render, to_json, width_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from cloche_runner.environment import Context
-    from cloche_runner.plan import PlanStep
+    from cloche_runner.plan import PlanLoop, PlanStep
     from cloche_runner.state import RunSteps
 
 
@@ -29,7 +29,7 @@ class _Rounds:
         body: list[PlanStep] = [{**step, "name": f"{step['id']}[{number}]"} for step in spec["body"]]
         inner = Frame(
             frame.run,
-            {**frame.recipe, "steps": body},
+            {**frame.recipe, "steps": body, "is_round": True},
             context,
             frame.directory,
             frame.deadline,
@@ -62,6 +62,15 @@ async def run_loop(frame: Frame, step: PlanStep, key: str, run_steps: RunSteps) 
     return outcome
 
 
+def _at_once(spec: PlanLoop, context: Context) -> int:
+    if not spec["width"]:
+        return spec["at_once"]
+    text = render(spec["width"], context.values)
+    if (width := width_in(text, spec["at_once"])) is None:
+        raise StepError(f"'parallel' must be true, false or a whole number, but {spec['width']} is {text[:40]!r}")
+    return width
+
+
 async def _foreach(rounds: _Rounds) -> list[Any]:
     spec, context = rounds.step["loop"], rounds.frame.context
     if not isinstance(items := lookup(context.values, spec["items"]), list):
@@ -73,8 +82,8 @@ async def _foreach(rounds: _Rounds) -> list[Any]:
         own.set(spec["variable"], items[number])
         return await rounds.run(number, own)
 
-    if spec["at_once"]:
-        return await loop.gather((one(number, context.copy()) for number in range(len(items))), spec["at_once"])
+    if at_once := _at_once(spec, context):
+        return await loop.gather((one(number, context.copy()) for number in range(len(items))), at_once)
     outer = {name: context.values[name] for name in [spec["variable"]] if name in context.values}
     values = [await one(number, context) for number in range(len(items)) if rounds.may_go_on()]
     context.remove(spec["variable"])

@@ -154,6 +154,13 @@ class Shell(Question):
     step: str
 
 
+class Choose(Question):
+    """A recipe step's template has been filled, and names this sub-recipe."""
+
+    caller: str
+    reference: str
+
+
 class Connection(TypedDict):
     """To the proxy port, when it is relayed."""
 
@@ -232,6 +239,7 @@ FROM_RUNNER: dict[str, type] = {
     "tool": ToolCall,
     "shell": Shell,
     "compile": Question,
+    "choose": Choose,
     "nested_result": NestedResult,
     "paused": Paused,
     "typing": Bare,

@@ -13,6 +13,7 @@ class Slot(TypedDict):
 
     template: str
     integer: bool  # bash would evaluate it as arithmetic, so only an integer or nothing may pass
+    splits: NotRequired[bool]  # it stands bare in Amplifier's dialect; see `words`
 
 
 class Script(TypedDict):
@@ -28,6 +29,7 @@ class PlanLoop(TypedDict):
     variable: str
     collect: str
     at_once: int
+    width: str  # template; if there is one, `at_once` is the most that it may ask for
     most: int
     condition: str
     break_when: str
@@ -58,6 +60,7 @@ class PlanStep(TypedDict, total=False):
     mode: str
     recipe: str  # as the step wrote it
     child: str  # key in Plan.recipes
+    chosen_from: str  # in place of `child` when `recipe` is a template: the file that holds the step
     context: dict[str, Any]  # overrides for the child, as `values.packed` has them; strings are templates
     output: str
     parse_json: bool
@@ -85,6 +88,7 @@ class PlanRecipe(TypedDict):
     hooks: dict[str, Script]  # pre_step, post_step, on_error
     steps: list[PlanStep]
     about: NotRequired[dict[str, str]]  # only in Amplifier's dialect, whose steps can read it
+    is_round: NotRequired[bool]  # the runner made it from the body of a loop
 
 
 class Denylist(TypedDict):

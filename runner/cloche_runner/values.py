@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 PLACEHOLDER = re.compile(r"\{\{([A-Za-z0-9_.-]+)\}\}")
 BUILT_IN_NAMES = ("recipe", "session", "step", "stage")  # in Amplifier's dialect
+TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}  # as YAML 1.1 has them
 MAX_JSON_DEPTH = 128
 _DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"  # not 007, +5 or .5
@@ -51,6 +52,14 @@ def written_number(text: str) -> int | float | None:
     value = WrittenInt(int(text, 0))
     value.text = text
     return value
+
+
+def width_in(text: str, most: int) -> int | None:
+    """How many rounds a loop's `parallel` runs at once: 0 for one after another, or None if it makes no sense."""
+    text = text.strip().lower()
+    if text in TRUTHS:
+        return most if TRUTHS[text] else 0
+    return min(int(text), most) if re.fullmatch(r"[0-9]{1,20}", text) else None
 
 
 def _json_number(text: str) -> int | float:
@@ -169,6 +178,14 @@ def lookup(context: Mapping[str, Any], name: str) -> Any:
 
 def render(template: str, context: Mapping[str, Any]) -> str:
     return PLACEHOLDER.sub(lambda match: text_form(lookup(context, match[1])), template)
+
+
+def strings_in(value: Any) -> list[str]:
+    """The text in a value, at any depth."""
+    if isinstance(value, dict | list):
+        members = value.values() if isinstance(value, dict) else value
+        return [text for member in members for text in strings_in(member)]
+    return [value] if isinstance(value, str) else []
 
 
 def slot_name(index: int) -> str:

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -39,10 +40,42 @@ def test_each_warning_names_its_line() -> None:
     ]
 
 
-def test_a_run_warns_only_of_fields_but_in_every_file(places: Places, write: Write) -> None:
+def test_a_run_warns_of_fields_in_every_file(places: Places, write: Write) -> None:
     kid = write("kid.yaml", steps="[{id: k, agent: x}]")
-    tree = load_tree(write("r.yaml", steps="[{id: a, recipe: kid, condition: '=', working_dir: '{{x}}'}]"), places)
-    assert lint.run_warnings(tree) == [f"{kid}:2: agent step 'k' has no 'prompt', and will fail when it is reached"]
+    tree = load_tree(write("r.yaml", steps="[{id: a, recipe: kid, condition: '='}]"), places)
+    assert lint.run_warnings(tree, {}) == [f"{kid}:2: agent step 'k' has no 'prompt', and will fail when it is reached"]
+
+
+@pytest.mark.parametrize(
+    ("step", "given", "warning"),
+    [
+        ("command: 'rm -rf ./{{dri}}/'", [], "nothing defines {{dri}}.*did you mean 'dir'"),
+        ("command: ls, working_dir: '{{Dir}}'", [], "nothing defines {{Dir}}.*did you mean 'dir'"),
+        ("command: 'ls {{db.hots}}'", [], "has no 'hots'; did you mean 'host'"),
+        ("command: 'ls {{ dir }}'", [], "with spaces"),
+        ("command: ls, condition: verison > 1", [], "nothing defines 'verison'.*did you mean 'version'"),
+        ("""command: ls, condition: "'{{dir}}' == 'a'" """, [], "not filled in a condition"),
+        ("command: ls", ["verison"], "'verison' is given, but no recipe names it; did you mean 'version'"),
+        ("command: 'ls {{db.host}}'", ["db.host"], "'db.host' is given"),
+        ("command: 'ls {{extra}} {{db.port}} $LOUD $RECIPE_VAR_my_key'", ["extra", "db", "loud", "my-key"], None),
+        ("command: ls, condition: force or len(unset) > 0", ["force", "repo_path", "issue_number"], None),
+    ],
+)
+def test_a_run_warns_of_names_that_do_not_match(
+    places: Places, write: Write, step: str, given: list[str], warning: str | None
+) -> None:
+    write("kid.yaml", steps=f"[{{id: k, {step}}}]")
+    context = "context: {dir: out, version: 1, db: {host: h}}"
+    own = write("r.yaml", context, f"[{{id: a, {step}}}, {{id: b, recipe: absent}}]")
+    calling = write("top.yaml", context, "[{id: a, recipe: kid}]")
+    for path in (own, calling) if "db.hots" not in step else (own,):
+        said = lint.run_warnings(load_tree(path, places), dict.fromkeys(given, "x"))
+        assert [bool(re.search(warning or "", line)) for line in said] == ([True] if warning else [])
+
+
+def test_the_command_prints_those_warnings(project) -> None:
+    done = project.run("echo {{dri}}", fields={"context": {"dir": "x", "version": 1}}, args=["-c", "verison=2"]).ok()
+    assert "did you mean 'dir'?" in done.stderr and "did you mean 'version'?" in done.stderr
 
 
 def test_parents_children_and_callers_define_names(places: Places, write: Write) -> None:

@@ -142,6 +142,48 @@ def test_loops(project):
     assert done.statuses == ["completed", "completed", "skipped", "completed", "completed", "completed", "failed"]
 
 
+def test_a_bare_placeholder_splits_into_words(project):
+    done = run(
+        project,
+        bash("for n in {{sizes}}; do {{tool}} $n; done"),
+        bash("echo {{sly}}; ls"),
+        context={"sizes": "1 2 3", "tool": "echo size", "sly": "a; touch $(echo f)"},
+    )
+    assert done.outputs == ["size 1\nsize 2\nsize 3\n", "a; touch $(echo f)\n"]
+    assert "the shell operators in {{sly}} are plain text" in done.stderr
+
+
+def test_a_value_may_set_how_many_rounds_run_at_once(project):
+    def loop(command, width):
+        return bash(command, foreach="{{l}}", parallel=width, timeout=60)
+
+    meet = "touch {{item}}; until [ -e a -a -e b ]; do sleep .01; done"
+    alone = "mkdir lock && sleep .1 && rmdir lock"
+    steps = [loop(meet, "{{two}}"), loop(alone, "{{one}}"), loop(alone, "{{never}}"), loop("true", "{{l}}")]
+    done = run(project, *steps, context={"l": ["a", "b"], "one": 1, "never": False}, args=["-c", "two=2"])
+    assert done.statuses == ["completed", "completed", "completed", "failed"]
+    assert "'parallel' must be true, false or a whole number" in done.steps[3]["error"]
+
+
+def test_a_loops_item_may_take_a_built_in_name(project):
+    steps = [bash("printf {{recipe.name}}", foreach="{{l}}", **{"as": "recipe"}), bash("printf {{recipe.name}}")]
+    assert run(project, *steps, context={"l": [{"name": "item"}]}).outputs == ['"item"', "recipe"]
+
+
+def test_placeholders_are_filled_at_any_depth_of_what_is_passed(project):
+    project.recipe(bash("printf %s {{m.k}} {{m.l}}", output="made"), file="kid.yaml", **ABOUT)
+    call = {"type": "recipe", "recipe": "kid.yaml", "context": {"m": {"k": "v{{n}}", "l": ["{{n}}"]}}}
+    assert run(project, call, context={"n": 1}).steps[0]["sub_steps"][0]["output"] == "v1[1]"
+
+
+def test_a_file_with_no_mark_runs_in_the_dialect_of_its_child(project):
+    project.recipe(
+        bash("printf {{item}}", foreach="{{l}}", output="word"), file="kid.yaml", context={"l": ["w"]}, **ABOUT
+    )
+    call = {"type": "recipe", "recipe": "kid.yaml", "output": "got"}
+    assert project.run(call, bash("printf {{got.word}}"), fields=ABOUT).outputs[1] == "w"
+
+
 def test_a_loop_resumes_at_the_round_that_failed(project):
     step = bash('test {{item}} != b -o -n "$OPEN" && printf {{item}} | tee -a tally', foreach="{{l}}", collect="all")
     run(project, step, bash("echo {{all}} $(cat tally)"), context={"l": ["a", "b", "c"]})

@@ -1,0 +1,46 @@
+"""Where the two dialects would run one file differently. It matters for a file that could be in either."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from cloche_recipe.model import Recipe, Step
+from cloche_recipe.placeholders import compile_script
+from cloche_runner.errors import ClocheError
+from cloche_runner.values import PLACEHOLDER, lookup
+
+
+def warnings(recipe: Recipe, given: Mapping[str, str]) -> Iterator[str]:
+    """At most one, for the first difference."""
+    if not recipe.dialect_is_assumed:
+        return
+    values = {**recipe.context, **given}
+    for step in recipe.steps:
+        if difference := _difference(step, recipe, values):
+            yield (
+                f"{step.origin.at()}: this file could be in either dialect, and is read as amplihack's. "
+                f"In Amplifier's, {difference}. Choose with --dialect amplihack or --dialect amplifier"
+            )
+            return
+
+
+def _difference(step: Step, recipe: Recipe, values: dict[str, Any]) -> str | None:
+    if step.kind == "recipe":
+        return f"step '{step.id}' would pass on only its own context, and get back a map"
+    printed = {other.output for other in recipe.steps if not other.parse_json}
+    for name in PLACEHOLDER.findall(step.command or ""):
+        if "." in name and name.partition(".")[0] in printed:
+            return f"{{{{{name}}}}} would also be found where other text surrounds the JSON"
+    for placeholder in _bare_placeholders(step.command or ""):
+        value = lookup(values, placeholder[2:-2])
+        is_list_of_words = re.search(rf"\bfor +\w+ +in [^;\n]*{re.escape(placeholder)}", step.command or "")
+        if is_list_of_words or (isinstance(value, str) and len(value.split()) != 1):
+            return f"{placeholder} would be split into words"
+    return None
+
+
+def _bare_placeholders(command: str) -> list[str]:
+    with suppress(ClocheError):
+        return [slot["template"] for slot in compile_script(command, splits=True)["slots"] if slot.get("splits")]
+    return []
