@@ -40,6 +40,10 @@ async def execute(frame: Frame, step: PlanStep, key: str, run_steps: RunSteps) -
     dirty = await git.dirty_paths(frame.context.environment(), directory) if step.get("auto_stage") else None
     match step["kind"]:
         case "bash":
+            if frame.is_amplifier:
+                from cloche_runner.words import with_words
+
+                step = with_words(step, frame.context.values)
             outcome = await run_bash(frame, step, key, directory)
             if "not a git repository" in outcome.error.lower():
                 channel.note(advice := preflight.git_required(frame.recipe["name"], step["id"], directory))

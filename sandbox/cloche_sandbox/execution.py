@@ -3,6 +3,8 @@
 import json
 import time
 from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cloche_policy.model import Policy, to_data
@@ -23,6 +25,7 @@ from cloche_sandbox.channel.report import Report
 from cloche_sandbox.channel.session import Abandoned, CannotMount, Handlers, Session
 from cloche_sandbox.channel.steps import fatal_failure
 from cloche_sandbox.channel.wire import Closed, Wire
+from cloche_sandbox.chosen_recipes import ChosenRecipes
 from cloche_sandbox.gateway.network import Network
 from cloche_sandbox.request import Job, places_for
 from cloche_sandbox.store import history, recovery
@@ -85,6 +88,7 @@ class Execution:
                 self.record.live.mkdir(0o700)
 
     def _in_container(self, engine: Engine, stage: Stage, agent: "AgentGrant | None", network: Network) -> None:
+        chosen = self._chosen_recipes(stage)
         facts, transfer = self.facts, "copy" if stage.copied else "mount"
         facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
         self.record.write(facts)
@@ -101,6 +105,7 @@ class Execution:
         with container.running(engine, stage.config) as running:
             session = Session(running, stage, self.record, self.caller.stop)
             handlers = {**network.attach(session), **self._handlers(session.wire, agent, network)}
+            handlers["choose"] = partial(chosen.reply, session.wire)
             session.open()
             facts["pid"] = running.pid
             self.report.notice(
@@ -120,6 +125,11 @@ class Execution:
                 facts.update(
                     status="failure", error=f"cannot write to {error.filename or self.record.folder}: {error.strerror}"
                 )
+
+    def _chosen_recipes(self, stage: Stage) -> ChosenRecipes:
+        scanned = zip(stage.areas, stage.scans, strict=True)
+        hidden = {Path(area.source, path) for area, scan in scanned if area.source for path in scan.hidden}
+        return ChosenRecipes(self.job, self.policy, places_for(self.job.request, self.environ), hidden, self.record)
 
     def _handlers(self, wire: Wire, agent: "AgentGrant | None", network: Network) -> Handlers:
         """For what the runner may ask of agents, nested recipes, gates and shells."""

@@ -96,7 +96,7 @@ def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Jo
     given = context.resolve(tree, request.context, environ)
     plan = compile_plan(tree, given, policy, request.options)
     located = workspace_for(places, given, policy, environ)
-    warnings = lint.run_warnings(tree)
+    warnings = lint.run_warnings(tree, {key: given.text[key] for key in request.context})
     if not request.dry_run and (
         unknown := [name for name in agent_references(tree.recipes.values()) if name not in tree.definitions]
     ):
