@@ -1,5 +1,6 @@
 """A run's last lines: what the sandbox refused or lacked, and the flag for each."""
 
+import re
 import shlex
 import shutil
 from collections.abc import Iterable, Mapping
@@ -17,16 +18,22 @@ def few(names: list[str]) -> str:
 
 
 def hidden_files(areas: list[Area], scans: list[Scan], own: list[str]) -> list[str]:
-    paths = [
-        path if area == areas[0] else f"{area.path}/{path}"
-        for area, scan in zip(areas, scans, strict=True)
-        for path in scan.hidden
-        if f"{area.source}/{path}" not in own
-    ]
+    """A line that names the hidden files, and one more if git has copies of any. `own` are Cloche's folders."""
+    paths: list[str] = []
+    tracked: list[str] = []
+    for area, scan in zip(areas, scans, strict=True):
+        prefix = "" if area == areas[0] else f"{area.path}/"
+        named = [path for path in scan.named if f"{area.source}/{path}" not in own]
+        paths += [prefix + path for path in sorted(named, key=lambda path: path.count("/"))]
+        tracked += [prefix + each.path for each in scan.tracked]
     if not paths:
         return []
-    pattern = paths[0].rpartition("/")[2] if paths[0].startswith("/") else paths[0]
-    return [f"Hidden from the run: {few(paths)}. To let steps read one: --show {few([shlex.quote(pattern)])}"]
+    first = paths[0].rpartition("/")[2] if paths[0].startswith("/") else paths[0]
+    pattern = shlex.quote(re.sub(r"[*?\[]", r"[\g<0>]", first))
+    lines = [f"Hidden from the run: {few(paths)}. To let steps read one: --show {few([pattern])}"]
+    if tracked:
+        lines.append(f"Git tracks {few(tracked)}, so steps can still read what its history and index hold.")
+    return lines
 
 
 def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[str]:

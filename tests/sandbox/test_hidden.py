@@ -1,3 +1,4 @@
+import random
 import subprocess
 
 import pytest
@@ -5,13 +6,28 @@ import pytest
 from cloche_policy.model import Workspace
 from cloche_sandbox import git
 from cloche_sandbox.box import hidden
+from cloche_sandbox.box.hiding import bulk, rule
+from tests.support.secrets import OPAQUE, PRIVATE_KEY, SECRET_FILES, TOKEN
 
 
 def scan(root, files, repository=None, **rules):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+        (root / name).write_bytes(text.encode("latin-1"))
     return hidden.scan(str(root), repository, Workspace(**rules), [], is_git_dir=False)
+
+
+def checkout(root, tracked):
+    scan(root, tracked)
+    subprocess.run("git init -q && git add -Af", shell=True, cwd=root, check=True)
+    return git.repository_at(root)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder := tmp_path_factory.mktemp("home")))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    return folder
 
 
 def test_secret_files_are_hidden_at_every_depth(tmp_path):
@@ -35,7 +51,7 @@ def test_the_target_of_a_secret_link_is_hidden(tmp_path):
 def test_tracked_files_stay(tmp_path):
     (tmp_path / ".env.example").touch()
     subprocess.run("git init -q && git add -f .env.example", shell=True, cwd=tmp_path, check=True)
-    assert scan(tmp_path, {".env": ""}, git.repository_at(tmp_path)).hidden == [".env"]
+    assert scan(tmp_path, {".env": ""}, git.repository_at(tmp_path)).named == (".env",)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +72,7 @@ def test_tracked_files_stay(tmp_path):
         "[github]\n\toauth-token = HUSH",
         "[github]\n\t# token = HUSH",
         "[tool]\n\tapiKey = HUSH",
+        f"[tool]\n\tanything = {TOKEN}HUSH",
     ],
 )
 def test_git_config_loses_its_credentials_and_nothing_else(tmp_path, config):
@@ -71,3 +88,117 @@ def test_nested_git_configs_are_cleaned_and_harmless_ones_left(tmp_path):
     files = {f"{folder}/{name}": "[a]\ntoken = x\n" for folder in folders for name in ("HEAD", "config")}
     files[".git/config"] = "[a]\nurl = ssh://git@example.invalid/r\nurl = git@example.invalid:r\n"
     assert scan(tmp_path, files).rewritten == dict.fromkeys([".git/modules/m/config", "vendor/.git/config"], b"[a]\n\n")
+
+
+@pytest.mark.parametrize("with_git", [True, False])
+def test_ignored_secrets_of_every_kind_are_hidden(tmp_path, with_git):
+    rules = {".gitignore": "".join(f"/{path}\n" for path in SECRET_FILES)}
+    repository = checkout(tmp_path, rules) if with_git else None
+    assert sorted(scan(tmp_path, rules | SECRET_FILES, repository).named) == sorted(SECRET_FILES)
+
+
+@pytest.mark.parametrize(
+    "name", [".ENV", ".env~", ".env.bak", ".env.swp", "..env.swp", "#.env#", "prod.env", "ID_RSA.old", ".id_rsa.swo"]
+)
+def test_a_well_known_name_is_hidden_in_any_case_and_as_a_backup(tmp_path, name):
+    assert scan(tmp_path, {name: "x"}).hidden == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("deploy-key", PRIVATE_KEY),
+        ("tests/account.json", '{"k": "' + PRIVATE_KEY.replace("\n", "\\n") + '"}'),
+        ("notes.md", f"use {TOKEN} for now"),
+        ("notes.txt", "\xef\xbb\xbfpassword = swordfish\r\n"),
+        ("out.txt", f"{TOKEN}\r\n".encode("utf-16").decode("latin-1")),
+        ("db.py", 'PASSWORD: str = "hunter2!"'),
+        ("db.php", "define('DB_PASSWORD', 'k3Jd-9sL');"),
+        ("deploy.sh", "export PGPASSWORD=k3Jd9sL\n"),
+        ("client.js", f'const apiKey = "{OPAQUE}";'),
+        ("connect.rb", 'DB = connect("postgres://app:' + 'k3Jd9sL@db.invalid/app")'),
+        ("servers.xml", "<password>k3Jd9sL</password>"),
+        ("store", "\xfe\xed\xfe\xed\0\0\0\2"),
+    ],
+    ids=lambda value: ascii(value[:12]),
+)
+def test_content_hides_an_untracked_file_but_not_a_tracked_one(tmp_path, name, text):
+    assert scan(tmp_path, {name: text}).hidden == [name]
+    assert scan(tmp_path, {}, checkout(tmp_path, {})).named == ()
+
+
+def test_source_that_only_handles_passwords_stays(tmp_path):
+    files = {
+        "auth.py": 'password = request.form["password"]\ntoken = next_token()\nconnect(password=password)\n',
+        "fields.py": 'PASSWORD = "password_hash"\nKEYS = ["password", "hunter2!"]\ncache_key = "a1b2c3d4e5f6a7b8c9"',
+        "pem.go": 'const a = "-----BEGIN RSA ' + 'PRIVATE KEY-----"\nconst b = "-----END RSA PRIVATE KEY-----"',
+        "form.ts": 'const labels = { password: "Enter your password", bypass: "route-66" };',
+        "url.js": "const url = `postgres://${user}:${password}@${host}`;",
+        "secrets.py": "def load(): ...",
+        "run.sh": 'PASSWORD="$1"\nDB_PASS=$(cat file)\n',
+        "compose.yaml": "POSTGRES_PASSWORD: postgres\nSMTP_PASSWORD: ${SMTP_PASSWORD}\n",
+        "de.json": '{"password": "Kennwort"}',
+        "tests/test_login.py": 'login(password="hunter2!")',
+        "README.md": "password: hunter2!",
+        ".env.example": "API_KEY=\nPASSWORD=changeme\n",
+        "package.json": '{"name": "x"}',
+    }
+    assert scan(tmp_path, files).hidden == []
+
+
+def test_a_template_with_a_real_token_is_hidden(tmp_path):
+    assert scan(tmp_path, {".env.example": f"GH={TOKEN}"}).hidden == [".env.example"]
+
+
+def test_what_builds_need_stays_though_git_ignores_it(tmp_path):
+    names = """.python-version .tool-versions .nvmrc .coverage .eslintcache .DS_Store .pnp.cjs package-lock.json uv.lock
+        src/_version.py config.h app.log dev.sqlite3 out data/labels.json dist/stats.json x.egg-info/a.json
+        .mypy_cache/3.11/a.json .cache/tool/index.json target/.rustc_info.json target/debug/.cargo-lock .next/a.json
+        .venv/pyvenv.cfg .venv/lib/a/config.json node_modules/a/.env vendor/a/.npmrc .husky/_/.gitignore"""
+    files = dict.fromkeys(names.split(), "{}") | {f"scraped/{n}/page.json": "{}" for n in range(rule.COLLECTION)}
+    files |= {"node_modules/a/key.pem": PRIVATE_KEY, ".husky/_/h": "#!/bin/sh\n", "rows.json": "[1]", ".gitignore": "*"}
+    files |= {"REVISION": "0a1b" * 10, "ca.pem": "-----BEGIN CERTIFICATE-----", "big.json": "{" + " " * rule.SMALL}
+    assert scan(tmp_path, files).hidden == []
+
+
+def test_secrets_put_among_build_output_or_in_a_folder_named_like_it_are_hidden(tmp_path):
+    repository = checkout(tmp_path, {".gitignore": "*", "build/make.sh": ""})
+    files = {".venv/pip.conf": "index-url = https://me:" + "k3Jd9sL@index.invalid", ".next/standalone/.env": ""}
+    files |= {"build/ci/signing.yaml": "a: b"}
+    assert sorted(scan(tmp_path, files | {".venv/pyvenv.cfg": ""}, repository).named) == sorted(files)
+
+
+@pytest.mark.parametrize("with_git", [True, False])
+def test_the_users_global_ignores_count(tmp_path, home, with_git):
+    scan(home, {".config/git/ignore": "mine.yaml\n"})
+    repository = checkout(tmp_path, {}) if with_git else None
+    assert scan(tmp_path, {"mine.yaml": "a: b", "new.yaml": "a: b"}, repository).named == ("mine.yaml",)
+
+
+def test_a_nested_checkout_answers_for_its_own_files(tmp_path):
+    repository = checkout(tmp_path, {".gitignore": "inner\n"})
+    checkout(tmp_path / "inner", {".gitignore": "local.toml\n", ".npmrc": "", "app.toml": "a = 1"})
+    files = {"inner/local.toml": "a = 1", "inner/new.toml": "a = 1"}
+    assert scan(tmp_path, files, repository).named == ("inner/local.toml",)
+
+
+def test_in_a_very_large_tree_what_stands_out_is_still_judged(tmp_path):
+    files = {f"rows/{n // 100}/row_{n}.json": "{}" for n in range(bulk.ALL_UP_TO + 1)}
+    secret = dict.fromkeys(["rows/7/note.txt", "rows/api/token.txt", "tools/a/b/push.py", "todo"], TOKEN)
+    secret |= {"rows/9/.env": ""}
+    assert sorted(scan(tmp_path, files | secret | {".gitignore": "rows"}).named) == sorted(secret)
+
+
+def test_every_file_of_a_smaller_tree_is_judged():
+    untracked = {f"rows/{n}": [f"row_{m}.json" for m in range(100)] for n in range(bulk.ALL_UP_TO // 100)}
+    assert len(bulk.to_judge(untracked)) == bulk.ALL_UP_TO
+
+
+def test_a_token_is_found_amid_any_content():
+    pieces = ["password", "=", ":", '"', "'", "\n", "\r\n", " ", "://", "@", "\0", "\xff", "key", ">", "</", "a1", ","]
+    chance = random.Random(1)
+    for _ in range(500):
+        before, after = ("".join(chance.choices(pieces, k=chance.randrange(400))) for _ in range(2))
+        name = chance.choice(["a.py", "a", "a.json", ".a", "a.md", "a.csv", "a.o.txt", "tests/a.js"])
+        data = f"x{before} {TOKEN} {after}".encode("latin-1")
+        assert (rule.by_name(name) or rule.by_content(name, data)) is rule.Verdict.HIDDEN

@@ -1,132 +1,146 @@
-"""Finds the secret files in a tree, which steps do not get to see."""
+"""Finds what steps do not get to see in a tree: its secret files, and the parts of `.git` that git does not need."""
 
-import fnmatch
 import os
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from cloche_policy.model import Workspace
-from cloche_runner import tree
+from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
+from cloche_sandbox.box.hiding import git_folder, survey
+from cloche_sandbox.box.hiding.checkouts import Checkouts, index_sparing
+from cloche_sandbox.box.hiding.listing import Listing, read_tree
+from cloche_sandbox.box.hiding.paths import ancestors, matcher, matching
+from cloche_sandbox.box.workspace import Area
 
-SECRET_NAMES = (
-    *(".env", ".env.*", ".envrc", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".aws", ".ssh"),
-    *(".gnupg", "id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"),
-    *("*.tfstate", "*.tfstate.backup", "*.p12", "*.pfx", "*.ppk"),
-)
-# These are as often certificates, which programs need, so their content decides.
-MAYBE_KEYS = ("*.pem", "*.key", "id_*", "*_rsa", "*_ed25519", "*_ecdsa", "*_key")
-_GIT_CONFIGS = ("config", "config.worktree")
-_SECRET_KEYS = "api-?key|extraheader|pass|password|token|secret|helper|cookiefile"
-_CONFIG_SECRETS = (
-    (r'(?i)(proxy[ \t]*=[ \t]*"?)(?!\w+://)[^/\s]*@', r"\1"),
-    (r"(?i)(\bhttps?://)[^/\s]*@", r"\1"),
-    (r"(?i)(\w+://[^/\s:@]*):[^/\s]*@", r"\1@"),
-    (
-        rf"(?im)(^|\])[ \t#;]*[\w-]*(?:{_SECRET_KEYS})[ \t]*=(?:.*\\\r?\n)*.*",
-        r"\1",
-    ),
-)
+
+class HiddenTracked(NamedTuple):
+    """A path that the operator hides though git tracks it, or files below it."""
+
+    path: str
+    repository: git.Repository
+    files: list[str]  # by the repository's own names
 
 
 class Scan(NamedTuple):
-    hidden: list[str]
-    rewritten: dict[str, bytes]  # git configs, less their credentials
+    hidden: list[str]  # all that is kept out
+    rewritten: dict[str, bytes]  # git's files that go in changed, such as a config less its credentials
     checkouts: list[str]  # the directories that have a `.git`
     listing: dict[str, list[str]]  # the names in each directory when the run began
+    named: tuple[str, ...] = ()  # the same as `hidden`, less what git merely does not need
+    tracked: tuple[HiddenTracked, ...] = ()
+
+    def to_stored(self) -> tuple[list[str], list[str], dict[str, str]]:
+        """What it takes to freeze the changes of a run that died."""
+        in_bare = {path: os.fsdecode(data) for path, data in self.rewritten.items() if "/.git/" not in f"/{path}"}
+        return self.hidden, self.checkouts, in_bare
+
+    @classmethod
+    def from_stored(cls, hidden: list[str], checkouts: list[str], rewritten: dict[str, str] | None = None) -> "Scan":
+        return cls(hidden, {path: os.fsencode(text) for path, text in (rewritten or {}).items()}, checkouts, {})
 
 
-def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """A pattern with a slash in it matches a whole path; any other matches a name at any depth."""
-    by_name: list[str] = []
-    by_path: list[str] = []
-    for pattern in patterns:
-        clean = pattern.rstrip("/")
-        (by_path if "/" in clean else by_name).append(fnmatch.translate(clean.removeprefix("./").lstrip("/")))
-    name, path = (re.compile("|".join(parts) or "(?!)").match for parts in (by_name, by_path))
-    return lambda candidate: bool(name(candidate.rpartition("/")[2]) or path(candidate.lstrip("/")))
+def scan_areas(areas: list[Area], rules: Workspace, own: list[str]) -> list[Scan]:
+    """A scan of each area. Each index is rewritten so that a hidden, tracked file does not seem deleted."""
+    scans = [_scan_area(area, rules, own) for area in areas]
+    spared: dict[git.Repository, list[str]] = {}
+    for each in scans:
+        for tracked in each.tracked:
+            spared.setdefault(tracked.repository, []).extend(tracked.files)
+    for repository, files in spared.items():
+        for area, each in zip(areas, scans, strict=True):
+            if area.source and Path(repository.git_dir).is_relative_to(area.source):
+                index = os.path.relpath(f"{repository.git_dir}/index", area.source)
+                if set(each.hidden).isdisjoint([*ancestors(index), index]):
+                    each.rewritten[index] = _index_sparing(repository, files)
+    return scans
 
 
-def ancestors(path: str) -> list[str]:
-    """`a/b/c` gives `a` and `a/b`."""
-    return [path[:index] for index, character in enumerate(path) if character == "/"]
+def _scan_area(area: Area, rules: Workspace, own: list[str]) -> Scan:
+    if area.source is None:
+        return Scan([], {}, [], {})
+    repository = _enclosing(Path(area.source)) if area.role == "mount" else area.repository
+    return scan(area.source, repository, rules, own, is_git_dir=area.role == "git")
 
 
-def _list(root: str) -> dict[str, list[str]]:
-    listing, pending = {}, [""]
-    while pending:
-        folder = pending.pop()
-        try:
-            with os.scandir(f"{root}/{folder}") as found:
-                entries = list(found)
-        except PermissionError:
-            continue  # closed to steps as well
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        listing[folder] = [entry.name for entry in entries]
-        prefix = folder and folder + "/"
-        pending += [prefix + entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
-    return listing
+def _enclosing(folder: Path) -> git.Repository | None:
+    """The checkout that a mounted folder is, or is a part of."""
+    return next(filter(None, map(git.repository_at, (folder, *folder.parents))), None)
 
 
-def _named(listing: dict[str, list[str]], patterns: tuple[str, ...]) -> list[str]:
-    """One search per directory, since a call per file costs 30 ms in a tree of 100,000."""
-    clues = {max(re.split(r"\[.*\]|[*?]", pattern.rstrip("/").rpartition("/")[2]), key=len) for pattern in patterns}
-    matches = matcher(patterns)
-    found: list[str] = []
-    for folder, names in listing.items():
-        joined = "/".join(names)
-        if present := [clue for clue in clues if clue in joined]:
-            paths = (f"{folder}/{name}" if folder else name for name in names if any(c in name for c in present))
-            found += filter(matches, paths)
-    return found
+def _index_sparing(repository: git.Repository, files: list[str]) -> bytes:
+    try:
+        return index_sparing(repository, files)
+    except git.GitError as error:
+        raise ClocheError(
+            f"Cannot hide the tracked file {files[0]} ({error}). If it has a merge conflict, resolve that first."
+        ) from None
 
 
 def scan(root: str, repository: git.Repository | None, rules: Workspace, own: list[str], *, is_git_dir: bool) -> Scan:
-    """`own` are Cloche's folders, which are hidden whatever the rules say."""
-    listing = _list(root)
-    configs = [
-        f"{folder}/{name}".lstrip("/")
-        for folder, names in listing.items()
-        if (is_git_dir or ".git" in folder.split("/")) and "HEAD" in names
-        for name in _GIT_CONFIGS
-        if name in names
-    ]
-    rewritten = {}
-    for path in configs:
-        text = clean = git.read_small(Path(root, path))
-        for pattern, replacement in _CONFIG_SECRETS:
-            clean = re.sub(pattern, replacement, clean)
-        if clean != text:
-            rewritten[path] = os.fsencode(clean)
-    hidden = set() if is_git_dir else _secrets(root, listing, repository, rules)
-    hidden |= {os.path.relpath(path, root) for path in own if path.startswith(f"{root}/") and os.path.lexists(path)}
+    """Apply the rule to one tree. `own` are Cloche's folders, which are hidden whatever the operator says."""
+    listing = read_tree(root)
+    tops = sorted(folder for folder, names in listing.names.items() if ".git" in names)
+    checkouts = Checkouts(root, repository, tops)
+    found = survey.survey(root, listing, checkouts, is_git_dir=is_git_dir)
+    in_git = git_folder.examine(root, listing, found.git_folders)
+    is_shown = _or_below(matcher(rules.show))
+
+    def is_kept(path: str) -> bool:
+        return is_shown(path) or checkouts.of(path).tracks(path)
+
+    by_operator = set()
+    if not is_git_dir:
+        by_operator = {path for path in matching(listing.names, rules.hide) if "/.git/" not in f"/{path}"}
+    secret_links = [path for path in listing.links if path in by_operator or survey.is_secret_link(path)]
+    targets = _targets(root, [path for path in secret_links if not is_shown(path)])
+    by_rule = found.secrets | in_git.secrets | set(targets.values())
+    by_operator |= {target for link, target in targets.items() if link in by_operator}
+    # Config that lies among the project's files is hidden whole: a changed copy would be taken for the run's work.
+    git_folders = set(found.git_folders)
+    rewritten = {path: data for path, data in in_git.rewritten.items() if not is_kept(path)}
+    by_rule |= {path for path in rewritten if git_folders.isdisjoint(["", *ancestors(path)])}
+
+    named = {*_sparing(listing, by_rule, is_kept), *_sparing(listing, by_operator, is_shown)}
+    unnamed = set(_sparing(listing, in_git.left_out, is_kept))
+    named |= {os.path.relpath(path, root) for path in own if path.startswith(f"{root}/") and os.path.lexists(path)}
+    hidden = named | unnamed
     topmost = sorted(path for path in hidden if hidden.isdisjoint(ancestors(path)))
-    rewritten = {path: text for path, text in rewritten.items() if hidden.isdisjoint(ancestors(path))}
-    checkouts = sorted(folder for folder, names in listing.items() if ".git" in names)
-    return Scan(topmost, rewritten, checkouts, listing)
+    return Scan(
+        hidden=topmost,
+        rewritten={path: data for path, data in rewritten.items() if hidden.isdisjoint([*ancestors(path), path])},
+        checkouts=tops,
+        listing=listing.names,
+        named=tuple(path for path in topmost if path in named),
+        tracked=tuple(_tracked(topmost, checkouts)),
+    )
 
 
-def _secrets(root: str, listing: dict[str, list[str]], repository: git.Repository | None, rules: Workspace) -> set[str]:
-    certain = matcher((*SECRET_NAMES, *rules.hide))
-    found = {
-        path
-        for path in _named(listing, (*SECRET_NAMES, *MAYBE_KEYS, *rules.hide))
-        if "/.git/refs/" not in f"/{path}"
-        and (certain(path) or re.search(r"(?m)^-----BEGIN [A-Z ]*PRIVATE KEY", git.read_small(Path(root, path))))
-        and "pyvenv.cfg" not in listing.get(path, ())  # `.env` is also a usual name for a virtual environment
-    }
-    shown = matcher(rules.show)
-    found = {path for path in found if not any(map(shown, [*ancestors(path), path]))}
-    # Where a secret is a link, the file that it names is the secret.
-    targets = (os.path.realpath(f"{root}/{path}") for path in found if os.path.islink(f"{root}/{path}"))
-    found |= {os.path.relpath(path, root) for path in targets if path.startswith(f"{root}/") and os.path.isfile(path)}
-    kept = git.tracked(repository, sorted(found)) if repository and found else set()
-    for folder in found & listing.keys():
-        below = [path for path, _ in tree.walk(root, folder)]
-        if needed := {part for path in below if path in kept or shown(path) for part in (*ancestors(path), path)}:
-            found |= set(below)
-            kept |= needed
-    return found - kept
+def _or_below(matches: Callable[[str], bool]) -> Callable[[str], bool]:
+    return lambda path: any(map(matches, [*ancestors(path), path]))
+
+
+def _targets(root: str, links: list[str]) -> Mapping[str, str]:
+    """Where a secret is a link, the file that it names is the secret."""
+    real = {link: os.path.realpath(f"{root}/{link}") for link in links}
+    inside = {link: path for link, path in real.items() if path.startswith(f"{root}/") and os.path.isfile(path)}
+    return {link: os.path.relpath(path, root) for link, path in inside.items()}
+
+
+def _sparing(listing: Listing, paths: set[str], is_kept: Callable[[str], bool]) -> Iterator[str]:
+    """What to hide so that these paths are hidden, but not what is kept at or below them."""
+    for top in paths:
+        below = [top]
+        for path in below:
+            below += [f"{path}/{name}" for name in listing.names.get(path, ())]
+        needed = {part for path in below if is_kept(path) for part in (*ancestors(path), path)}
+        yield from (path for path in below if path not in needed) if needed else [top]
+
+
+def _tracked(hidden: list[str], checkouts: Checkouts) -> Iterator[HiddenTracked]:
+    for path in hidden:
+        if "/.git/" not in f"/{path}":
+            checkout = checkouts.of(path)
+            if checkout.repository and (files := checkout.tracked_at(path)):
+                yield HiddenTracked(path, checkout.repository, files)

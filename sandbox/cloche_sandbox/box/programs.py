@@ -10,7 +10,8 @@ from typing import NamedTuple
 from cloche_policy import folders
 from cloche_policy.model import Policy
 from cloche_runner.errors import ClocheError
-from cloche_sandbox.box.workspace import Area, Workspace, amplihack_home, holder, is_shared, outside_links, real_home
+from cloche_sandbox.box.places import can_be_prefix
+from cloche_sandbox.box.workspace import Area, Workspace, amplihack_home, holder, outside_links
 from cloche_sandbox.git import read_small
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -75,7 +76,7 @@ def grants(workspace: Workspace, policy: Policy, tools: list[str], environ: Mapp
         program = outside_links(Path(found).absolute(), workspace.areas)
         programs[Path(found).name] = str(program)
         if not program.is_relative_to("/usr"):
-            wanted.append(_prefix(program, real_home(environ)))
+            wanted.append(_prefix(program, environ))
     granted = Granted([], {}, programs)
     for path in sorted({Path(os.path.normpath(path)) for path in wanted}):
         real = outside_links(path, workspace.areas)
@@ -90,12 +91,13 @@ def grants(workspace: Workspace, policy: Policy, tools: list[str], environ: Mapp
     return granted
 
 
-def _prefix(program: Path, home: Path) -> Path:
+def _prefix(program: Path, environ: Mapping[str, str]) -> Path:
     """Where a program was installed; the file alone if that place is shared with other things."""
     if packages := [path for path in program.parents if path.name == "node_modules"]:
         return packages[-1]
-    prefix = program.parents[1] if program.parent.name in ("bin", "sbin") else program
-    return program if is_shared(prefix, home) else prefix
+    if program.parent.name in ("bin", "sbin") and can_be_prefix(program.parents[1], environ):
+        return program.parents[1]
+    return program
 
 
 def venv_warning(workspace: Workspace, visible: list[str]) -> list[str]:

@@ -88,7 +88,7 @@ def prepare(
     who = account.choose(workspace, environ, rootless=engine.rootless)
     labels = {container.RUN_LABEL: record.id, container.STATE_LABEL: state_label(record.state)}
     began = time.time_ns()
-    scans = [_scan(area, policy, environ) for area in areas]
+    scans = hidden.scan_areas(areas, policy.workspace, own_folders(environ))
 
     etc = account.etc_files(who, cache)
     files = {kit.INSIDE: str(kit.ensure(cache)), **{f"/etc/{name}": str(etc / name) for name in ("passwd", "group")}}
@@ -149,10 +149,3 @@ def prepare(
         "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
     }
     return Stage(config, setup, areas, scans, began, list(job.stale), copied, image, notes), agent
-
-
-def _scan(area: Area, policy: Policy, environ: Mapping[str, str]) -> hidden.Scan:
-    if area.source is None:
-        return hidden.Scan([], {}, [], {})
-    own = own_folders(environ)
-    return hidden.scan(area.source, area.repository, policy.workspace, own, is_git_dir=area.role == "git")

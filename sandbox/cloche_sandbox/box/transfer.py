@@ -9,7 +9,8 @@ from typing import Any
 
 from cloche_runner import tree
 from cloche_runner.frames import pack
-from cloche_sandbox.box.hidden import Scan, ancestors
+from cloche_sandbox.box.hidden import Scan
+from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.box.workspace import Area
 
 # redirect_dir lets directories be renamed, and xino keeps the inode numbers that tell which were.
@@ -22,15 +23,26 @@ def why_not_mount(areas: list[Area], live: Path) -> str:
     """What rules an overlay out, if anything does."""
     if re.search(r'[,:\\"]', str(live)):
         return f"the state directory's path has a comma, colon, quote or backslash: {live}"
-    with open("/proc/self/mountinfo", "rb") as table:
-        escaped = [line.split()[4] for line in table]
-    points = [os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), point)) for point in escaped]
+    points = _mount_points()
+    holding = [point for point in points if live.resolve().is_relative_to(point)]
+    if holding and points[max(holding, key=len)] == "overlay":  # it takes no whiteouts, and cannot be an upper layer
+        return f"the state directory is on an overlay itself: {live}"
     for area in areas:
         if area.source and live.is_relative_to(area.source):
             return f"the state directory lies inside {area.source}"
         if area.source and (inner := [point for point in points if point.startswith(f"{area.source}/")]):
             return f"{inner[0]} is a mount point inside {area.source}"
     return ""
+
+
+def _mount_points() -> dict[str, str]:
+    """Each mount point of this machine, with its type of file system."""
+    points = {}
+    with open("/proc/self/mountinfo", "rb") as table:
+        for line in table:
+            point = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), line.split()[4])
+            points[os.fsdecode(point)] = os.fsdecode(line.partition(b" - ")[2].split()[0])
+    return points
 
 
 def volume(target: str, labels: dict[str, str], options: dict[str, str], *, read_only: bool = False) -> dict[str, Any]:

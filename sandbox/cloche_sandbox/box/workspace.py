@@ -9,18 +9,11 @@ from cloche_policy import folders
 from cloche_policy.model import Policy
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
+from cloche_sandbox.box.places import can_be_workspace
 
 SCRATCH = "/workspace"
 RESULTS = "/.cloche/results"
 PROGRAMS = "/.cloche/bin"  # first on PATH
-# Never a workspace, and never an install prefix: they hold far more than one project.
-_SHARED = (
-    *("/home", "/Users", "/root", "/tmp", "/var", "/var/tmp", "/var/lib", "/var/log", "/opt", "/srv", "/mnt", "/media"),
-    *("/usr", "/usr/local", "/usr/bin", "/usr/lib", "/bin", "/sbin", "/lib", "/lib64", "/boot", "/run"),
-)
-_SHARED_TREES = ("/etc", "/proc", "/sys", "/dev", "/.cloche")
-_SHARED_IN_HOME = (".config", ".local", ".local/share", ".local/state", ".cache", ".cargo", ".claude", ".codex")
-_SECRET_IN_HOME = (".ssh", ".aws", ".gnupg", ".docker", ".kube", ".config/gh", ".config/gcloud")
 
 
 class Area(NamedTuple):
@@ -43,13 +36,8 @@ class Workspace(NamedTuple):
 
 
 def is_shared(path: Path, home: Path) -> bool:
-    return (
-        home.is_relative_to(path)
-        or str(path) in _SHARED
-        or str(path.parent) in ("/home", "/Users", "/run/user")
-        or path in [home / name for name in _SHARED_IN_HOME]
-        or any(path.is_relative_to(home / name) for name in (*_SHARED_TREES, *_SECRET_IN_HOME))
-    )
+    """Whether this process may never take the path for a workspace."""
+    return not can_be_workspace(path, {**os.environ, "HOME": str(home)})
 
 
 def real_home(environ: Mapping[str, str]) -> Path:
@@ -61,9 +49,9 @@ def own_folders(environ: Mapping[str, str]) -> list[str]:
     return [os.path.realpath(folder(environ)) for folder in kinds]
 
 
-def _areas(directory: Path, home: Path) -> list[Area]:
+def _areas(directory: Path, environ: Mapping[str, str]) -> list[Area]:
     top = next((path for path in (directory, *directory.parents) if os.path.lexists(path / ".git")), None)
-    if top is None or is_shared(top, home):
+    if top is None or not can_be_workspace(top, environ):
         return [Area(str(directory), "workspace", str(directory))]
     repository = git.repository_at(top)
     areas = [Area(str(top), "workspace", str(top), repository)]
@@ -74,22 +62,22 @@ def _areas(directory: Path, home: Path) -> list[Area]:
 
 def locate(directory: Path, repo_path: str | None, policy: Policy, environ: Mapping[str, str]) -> Workspace:
     """`repo_path` is given only if it came from the operator."""
-    home, notes = real_home(environ), []
-    if policy.workspace.scratch or is_shared(directory, home):
+    notes = []
+    if policy.workspace.scratch or not can_be_workspace(directory, environ):
         if not policy.workspace.scratch:
             notes.append(f"{directory} is never a workspace, so the run starts in an empty directory, {SCRATCH}.")
         start, areas = SCRATCH, [Area(SCRATCH, "workspace", None)]
     else:
-        start, areas = str(directory), _areas(directory, home)
+        start, areas = str(directory), _areas(directory, environ)
         if areas[0].repository is None and os.path.isfile(f"{areas[0].path}/.git"):
             notes.append(f"{areas[0].path}/.git names a git directory that does not point back, so it is left out.")
     second = directory / (repo_path or ".")
     if repo_path and "\0" not in repo_path and os.path.isdir(second) and (areas[0].source or repo_path[0] == "/"):
         second = outside_links(second, areas)
-        if is_shared(second, home):
+        if not can_be_workspace(second, environ):
             notes.append(f"repo_path {second} is never a workspace, so steps cannot see it.")
         else:
-            areas += _areas(second, home)
+            areas += _areas(second, environ)
     return Workspace(start, [*_outermost(areas), Area(RESULTS, "results", None)], notes)
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
-from cloche_sandbox.box.hidden import ancestors, matcher
+from cloche_sandbox.advice import few
+from cloche_sandbox.box.hiding.paths import ancestors, matcher
 from cloche_sandbox.changeset import changes as frozen_changes
 from cloche_sandbox.changeset import git_return, protected
 from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet, Node, same
-from cloche_sandbox.changeset.freeze import EDITED
+from cloche_sandbox.changeset.freeze import EDITED, YOURS_STAYS
 from cloche_sandbox.changeset.host_tree import HostTree, hand_over
 from cloche_sandbox.changeset.transaction import Transaction, exclusive
 from cloche_sandbox.store.records import Record, Store, read_json, write_json
@@ -58,6 +59,8 @@ def apply(
             if not any(map(matcher([pattern]), (part for name in names for part in (*ancestors(name), name)))):
                 raise ClocheError(f"--exclude {pattern} matches no change; `cloche runs diff --stat` lists the paths.")
         chosen = [index for index, change in enumerate(frozen.changes) if wanted(frozen.name(change))]
+        staying = [frozen.name(change) for change in frozen.changes if change.problem == YOURS_STAYS]
+        chosen = [index for index in chosen if frozen.changes[index].problem != YOURS_STAYS]
         changes = [frozen.changes[index] for index in chosen]
         histories = [
             history._replace(checkouts=checkouts)
@@ -79,6 +82,8 @@ def apply(
             f"{frozen.areas[c.area].path}/{c.path}" for c in frozen.private if not c.after and c.path.endswith("/.git")
         )
         notes = [f"The run removed {path}, which stays; remove it yourself if you mean to." for path in removed]
+        if staying := sorted(set(staying).difference(*map(ancestors, staying))):
+            notes.append(f"Kept as you have it, since the run wrote it without seeing yours: {few(staying)}.")
         for history in histories:
             top = history.checkouts[0].top
             home = history.repository.common_dir if history.repository else _root_of(frozen, top)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import CHUNK
-from cloche_sandbox.box.hidden import ancestors
+from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.git import Repository
 from cloche_sandbox.store.records import read_json, write_json

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from cloche_runner.frames import FrameError, Message
 from cloche_sandbox import git
-from cloche_sandbox.box.hidden import ancestors
+from cloche_sandbox.box.hidden import Scan
+from cloche_sandbox.box.hiding.checkouts import Checkouts
+from cloche_sandbox.box.hiding.git_folder import is_git_folder
+from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.changeset.changes import Change, ChangeSet, Node, same
 from cloche_sandbox.changeset.host_tree import HostTree
@@ -23,6 +26,7 @@ MAX_ENTRIES = 2_000_000
 MAX_PATH_BYTES = 256 << 20  # of all paths together
 EDITED = "you changed it after the run began"
 HIDDEN = "it was hidden from the run"
+YOURS_STAYS = "it was hidden from the run, so `apply` keeps yours and goes on"
 TOO_LARGE = "it did not fit in limits.disk"
 UNREADABLE = "you cannot read it"
 
@@ -132,7 +136,7 @@ class Freezer:
                     frozen.private.append(Change(index, path, None, after))
                 elif change := self._change(index, host, path, after):
                     changes.append(change)
-            frozen.changes.extend(_mark_ignored(area, changes))
+            frozen.changes.extend(_mark_staying(area, self.scans[index], _mark_ignored(area, changes)))
         return frozen
 
     def _complete(self, index: int, host: HostTree) -> dict[str, Node | None]:
@@ -157,7 +161,11 @@ class Freezer:
     def _change(self, index: int, host: HostTree, path: str, after: Node | None) -> Change | None:
         scan = self.scans[index]
         if scan.hidden and not self.hidden[index].isdisjoint([*ancestors(path), path]):
-            return Change(index, path, None, after, HIDDEN)  # the secret itself is not even read
+            # The secret itself is never stored. Git may have written the same again, from its history.
+            return None if _is_same_file(host, path, after) else Change(index, path, None, after, HIDDEN)
+        if path in scan.rewritten:  # a bare repository's config, say, which the run saw less its credentials
+            untouched = after and after.content == hashlib.sha256(scan.rewritten[path]).hexdigest()
+            return None if untouched or not after else Change(index, path, None, after, YOURS_STAYS)
         if (index, path) in self.omitted:
             return Change(index, path, None, after, TOO_LARGE)
         after = None if after and after.type == "special" else after  # sockets and FIFOs die with the run
@@ -195,6 +203,31 @@ def _names(host: HostTree, path: str) -> list[str]:
         return host.names(path)
     except PermissionError:
         return []
+
+
+def _is_same_file(host: HostTree, path: str, node: Node | None) -> bool:
+    try:
+        return bool(node and node.type == "file" and same(host.node(path), node))
+    except PermissionError:
+        return False
+
+
+def _mark_staying(area: Area, scan: Scan, changes: list[Change]) -> list[Change]:
+    """A write to a hidden path stops nothing if git ignores the path, or if it is a spare file of a bare repository."""
+    if area.source is None or not any(change.problem == HIDDEN for change in changes):
+        return changes
+    host = HostTree(area.source)
+    names = [f"{path}/" if host.is_folder(path) else path for path in scan.hidden]
+    staying = {name.rstrip("/") for name in Checkouts(area.source, area.repository, scan.checkouts).ignored(names)}
+    staying |= {
+        path
+        for path in scan.hidden
+        if any(is_git_folder(folder, scan.listing.get(folder, ())) for folder in ("", *ancestors(path)))
+    }
+    return [
+        change if staying.isdisjoint([*ancestors(change.path), change.path]) else change._replace(problem=YOURS_STAYS)
+        for change in changes
+    ]
 
 
 def _mark_ignored(area: Area, changes: list[Change]) -> list[Change]:

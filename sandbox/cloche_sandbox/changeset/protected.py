@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cloche_sandbox import git
-from cloche_sandbox.box.hidden import SECRET_NAMES, matcher
+from cloche_sandbox.box.hiding.paths import matcher
 from cloche_sandbox.changeset.changes import Change, ChangeSet, same
 from cloche_sandbox.changeset.freeze import is_git_path
 from cloche_sandbox.changeset.host_tree import HostTree
@@ -29,7 +29,9 @@ NAMES = (
     *(".claude", ".codex", ".copilot", ".cursor", ".cursorrules", ".gemini", ".amplifier", ".agents", ".mcp.json"),
     *(".husky", ".githooks", ".pre-commit-config.yaml", "lefthook*.y*ml", ".lefthook*", ".overcommit.yml"),
     *(".gitmodules", ".gitattributes", ".gitconfig", ".lfsconfig"),
-    *SECRET_NAMES,
+    *(".env", ".env.*", ".envrc", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".aws", ".ssh"),
+    *(".gnupg", "id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"),
+    *("*.tfstate", "*.tfstate.backup", "*.p12", "*.pfx", "*.ppk"),
 )
 _IN_GITHUB = ("workflows", "actions", "hooks", "agents")
 _TEMPLATES = (".env.example", ".env.sample", ".env.template")

@@ -31,7 +31,7 @@ def remember(record: Record, stage: Stage) -> None:
     if not stage.copied:
         needed = {name: stage.setup["fixed"][name] for name in ("PATH", "HOME", "TMPDIR")}
         setup = {**stage.setup, "environment": {}, "fixed": needed, "witness": "/", "files": {}}
-        scans = [(scan.hidden, scan.checkouts) for scan in stage.scans]
+        scans = [scan.to_stored() for scan in stage.scans]
         write_json(record.live / "stage.json", {**stage._asdict(), "setup": setup, "scans": scans})
 
 
@@ -39,7 +39,7 @@ def _recall(record: Record) -> Stage | None:
     if not (path := record.live / "stage.json").exists():
         return None
     data = read_json(path)
-    scans = [Scan(hidden, {}, checkouts, {}) for hidden, checkouts in data["scans"]]
+    scans = [Scan.from_stored(*row) for row in data["scans"]]
     return Stage(**{**data, "areas": areas_from(data["areas"]), "scans": scans, "image": Image(*data["image"])})
 
 

@@ -1,0 +1,1 @@
+"""The parts of `hidden.scan`. `listing`, `checkouts` and `git_folder` read; the rest only decide."""

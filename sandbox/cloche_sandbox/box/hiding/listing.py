@@ -1,0 +1,47 @@
+"""Reads a tree's names, and its small files. No link is followed."""
+
+import os
+import stat
+from typing import NamedTuple
+
+from cloche_sandbox.box.hiding.paths import join
+
+
+class Listing(NamedTuple):
+    names: dict[str, list[str]]  # everything in each directory; parents come first
+    files: dict[str, list[str]]  # the same, less the directories
+    links: list[str]
+
+
+def read_tree(root: str) -> Listing:
+    listing, pending = Listing({}, {}, []), [""]
+    while pending:
+        folder = pending.pop()
+        try:
+            with os.scandir(f"{root}/{folder}") as found:
+                entries = list(found)
+        except PermissionError:
+            continue  # closed to steps as well
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        listing.names[folder] = listing.files[folder] = names = [entry.name for entry in entries]
+        if others := [entry for entry in entries if not entry.is_file(follow_symlinks=False)]:
+            inner = {entry.name for entry in others if entry.is_dir(follow_symlinks=False)}
+            listing.files[folder] = [name for name in names if name not in inner]
+            listing.links.extend(join(folder, entry.name) for entry in others if entry.is_symlink())
+            pending += [join(folder, name) for name in inner]
+    return listing
+
+
+def read_file(path: str, limit: int | None = None) -> bytes | None:
+    """A regular file's content, or nothing if it has more than `limit` bytes. None for anything else."""
+    try:
+        info = os.lstat(path)  # first, since even opening a FIFO or a device has effects
+        if not stat.S_ISREG(info.st_mode):
+            return None
+        if limit is not None and info.st_size > limit:
+            return b""
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return None

@@ -1,0 +1,141 @@
+"""What a file's or a folder's name says about it. Letter case never matters."""
+
+import re
+from enum import Enum, auto
+
+
+def name_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+class Kind(Enum):
+    SOURCE = auto()
+    PROSE = auto()
+    DATA = auto()
+    BINARY = auto()  # media, archives and compiled code, which are never read
+    SETTINGS = auto()
+    KEYSTORE = auto()
+    OTHER = auto()
+
+
+_SUFFIXES = {
+    Kind.SOURCE: """py pyi pyx pxd js mjs cjs jsx ts mts cts tsx vue svelte astro rb rake erb gemspec php go rs java kt
+        kts scala sbt groovy gradle clj cljs cs fs vb c h cc cpp cxx hpp hh inc m mm swift dart ex exs erl hrl hs ml
+        mli lua pl pm r jl zig nim el vim sh bash zsh fish bats ps1 psm1 bat cmd sql graphql proto tf nix cmake mk bzl
+        html htm css scss sass less j2 jinja twig hbs ipynb s asm f90 sol feature patch diff map d""",
+    Kind.PROSE: "md mdx markdown rst adoc tex org po pot",
+    Kind.DATA: "csv tsv jsonl ndjson geojson log lock sum snap sqlite sqlite3 db dat out pid tsbuildinfo lcov crt pub",
+    Kind.BINARY: """png jpg jpeg gif webp ico svg bmp tif tiff pdf mp3 mp4 wav ogg mov webm ttf otf woff woff2 zip gz
+        tgz bz2 xz zst tar jar war whl o a so dylib dll exe class pyc pyo rlib rmeta wasm node mo parquet arrow npy npz
+        h5 pt onnx safetensors""",
+    Kind.SETTINGS: """json jsonc json5 yaml yml toml ini cfg conf cnf config properties props env vars tfvars hcl plist
+        xcconfig settings prefs rc neon edn secret secrets credentials ovpn rdp publishsettings pubxml user har""",
+    Kind.KEYSTORE: "jks jceks bks keystore keychain keychain-db keytab key p8 pk8 pkcs8 pkcs12 pvk snk mobileprovision",
+}
+_KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_SOURCE_NAMES = name_set(
+    "makefile gnumakefile dockerfile containerfile rakefile gemfile justfile jenkinsfile configure"
+)
+
+SECRET_FOLDERS = name_set(".ssh .aws .gnupg .kube .password-store .env")
+_SECRET_NAMES = name_set(
+    """.env .envrc .netrc _netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .htpasswd .dockercfg .s3cfg .boto
+    .vault-token .dev.vars .secrets .credentials.json credentials.json credentials.toml credentials.tfrc.json
+    secrets.json secrets.yaml secrets.yml secrets.toml master.key kubeconfig
+    id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk"""
+)
+_SECRET_STARTS = (".env.", ".env-", ".env_", ".envrc.", ".dev.vars.")
+_SECRET_ENDS = (".env", ".tfstate", ".p12", ".pfx", ".ppk", ".kdbx", ".kubeconfig")
+# Each well-known name has one of these in it, and so have most names that hint at a secret.
+CLUES = name_set(
+    "/. env netrc cred secret key kube id_ .tf .p12 .pfx .ppk .kdbx .pem .jks pass token auth conf setting"
+)
+
+_TEMPLATE_WORDS = name_set("example examples sample template tmpl tpl dist")
+_SECRET_WORDS = ("secret", "passw", "passphrase", "credential", "creds", "apikey", "privkey", "mnemonic", "htdigest")
+_HINT_WORDS = name_set("key keys token tokens pass pw pwd auth oauth private vault cookie cookies session login wallet")
+_SETTINGS_WORDS = name_set("config conf settings env environment local prod production")
+_SECRET_FOLDER_WORDS = name_set("secret secrets credentials creds keys private envs")
+_ILLUSTRATING_FOLDERS = name_set("test tests spec specs testdata fixtures e2e doc docs example examples samples")
+_DATA_FOLDERS = name_set("data dataset datasets fixtures testdata snapshots results reports logs locales i18n recipes")
+# What tools leave or read that says nothing private: version pins, lists of paths, locks, caches and stamps.
+_HARMLESS = re.compile(
+    r"^\.(?:.*[-_.]versions?|nvmrc|sdkmanrc|bazelversion|.*ignore|gitattributes|(?:git)?keep|editorconfig|ds_store"
+    r"|coverage(?:\..*)?|testmondata.*|dirstamp|depend|ninja_.*|terraform\.lock\.hcl|flutter-plugins.*|dmypy\.json)$"
+    r"|cache$|^\..*(?:cache|stamp)|[-.]lock\.(?:json|yaml)$"
+    r"|^(?:rust-toolchain.toml|package.json|npm-shrinkwrap.json|tsconfig.*json|coverage.*json|.*manifest.json)$"
+)
+_BACKUP = re.compile(r"(?:~|\.~\d+~|[._-](?:bak|backup|bk|old|orig|save|saved|copy|tmp|\d[\d_-]*)| copy| \(?\d+\)?)$")
+
+
+def original(name: str) -> str:
+    """The name, in lower case, of the file that this is a backup or an editor's swap file of; else its own."""
+    name = name.lower()
+    if name.startswith("#") and name.endswith("#"):
+        name = name[1:-1]
+    if name.startswith(".") and name[-4:-1] == ".sw" and name[-1] in "pon":
+        # Vim gives `.env` and `env` the same swap file.
+        name = name[:-4] if is_well_known(name[:-4]) else name[1:-4]
+    while (shorter := _BACKUP.sub("", name)) not in (name, ""):
+        name = shorter
+    return name
+
+
+def words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def kind(name: str) -> Kind:
+    """Of an `original` name. `settings.json.local` is of the kind of `settings.json`."""
+    stem, *suffixes = name.split(".")
+    if stem in _SOURCE_NAMES:
+        return Kind.SOURCE
+    if not stem and len(suffixes) == 1:  # a dot name has no suffix
+        return Kind.OTHER
+    if suffixes and suffixes[-1] in _KINDS:
+        return _KINDS[suffixes[-1]]
+    return Kind.SETTINGS if any(_KINDS.get(suffix) is Kind.SETTINGS for suffix in suffixes) else Kind.OTHER
+
+
+def is_well_known(name: str) -> bool:
+    """Whether an `original` name is that of a secret file wherever it is found."""
+    if name in _SECRET_NAMES:
+        return True
+    if name.startswith(_SECRET_STARTS) or name.endswith(_SECRET_ENDS):
+        return not is_template(name) and not name.endswith(".d.ts")
+    return False
+
+
+def is_template(name: str) -> bool:
+    return not _TEMPLATE_WORDS.isdisjoint(words(name))
+
+
+def is_harmless(name: str) -> bool:
+    return bool(_HARMLESS.search(name))
+
+
+def says_secret(name: str) -> bool:
+    return any(word in name for word in _SECRET_WORDS)
+
+
+def hints_at_secret(path: str) -> bool:
+    *folders, name = path.split("/")
+    in_secret_folder = any(folder.lower().strip("._") in _SECRET_FOLDER_WORDS for folder in folders)
+    return in_secret_folder or not _HINT_WORDS.isdisjoint(words(name))
+
+
+def hints_at_settings(name: str) -> bool:
+    return not _SETTINGS_WORDS.isdisjoint(words(name)) or name.lower().endswith(("config", "rc"))
+
+
+def illustrates(path: str) -> bool:
+    """Whether this is a test, a manual or an example, where passwords are made up."""
+    *folders, name = path.split("/")
+    if any(folder.lower().strip("_") in _ILLUSTRATING_FOLDERS for folder in folders):
+        return True
+    return is_template(name) or not words(name).isdisjoint(("test", "tests", "conftest", "spec", "readme", "changelog"))
+
+
+def is_among_data(path: str) -> bool:
+    folders = path.lower().split("/")[:-1]
+    return any(folder.strip("._") in _DATA_FOLDERS or "cache" in folder for folder in folders)

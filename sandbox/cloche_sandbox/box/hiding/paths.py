@@ -1,0 +1,46 @@
+"""Relative paths, with the top of the tree as the empty one, and the operator's patterns for them."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def ancestors(path: str) -> list[str]:
+    """`a/b/c` gives `a` and `a/b`."""
+    return [path[:index] for index, character in enumerate(path) if character == "/"]
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """A pattern with a slash in it matches a whole path; any other matches a name at any depth."""
+    by_name: list[str] = []
+    by_path: list[str] = []
+    for pattern in patterns:
+        clean = pattern.rstrip("/")
+        (by_path if "/" in clean else by_name).append(fnmatch.translate(clean.removeprefix("./").lstrip("/")))
+    name, path = (re.compile("|".join(parts) or "(?!)").match for parts in (by_name, by_path))
+    return lambda candidate: bool(name(candidate.rpartition("/")[2]) or path(candidate.lstrip("/")))
+
+
+def matching(listing: Mapping[str, list[str]], patterns: tuple[str, ...]) -> list[str]:
+    """The paths that match a pattern."""
+    if not patterns:
+        return []
+    clues = {max(re.split(r"\[.*\]|[*?]", pattern.rstrip("/").rpartition("/")[2]), key=len) for pattern in patterns}
+    return list(filter(matcher(patterns), containing(listing, {clue.lower() for clue in clues})))
+
+
+def containing(listing: Mapping[str, list[str]], clues: Iterable[str]) -> list[str]:
+    """The paths whose name, in lower case and after a slash, has one of the clues in it.
+
+    It makes one search per directory, since a call per file costs 30 ms in a tree of 100,000.
+    """
+    found: list[str] = []
+    for folder, names in listing.items():
+        joined = "/".join(["", *names]).lower()
+        if present := [clue for clue in clues if clue in joined]:
+            found += [join(folder, name) for name in names if any(clue in f"/{name.lower()}" for clue in present)]
+    return found

@@ -1,0 +1,104 @@
+"""The rule that tells whether an untracked file is a secret, from its path and content alone."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from enum import Enum, auto
+
+from cloche_sandbox.box.hiding import content, names
+from cloche_sandbox.box.hiding.content import Evidence
+from cloche_sandbox.box.hiding.names import Kind
+from cloche_sandbox.box.hiding.paths import ancestors
+
+SMALL = 256 << 10  # a larger file is not read
+COLLECTION = 25  # this many ignored files of one type in a folder are data, not settings
+_STAMP_WORDS = ("version", "revision", "commit", "sha", "hash", "checksum", "md", "digest", "stamp", "id", "head")
+
+
+class Verdict(Enum):
+    SHOWN = auto()
+    SETTINGS = auto()  # hidden if git ignores it, unless it is one of a collection
+    IF_IGNORED = auto()
+    HIDDEN = auto()
+
+
+def by_name(path: str) -> Verdict | None:
+    """The verdict, if the name settles it and the file need not be read."""
+    name = names.original(path.rpartition("/")[2])
+    if names.is_well_known(name):
+        return Verdict.HIDDEN
+    return Verdict.SHOWN if names.kind(name) is Kind.BINARY and not names.says_secret(name) else None
+
+
+def by_content(path: str, data: bytes) -> Verdict:
+    """`data` is empty for a file that is not small."""
+    name = names.original(path.rpartition("/")[2])
+    kind = names.kind(name)
+    if kind is Kind.OTHER and data.startswith((b"#!", b"\x7fELF")):
+        kind = Kind.SOURCE
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # UTF-16, which PowerShell writes
+        data = data[2:].replace(b"\0", b"")
+    text = data.removeprefix(b"\xef\xbb\xbf").decode("ascii", "replace")
+    evidence = Evidence.PASSWORD if content.is_keystore(data) else content.evidence(text, is_code=kind is Kind.SOURCE)
+    if evidence is Evidence.TOKEN or (evidence is Evidence.PASSWORD and not names.illustrates(path)):
+        return Verdict.HIDDEN
+    if names.is_template(name) or names.is_harmless(name):
+        return Verdict.SHOWN
+    if evidence is Evidence.PASSWORD or kind is Kind.KEYSTORE:
+        return Verdict.IF_IGNORED
+    if kind is Kind.SOURCE:
+        return _of_source(path, name, evidence)
+    if evidence is Evidence.WEAK or names.says_secret(name):
+        return Verdict.IF_IGNORED
+    if name.startswith(".") and kind in (Kind.SETTINGS, Kind.OTHER):
+        return Verdict.IF_IGNORED
+    return Verdict.SETTINGS if _looks_like_settings(path, name, kind, text) else Verdict.SHOWN
+
+
+def _of_source(path: str, name: str, evidence: Evidence) -> Verdict:
+    """Generated code is ignored too, so ignored source goes only if it is a place for settings or secrets."""
+    holds_settings = names.hints_at_settings(name) or names.hints_at_secret(path)
+    return Verdict.IF_IGNORED if names.says_secret(name) or (holds_settings and evidence) else Verdict.SHOWN
+
+
+def _looks_like_settings(path: str, name: str, kind: Kind, text: str) -> bool:
+    if not text or text.startswith("-----BEGIN CERTIFICATE"):
+        return False
+    if names.is_among_data(path):
+        return kind is Kind.SETTINGS and (names.hints_at_settings(name) or names.hints_at_secret(path))
+    if names.hints_at_secret(path):
+        return not name.endswith(".pub")
+    if kind is Kind.SETTINGS:
+        return not (name.endswith(".json") and text.lstrip().startswith("["))  # a list of records
+    if kind is not Kind.OTHER:
+        return False
+    in_dot_folder = "/." in f"/{path}".rpartition("/")[0]
+    is_key = content.is_lone_key(text) and names.words(name).isdisjoint(_STAMP_WORDS)
+    return in_dot_folder or names.hints_at_settings(name) or is_key or content.is_environment(text)
+
+
+def hidden_among(verdicts: dict[str, Verdict], ignored: Collection[str]) -> set[str]:
+    """The files to hide. `ignored` has the files and the folders that git ignores."""
+    hidden = set()
+    alike = defaultdict(list)
+    for path, verdict in verdicts.items():
+        if verdict is Verdict.HIDDEN or (verdict is Verdict.IF_IGNORED and path in ignored):
+            hidden.add(path)
+        elif verdict is Verdict.SETTINGS and path in ignored:
+            folder, _, name = path.rpartition("/")
+            outermost = next((above for above in ancestors(path) if above in ignored), folder)
+            alike[outermost, name.partition(".")[2].rpartition(".")[2]].append(path)
+    for (folder, _), paths in alike.items():
+        is_data = len(paths) >= COLLECTION and not _is_for_settings(folder, paths)
+        hidden.update(path for path in paths if not is_data or names.hints_at_secret(path) or _is_named_settings(path))
+    return hidden
+
+
+def _is_for_settings(folder: str, paths: list[str]) -> bool:
+    """At the top of a project, only numbered files make a collection."""
+    if folder:
+        return names.hints_at_settings(folder)
+    return sum(any(map(str.isdigit, path)) for path in paths) < COLLECTION
+
+
+def _is_named_settings(path: str) -> bool:
+    return names.hints_at_settings(path.rpartition("/")[2])

@@ -1,0 +1,98 @@
+"""Walks a tree's listing, and puts each untracked file that people may have written to the rule."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from cloche_sandbox.box.hiding import bulk, folders, names, rule
+from cloche_sandbox.box.hiding.checkouts import Checkouts
+from cloche_sandbox.box.hiding.git_folder import is_git_folder
+from cloche_sandbox.box.hiding.listing import Listing, read_file
+from cloche_sandbox.box.hiding.paths import ancestors, containing, join
+from cloche_sandbox.box.hiding.rule import Verdict
+
+
+class Place(Enum):
+    """What a folder is. Those below it are the same."""
+
+    ORDINARY = auto()
+    SECRET = auto()
+    PACKAGES = auto()
+    OUTPUT = auto()
+    GIT = auto()
+
+
+class Survey(NamedTuple):
+    secrets: set[str]  # a folder among them may have tracked files in it
+    git_folders: list[str]  # the outermost ones
+
+
+def survey(root: str, listing: Listing, checkouts: Checkouts, *, is_git_dir: bool) -> Survey:
+    """Find a tree's secrets, outside its git directories."""
+    if is_git_dir:
+        return Survey(set(), [""] if listing.names else [])
+    found = Survey(set(), [])
+    places: dict[str, Place] = {}
+    untracked, output, generated_tops = {}, {}, []
+    for folder, files in listing.files.items():
+        above = places[folder.rpartition("/")[0]] if folder else Place.ORDINARY
+        place = places[folder] = _place(root, folder, above, listing, checkouts)
+        if place is Place.ORDINARY:
+            if some := checkouts.of_folder(folder).untracked(folder, files):
+                untracked[folder] = some
+        elif place is Place.OUTPUT:
+            output[folder] = files
+        if place is above:
+            continue
+        if place is Place.GIT:
+            found.git_folders.append(folder)
+        elif place is Place.SECRET:
+            found.secrets.add(folder)
+        elif above is Place.ORDINARY:
+            generated_tops.append(folder)
+    found.secrets.update(_among_ordinary(root, bulk.to_judge(untracked), checkouts))
+    found.secrets.update(_among_generated(root, {top: listing.files[top] for top in generated_tops}, output))
+    return found
+
+
+def is_secret_link(path: str) -> bool:
+    return rule.by_name(path) is Verdict.HIDDEN and not any(map(folders.holds_packages, path.split("/")))
+
+
+def _place(root: str, folder: str, above: Place, listing: Listing, checkouts: Checkouts) -> Place:
+    if above is Place.GIT or is_git_folder(folder, listing.names[folder]):
+        return Place.GIT
+    if above in (Place.SECRET, Place.PACKAGES):
+        return above
+    parent, _, name = (folder or root).rpartition("/")
+    if above is Place.OUTPUT:
+        return Place.PACKAGES if folders.holds_packages(name) else above
+    # A mounted folder may be a tool's installation as a whole. A checkout is never one.
+    is_generated = folders.is_generated(name, listing.names[folder]) and ".git" not in listing.names[folder]
+    if folder and not is_generated and folders.is_generated_unless_tracked(name, listing.names[parent]):
+        is_generated = ".git" not in listing.names[folder] and not checkouts.of(folder).has_work_in(folder)
+    if is_generated:
+        return Place.PACKAGES if folders.holds_packages(name) else Place.OUTPUT
+    return Place.SECRET if folder and name.lower() in names.SECRET_FOLDERS else Place.ORDINARY
+
+
+def _judge(root: str, path: str) -> Verdict:
+    if verdict := rule.by_name(path):
+        return verdict
+    data = read_file(f"{root}/{path}", rule.SMALL)
+    return Verdict.SHOWN if data is None or path.rpartition("/")[2] == ".git" else rule.by_content(path, data)
+
+
+def _among_ordinary(root: str, paths: list[str], checkouts: Checkouts) -> set[str]:
+    verdicts = {path: _judge(root, path) for path in paths}
+    in_doubt = [path for path, verdict in verdicts.items() if verdict in (Verdict.SETTINGS, Verdict.IF_IGNORED)]
+    above = {f"{folder}/" for path in in_doubt for folder in ancestors(path)}
+    ignored = {path.rstrip("/") for path in checkouts.ignored([*in_doubt, *above])}
+    return rule.hidden_among(verdicts, ignored)
+
+
+def _among_generated(root: str, tops: dict[str, list[str]], output: dict[str, list[str]]) -> list[str]:
+    """People do put settings at the top of these folders, as with `.venv/pip.conf`, and builds copy `.env` files."""
+    at_top = [join(top, name) for top, files in tops.items() if len(files) < bulk.BULK_FROM for name in files]
+    settings = [path for path in at_top if names.kind(path.rpartition("/")[2].lower()) is not names.Kind.SOURCE]
+    copies = [path for path in containing(output, ["/.env"]) if rule.by_name(path) is Verdict.HIDDEN]
+    return copies + [path for path in settings if _judge(root, path) is Verdict.HIDDEN]
