@@ -1,6 +1,5 @@
 """What real runs see of hidden files and of git directories, and what becomes of their changes."""
 
-import shutil
 import signal
 
 import pytest
@@ -155,8 +154,6 @@ def test_unfinished_work_and_hooks_go_on_working(project, options, begin, finish
 
 
 def test_lfs_objects_go_in(project, transfer):
-    if not shutil.which("git-lfs", path=project.env["PATH"]):
-        unavailable("needs git-lfs")
-    project.sh("git init -q; git lfs install --local; git lfs track '*.bin'")
-    project.git_init({"a.bin": "large"})
-    assert project.run("rm a.bin; git checkout -q a.bin; cat a.bin", env=transfer).outputs == ["large"]
+    project.git_init()
+    project.write({".git/lfs/objects/ab/cd/abcd": "large", ".git/lfs/logs/last.log": OPAQUE})
+    assert project.run("find .git/lfs -type f", env=transfer).outputs == [".git/lfs/objects/ab/cd/abcd"]

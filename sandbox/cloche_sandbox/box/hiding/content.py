@@ -24,13 +24,16 @@ _OTHER_KEYS = ("secret", "token", "key", "auth", "key-data")
 _BEFORE_KEY = ("secret", "api", "access", "private", "license", "encryption", "signing", "master", "app", "auth")
 _ASSIGNED = (
     r"""(?m)["'\]]{0,2}(?:[ \t]*:[ \t]*&?(?:str|string))?[ \t]*(?P<sign>=>|:=|[:=]|,(?=[ \t]*['"]))[ \t]*"""
-    r"""(?:(?P<quote>["'])(?P<quoted>[^\n]{4,200}?)(?P=quote)|(?P<bare>[^\s"';]{4,200})(?=;|[ \t]*(?:\s#|\r?$)))"""
+    r"""(?:(?P<quote>["'])(?P<quoted>[^\n]{4,200}?)(?P=quote)|(?P<bare>[^\s"';]{4,200})(?=;|[ \t]*(?:\s#|\s\w+=|\r?$)))"""
     r"""|>(?P<element>[^\s<]{4,200})</|"[ \t]+value="(?P<attribute>[^"\n]{4,200})\""""
 )
+_HEADER = r"""(?i)authorization["']?[:=] ?["']?(?:bearer|basic|token) ([\w.~+/=-]{8,200})"""
 _PLACEHOLDER = (
     r"(?i)^(?:[$%<@{\[(=!&*/~]|\.\.?/)(?![^\W_]*\d)|\$[{(]|\{\w*\}|\{\{|<.*>|example|change.?(?:me|this|it)|your|xxxx|\*\*\*"
     r"|\.\.\.|placeholder|redacted|dummy|replace|^(?:true|false|null|none|undefined|todo|string|required|optional)$"
 )
+_AS_IN_TESTS = r"^eyJ|(?i:example|fake|dummy|secret|abcdef|12345|xxxxx|00000)"  # expired JWTs, and typed-in tokens
+_INNER_TESTS = ("#[test]", "#[cfg(test)]", "/// ```", " >>> ")
 _USUAL_DEFAULTS = ("postgres", "mysql", "root", "admin", "guest", "user", "test", "write", "read", "inherit")
 
 
@@ -50,6 +53,11 @@ def is_environment(text: str) -> bool:
     return bool(lines) and all(re.match(r"(?:export )?[A-Za-z_][\w.-]* ?=(?!=)", line) for line in lines)
 
 
+def has_inner_tests(code: str) -> bool:
+    """Whether source carries its own tests or examples, as Rust's and Python's often does."""
+    return any(mark in code for mark in _INNER_TESTS)
+
+
 def evidence(text: str, *, is_code: bool) -> Evidence:
     """The strongest sign of a secret in a text. In code, only what is quoted is a literal."""
     return max([*_of_tokens(text, is_code), *_of_assignments(text, is_code)], default=Evidence.NONE)
@@ -64,14 +72,19 @@ def _of_tokens(text: str, is_code: bool) -> Iterator[Evidence]:
                 yield Evidence.TOKEN
         elif not tokens.holds_token(token):  # it was a secret only by its place in a URL
             yield _of_password(token, is_code)
-        elif "example" in token.lower() or (is_code and not re.search(r"\d|[A-Za-z]{16}", token)):
+        elif is_code and not re.search(r"\d|[A-Za-z]{16}", token):  # a name, such as a style's `sk-circle-fadeDelay`
             yield Evidence.WEAK
+        elif re.search(_AS_IN_TESTS, token):
+            yield Evidence.PASSWORD
         else:
-            yield Evidence.PASSWORD if token.startswith("eyJ") else Evidence.TOKEN  # tests are full of expired JWTs
+            yield Evidence.TOKEN
 
 
 def _of_assignments(text: str, is_code: bool) -> Iterator[Evidence]:
     lower = text.lower()
+    for start in _places_of("authorization", lower):
+        if header := re.compile(_HEADER).match(text, start):
+            yield _of_key(header[1])
     for key in (*_PASSWORD_KEYS, *_OTHER_KEYS):
         for start in _places_of(key, lower):
             if match := re.compile(_ASSIGNED).match(lower, start + len(key)):
@@ -104,8 +117,8 @@ def _literal(text: str, match: re.Match[str], before: str, is_code: bool) -> str
     if group != "bare":
         return value
     if is_code:  # only a shell assigns a bare word, and with no spaces round the sign
-        is_shell = match[0].startswith(f"={match[group]}") and re.search(r"(?:^|\n|export |env )\w*$", before)
-        return value if is_shell and re.fullmatch(r"(?=.*\d)[^(\[.,$]+", value) else ""
+        is_shell = match[0].startswith(f"={match[group]}") and re.search(r"(?:^|\n|export |env |set )\w*$", before)
+        return value if is_shell and re.fullmatch(r"[^(\[.,$]+", value) else ""
     is_expression = re.fullmatch(r"[A-Za-z_]+(?:\.[A-Za-z_]+)+|[\w.]+[(\[].*|.*[,{]", value)
     return "" if is_expression else value
 

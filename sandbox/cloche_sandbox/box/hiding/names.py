@@ -30,7 +30,7 @@ _SUFFIXES = {
         h5 pt onnx safetensors""",
     Kind.SETTINGS: """json jsonc json5 yaml yml toml ini cfg conf cnf config properties props env vars tfvars hcl plist
         xcconfig settings prefs rc neon edn secret secrets credentials ovpn rdp publishsettings pubxml user har""",
-    Kind.KEYSTORE: "jks jceks bks keystore keychain keychain-db keytab key p8 pk8 pkcs8 pkcs12 pvk snk mobileprovision",
+    Kind.KEYSTORE: "jks jceks bks keystore keychain keychain-db keytab key p8 pk8 pkcs8 pkcs12 pvk snk lic mobileprovision",
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _SOURCE_NAMES = name_set(
@@ -53,8 +53,10 @@ CLUES = name_set(
 
 _TEMPLATE_WORDS = name_set("example examples sample template tmpl tpl dist")
 _SECRET_WORDS = ("secret", "passw", "passphrase", "credential", "creds", "apikey", "privkey", "mnemonic", "htdigest")
-_HINT_WORDS = name_set("key keys token tokens pass pw pwd auth oauth private vault cookie cookies session login wallet")
-_SETTINGS_WORDS = name_set("config conf settings env environment local prod production")
+_HINT_WORDS = name_set(
+    "key keys token tokens pass pw pwd auth oauth private vault cookie cookies session login wallet recovery totp"
+)
+_SETTINGS_WORDS = name_set("conf env environment local prod production")
 _SECRET_FOLDER_WORDS = name_set("secret secrets credentials creds keys private envs")
 _ILLUSTRATING_FOLDERS = name_set("test tests spec specs testdata fixtures e2e doc docs example examples samples")
 _DATA_FOLDERS = name_set("data dataset datasets fixtures testdata snapshots results reports logs locales i18n recipes")
@@ -62,7 +64,7 @@ _DATA_FOLDERS = name_set("data dataset datasets fixtures testdata snapshots resu
 _HARMLESS = re.compile(
     r"^\.(?:.*[-_.]versions?|nvmrc|sdkmanrc|bazelversion|.*ignore|gitattributes|(?:git)?keep|editorconfig|ds_store"
     r"|coverage(?:\..*)?|testmondata.*|dirstamp|depend|ninja_.*|terraform\.lock\.hcl|flutter-plugins.*|dmypy\.json)$"
-    r"|cache$|^\..*(?:cache|stamp)|[-.]lock\.(?:json|yaml)$"
+    r"|-wrapper\.properties$|cache$|^\..*(?:cache|stamp)|[-.]lock\.(?:json|yaml)$"
     r"|^(?:rust-toolchain.toml|package.json|npm-shrinkwrap.json|tsconfig.*json|coverage.*json|.*manifest.json)$"
 )
 _BACKUP = re.compile(r"(?:~|\.~\d+~|[._-](?:bak|backup|bk|old|orig|save|saved|copy|tmp|\d[\d_-]*)| copy| \(?\d+\)?)$")
@@ -111,7 +113,7 @@ def is_template(name: str) -> bool:
 
 
 def is_harmless(name: str) -> bool:
-    return bool(_HARMLESS.search(name))
+    return bool(_HARMLESS.search(name)) and not says_secret(name) and not hints_at_secret(name)
 
 
 def says_secret(name: str) -> bool:
@@ -125,7 +127,7 @@ def hints_at_secret(path: str) -> bool:
 
 
 def hints_at_settings(name: str) -> bool:
-    return not _SETTINGS_WORDS.isdisjoint(words(name)) or name.lower().endswith(("config", "rc"))
+    return not _SETTINGS_WORDS.isdisjoint(words(name)) or bool(re.search(r"(?i)config|settings|(?<!\bs)rc$", name))
 
 
 def illustrates(path: str) -> bool:

@@ -39,11 +39,14 @@ def by_content(path: str, data: bytes) -> Verdict:
         data = data[2:].replace(b"\0", b"")
     text = data.removeprefix(b"\xef\xbb\xbf").decode("ascii", "replace")
     evidence = Evidence.PASSWORD if content.is_keystore(data) else content.evidence(text, is_code=kind is Kind.SOURCE)
-    if evidence is Evidence.TOKEN or (evidence is Evidence.PASSWORD and not names.illustrates(path)):
+    if evidence is Evidence.TOKEN:
         return Verdict.HIDDEN
+    if evidence is Evidence.PASSWORD:
+        is_made_up = names.illustrates(path) or (kind is Kind.SOURCE and content.has_inner_tests(text))
+        return Verdict.IF_IGNORED if is_made_up else Verdict.HIDDEN
     if names.is_template(name) or names.is_harmless(name):
         return Verdict.SHOWN
-    if evidence is Evidence.PASSWORD or kind is Kind.KEYSTORE:
+    if kind is Kind.KEYSTORE:
         return Verdict.IF_IGNORED
     if kind is Kind.SOURCE:
         return _of_source(path, name, evidence)
@@ -56,7 +59,8 @@ def by_content(path: str, data: bytes) -> Verdict:
 
 def _of_source(path: str, name: str, evidence: Evidence) -> Verdict:
     """Generated code is ignored too, so ignored source goes only if it is a place for settings or secrets."""
-    holds_settings = names.hints_at_settings(name) or names.hints_at_secret(path)
+    is_script = name.endswith((".sh", ".ps1", ".bat", ".cmd"))
+    holds_settings = is_script or names.hints_at_settings(name) or names.hints_at_secret(path)
     return Verdict.IF_IGNORED if names.says_secret(name) or (holds_settings and evidence) else Verdict.SHOWN
 
 
