@@ -23,8 +23,7 @@ def hidden_files(areas: list[Area], scans: list[Scan], own: list[str]) -> list[s
     tracked: list[str] = []
     for area, scan in zip(areas, scans, strict=True):
         prefix = "" if area == areas[0] else f"{area.path}/"
-        named = [path for path in scan.named if f"{area.source}/{path}" not in own]
-        paths += [prefix + path for path in sorted(named, key=lambda path: path.count("/"))]
+        paths += [prefix + path for path in scan.named if f"{area.source}/{path}" not in own]
         tracked += [prefix + each.path for each in scan.tracked]
     if not paths:
         return []

@@ -103,12 +103,12 @@ def test_the_users_edits_are_never_overwritten(project, transfer):
 
 
 def test_a_hidden_file_is_neither_replaced_nor_removed(project, transfer):
-    project.write({".env": "secret", "conf/.env": "secret", "conf/x": "x"})
+    project.write({".env": "hush", "conf/.env": "hush", "conf/x": "x"})
     project.run("echo mine > .env; rm -r conf", env=transfer).ok()
     assert ".env: it was hidden from the run" in refused(project, "apply", "--allow-protected")
-    assert b"secret" not in project.stored()
+    assert b"hush" not in project.stored()
     project.cloche("runs", "apply", "--exclude", "./.env").ok()
-    assert project.sh("cat .env conf/.env; ls -A conf") == "secretsecret.env"
+    assert project.sh("cat .env conf/.env; ls -A conf") == "hushhush.env"
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ def test_ignored_secrets_are_hidden_named_and_can_be_shown(anyone, transfer):
     listing = "find . -name .git -prune -o -type f -print | sort"
     done = anyone.run(listing, env=transfer)
     assert done.outputs == ["./.env.example\n./.gitignore"]
-    assert f"and {len(SECRET_FILES) - 5} more. To let steps read one: --show .dev.vars" in done.stderr
-    assert anyone.run("cat .dev.vars", env=transfer, args=["--show", ".dev.vars"]).outputs == ["a = 1"]
+    assert f"and {len(SECRET_FILES) - 5} more. To let steps read one: --show .bundle/config" in done.stderr
+    assert anyone.run("cat .bundle/config", env=transfer, args=["--show", ".bundle/config"]).outputs == ["a: b"]
 
 
 def test_the_advice_works_for_a_name_with_brackets(project):
@@ -84,7 +84,7 @@ def test_only_what_git_needs_goes_in(anyone, transfer):
     done = anyone.run(FIND, "git config a.kept", "git reflog | wc -l", "git fsck && git commit -qm m --allow-empty")
     assert anyone.run(FIND, env=transfer).outputs == [""]
     assert done.outputs == ["", "yes", "2", ""]
-    assert "Hidden from the run: cookies, mine, shared, store, .git/hooks/tell. " in done.stderr
+    assert "Hidden from the run: .git/hooks/tell, cookies, mine, shared, store. " in done.stderr
 
 
 def test_a_git_directory_outside_the_workspace_is_trimmed_too(project, transfer):

@@ -124,10 +124,8 @@ def index_sparing(repository: git.Repository, tracked: list[str]) -> bytes:
     """The repository's index, with these files marked so that git does not take their absence for a deletion."""
     with tempfile.TemporaryDirectory(prefix="cloche-") as scratch:
         index = shutil.copy2(f"{repository.git_dir}/index", scratch)
-        variables = {**git.without_filters(repository), "GIT_INDEX_FILE": index}
+        settings = [*git.without_filters(repository), "core.splitIndex=false", "index.sparse=false"]
         stdin = os.fsencode("".join(f"{name}\0" for name in tracked))
-        whole = ("-c", "core.splitIndex=false", "-c", "index.sparse=false")
-        git.run(
-            repository, *whole, "update-index", "--skip-worktree", "-z", "--stdin", stdin=stdin, variables=variables
-        )
+        arguments = ("update-index", "--skip-worktree", "-z", "--stdin")
+        git.run(repository, *arguments, stdin=stdin, settings=settings, variables={"GIT_INDEX_FILE": index})
         return Path(index).read_bytes()

@@ -24,7 +24,8 @@ _OTHER_KEYS = ("secret", "token", "key", "auth", "key-data")
 _BEFORE_KEY = ("secret", "api", "access", "private", "license", "encryption", "signing", "master", "app", "auth")
 _ASSIGNED = (
     r"""(?m)["'\]]{0,2}(?:[ \t]*:[ \t]*&?(?:str|string))?[ \t]*(?P<sign>=>|:=|[:=]|,(?=[ \t]*['"]))[ \t]*"""
-    r"""(?:(?P<quote>["'])(?P<quoted>[^\n]{4,200}?)(?P=quote)|(?P<bare>[^\s"';]{4,200})(?=;|[ \t]*(?:\s#|\s\w+=|\r?$)))"""
+    r"""(?:(?P<quote>["'])(?P<quoted>[^\n]{4,200}?)(?P=quote)"""
+    r"""|(?P<bare>[^\s"';]{4,200})(?=;|[ \t]*(?:\s#|\s\w+=|\r?$)))"""
     r"""|>(?P<element>[^\s<]{4,200})</|"[ \t]+value="(?P<attribute>[^"\n]{4,200})\""""
 )
 _HEADER = r"""(?i)authorization["']?[:=] ?["']?(?:bearer|basic|token) ([\w.~+/=-]{8,200})"""

@@ -30,7 +30,8 @@ _SUFFIXES = {
         h5 pt onnx safetensors""",
     Kind.SETTINGS: """json jsonc json5 yaml yml toml ini cfg conf cnf config properties props env vars tfvars hcl plist
         xcconfig settings prefs rc neon edn secret secrets credentials ovpn rdp publishsettings pubxml user har""",
-    Kind.KEYSTORE: "jks jceks bks keystore keychain keychain-db keytab key p8 pk8 pkcs8 pkcs12 pvk snk lic mobileprovision",
+    Kind.KEYSTORE: """jks jceks bks keystore keychain keychain-db keytab key p8 pk8 pkcs8 pkcs12 pvk snk lic
+        mobileprovision""",
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _SOURCE_NAMES = name_set(
