@@ -89,8 +89,11 @@ def rule_on(tool: str, modes: Iterable[Mode], warned: set[tuple[str, str]]) -> R
 
 
 def parse(data: bytes, source: str) -> Mode:
-    if not (match := re.match(rb"(?s)(?:\xef\xbb\xbf)?\s*?(---[ \t]*\r?\n.*?\n)---[ \t]*(?:\r?\n|\Z)", data)):
-        raise ClocheError(f"{source}: a mode begins with YAML front matter between two lines of ---")
+    data = re.sub(rb"\r\n?", b"\n", data)
+    if not (match := re.match(rb"(?s)(?:\xef\xbb\xbf)?\s*?(---[ \t]*\n.*?\n)---[ \t]*(?:\n|\Z)", data)):
+        raise ClocheError(
+            f"{source}: a mode begins with YAML front matter between two lines of ---, not in a code fence"
+        )
     front = yaml_text.parse_as_text(match[1], source)
     fields: Any = front.get("mode") if isinstance(front, dict) else None
     if not isinstance(fields, dict):
@@ -112,7 +115,7 @@ def parse(data: bytes, source: str) -> Mode:
         str(fields.get("description") or ""),
         {action: frozenset(map(_tool_name, names or ())) for action, names in tools.items()},
         str(fields.get("default_action")).strip().lower() == "allow",
-        data[match.end() :].decode(errors="replace").replace("\r\n", "\n").strip(),
+        data[match.end() :].decode(errors="replace").strip(),
     )
 
 

@@ -11,6 +11,7 @@ from cloche_runner.errors import ClocheError
 from cloche_runner.values import BUILT_IN_NAMES, PLACEHOLDER, width_in
 
 _RECIPE_FIELDS = ("context", "recursion", "rate_limiting", "steps", "stages", "author", "tags")
+_OPTIONAL_IN_AMPLIHACK = ("description", "version", "agent")
 # These steer Amplifier's own host, and have no counterpart here.
 _NO_EFFECT = ("agent_config", "spawn_mode", "model_role", "checkpoint_iterations", "recursion", "retry")
 _NOT_FOR = {
@@ -79,9 +80,8 @@ def read_recipe(root: Node, source: str) -> Recipe:
 
 def _required(fields: Fields, key: str, owner: str) -> str:
     if not (text := fields.text(key) or "").strip():
-        raise fields.error(
-            key, f"in Amplifier's dialect {owner} must have '{key}'; --dialect amplihack reads it as that"
-        )
+        advice = "add it, or use --dialect amplihack" if key in _OPTIONAL_IN_AMPLIHACK else "add it"
+        raise fields.error(key, f"in Amplifier's dialect {owner} must have '{key}'; {advice}")
     return text
 
 

@@ -28,19 +28,24 @@ def warnings(recipe: Recipe, given: Mapping[str, str]) -> Iterator[str]:
 def _difference(step: Step, recipe: Recipe, values: dict[str, Any]) -> str | None:
     if step.kind == "recipe":
         return f"step '{step.id}' would pass on only its own context, and get back a map"
-    printed = {other.output for other in recipe.steps if not other.parse_json}
-    for name in PLACEHOLDER.findall(step.command or ""):
-        if "." in name and name.partition(".")[0] in printed:
+    command = step.command or ""
+    outputs = {other.output for other in recipe.steps}
+    unparsed = {other.output for other in recipe.steps if not other.parse_json}
+    for name in PLACEHOLDER.findall(command):
+        if "." in name and name.partition(".")[0] in unparsed:
             return f"{{{{{name}}}}} would also be found where other text surrounds the JSON"
-    for placeholder in _bare_placeholders(step.command or ""):
-        value = lookup(values, placeholder[2:-2])
-        is_list_of_words = re.search(rf"\bfor +\w+ +in [^;\n]*{re.escape(placeholder)}", step.command or "")
-        if is_list_of_words or (isinstance(value, str) and len(value.split()) != 1):
-            return f"{placeholder} would be split into words"
+    # `echo` joins its words again, so splitting them changes little.
+    outside_echo = set(PLACEHOLDER.findall(re.sub(r"\becho [^;|&(`\n]*", "", command)))
+    in_loop_heads = set(PLACEHOLDER.findall(" ".join(re.findall(r"\bfor \w+ in [^;\n]*", command))))
+    for name in _bare_names(command):
+        value = lookup(values, name)
+        may_split = name.partition(".")[0] in outputs or (isinstance(value, str) and len(value.split()) != 1)
+        if name in in_loop_heads or (may_split and name in outside_echo):
+            return f"{{{{{name}}}}} would be split into words"
     return None
 
 
-def _bare_placeholders(command: str) -> list[str]:
+def _bare_names(command: str) -> list[str]:
     with suppress(ClocheError):
-        return [slot["template"] for slot in compile_script(command, splits=True)["slots"] if slot.get("splits")]
+        return [slot["template"][2:-2] for slot in compile_script(command, splits=True)["slots"] if "splits" in slot]
     return []

@@ -10,7 +10,9 @@ from cloche_runner.values import BUILT_IN_NAMES, PLACEHOLDER, strings_in
 
 # Cloche reads these itself, for the workspace and the log pointer.
 _ALWAYS_USED = r"repo_path|task_description|issue|(github_|ado_)?(issue|pr|pull_request|work_item)(_number|_id|_url)?"
+# Looking for the nearest name is slow, so it is bounded on both sides.
 _MAX_CANDIDATES = 1000
+_MAX_UNSET = 200
 
 
 def templates(recipe: Recipe) -> Iterator[tuple[Origin, str, str]]:
@@ -92,11 +94,11 @@ def undefined(readers: Sequence[Recipe], family: Sequence[Recipe], given: Collec
                         f"{origin.at(field)}: nothing defines {{{{{placeholder[:80]}}}}}, so it {outcome} "
                         f"unless -c or a calling recipe sets it{suggestion(name, known, 0.65)}"
                     )
-        # A condition may well test a name that is not set, so only a likely misspelling is reported.
-        for origin, name in islice(_in_conditions(recipe), _MAX_CANDIDATES):
-            if name not in seen and (hint := suggestion(name, known, 0.85)):
-                seen.add(name)
-                yield f"{origin.at('condition')}: nothing defines '{name[:80]}', which the condition reads{hint}"
+    # A condition may well test a name that is not set, so only a likely misspelling is reported.
+    unset = {name: origin for recipe in readers for origin, name in _in_conditions(recipe) if name not in seen}
+    for name, origin in islice(unset.items(), _MAX_UNSET):
+        if hint := suggestion(name, known, 0.85):
+            yield f"{origin.at('condition')}: nothing defines '{name[:80]}', which the condition reads{hint}"
 
 
 def missing_members(recipe: Recipe, family: Sequence[Recipe], given: Collection[str]) -> Iterator[str]:

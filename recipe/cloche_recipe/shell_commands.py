@@ -8,6 +8,7 @@ from cloche_recipe.shell_words import Compilation, WordScanner
 from cloche_runner.errors import ClocheError
 from cloche_runner.values import PLACEHOLDER
 
+_DECIDING_WORDS = 20  # a command's name and options are among its first words
 _WORD_ENDS = " \t\n;&|()<>"
 _WHOLE = r"(?![^ \t\n;&|()<>])"
 _BLANKS = r"(?:[ \t]+|\\\n)*"
@@ -84,6 +85,7 @@ class CommandScanner(WordScanner):
 
     def _simple_command(self) -> None:
         words: list[Word] = []
+        splits = False
         while True:
             self.take(_BLANKS)
             in_loop_head = len(words) == 2 and words[0].source in ("for", "select")
@@ -97,7 +99,9 @@ class CommandScanner(WordScanner):
                 if words:  # an argument of `declare`, whose options apply to it
                     words.append(Word(variable, []))
             elif words:
-                words.append(self._word(splits=may_split_after(words)))
+                if self.compilation.splits and len(words) <= _DECIDING_WORDS:
+                    splits = may_split_after(words)
+                words.append(self._word(splits=splits))
             else:
                 words += self._assignment_or_word()
         self.slots.command(words)

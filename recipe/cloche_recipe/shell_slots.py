@@ -45,7 +45,7 @@ def _name_and_arguments(words: list[Word]) -> tuple[str, list[Word]]:
 
 def may_split_after(words: list[Word]) -> bool:
     """Whether a command's next word may become several. Not where one of them could be read as a variable's name."""
-    name, arguments = _name_and_arguments(words[:20])  # enough to find the name, however long the command
+    name, arguments = _name_and_arguments(words)
     if name == "printf":  # only what follows the format
         before = [word.plain for word in arguments]
         return len(before) > (2 if before[:1] == ["-v"] else 0)

@@ -14,6 +14,7 @@ _QUOTE_IT = "put the whole value in single quotes, or write it on the lines belo
 _SLIPS = (
     (r"^ *(?:```|~~~)", "this is a Markdown code fence; remove it, and any text outside the fence"),
     (r"^(?:<{7}|={7}|>{7})(?: |$)", "this is a marker of a merge conflict; finish the merge"),
+    (r"^\s*(?://|/\*)", "neither YAML nor JSON has this kind of comment; remove it, or use # in YAML"),
     (r"^ *\t|^ *-\t", "the line is indented with a tab; use spaces"),
     (rf"(?:^ *-?|{_KEY}:){ODD_SPACE}", ODD_SPACE_ADVICE),
     (rf"{_KEY}: +[\u2018\u201c]", "curly quotes do not quote; use straight ones"),

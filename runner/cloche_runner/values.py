@@ -59,7 +59,8 @@ def width_in(text: str, most: int) -> int | None:
     text = text.strip().lower()
     if text in TRUTHS:
         return most if TRUTHS[text] else 0
-    return min(int(text), most) if re.fullmatch(r"[0-9]{1,20}", text) else None
+    found = written_number(text)
+    return min(int(found), most) if found is not None and found >= 0 and found == int(found) else None
 
 
 def _json_number(text: str) -> int | float:

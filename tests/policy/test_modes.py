@@ -105,3 +105,9 @@ def test_a_known_tool_or_mode_may_be_named_in_any_case(tmp_path):
     limited = mode("default_action: allow, tools: {block: [BASH, Write_File]}")
     assert [limited.action(tool) for tool in ("exec_command", "Write", "Read")] == ["block", "block", "safe"]
     assert modes.load("Explore", {"HOME": str(tmp_path)}).name == "explore"
+
+
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_line_endings_change_nothing(ending):
+    data = (modes.BUILT_IN / "careful.md").read_bytes()
+    assert modes.parse(data.replace(b"\n", ending), "m.md") == modes.parse(data, "m.md")

@@ -75,7 +75,9 @@ def test_amplihacks_children_and_parents_stay_its_own(places, write):
         (bash("ls {{one}}"), {"one": "a b"}, "{{one}} would be split"),
         (CALL, {}, "only its own context"),
         (f"{{id: o, type: bash, command: ls, output: o}}, {bash('echo {{o.k}}')}", {}, "surrounds the JSON"),
-        (bash('ls {{one}} "{{two}}"'), {}, None),
+        (f"{{id: o, type: bash, command: ls, output: o}}, {bash('wc {{o}}')}", {}, "{{o}} would be split"),
+        (bash("ls {{one}}; echo {{two}} | cat"), {}, None),
+        (bash('ls "{{two}}"'), {}, None),
     ],
 )
 def test_a_doubt_that_matters_names_the_flag(places, write, steps, given, difference):
@@ -98,7 +100,9 @@ def test_quotes_and_capitals_in_amplifiers_fields():
         )
         return loads(text.encode(), "f").steps[1]
 
-    written = "type: Agent, on_error: Continue, parallel: '3', max_iterations: '5', provider: Anthropic, depends_on: b"
-    assert read(written) == read(written.lower().replace("'", "").replace(": b", ": [b]"))
+    written = (
+        "type: Agent, on_error: Continue, parallel: '3.0', max_iterations: '5', provider: Anthropic, depends_on: b"
+    )
+    assert read(written) == read(written.lower().replace("'", "").replace(": b", ": [b]").replace("3.0", "3"))
     with pytest.raises(ClocheError, match="'parallel' must be"):
         read("parallel: many")

@@ -160,6 +160,7 @@ def test_json_text_that_only_looks_like_an_escape() -> None:
         ("-id: a\n  command: ls", 3, "dash needs a space"),
         ("- id: a\n    command: ls", 4, "not indented like"),
         ("- id: a\n command: ls", 4, "not indented like"),
+        ('  {"a": 1,\n  // why\n  "b": 2}', 4, "this kind of comment"),
         ("<<<<<<< HEAD\n- id: a\n=======", 3, "merge conflict"),
     ],
 )
