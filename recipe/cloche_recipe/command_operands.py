@@ -1,9 +1,11 @@
-"""Operands that can make a known command unsafe: one check for each kind that the table names."""
+"""What a known command does with files, and the operands that make it unsafe, for each kind that the table names."""
 
 import re
-from collections.abc import Callable
 
+from cloche_recipe.command_files import Use
 from cloche_recipe.command_options import MAY_BE_OPTION, Arguments
+from cloche_recipe.command_table import Known
+from cloche_recipe.graphql_text import only_queries
 
 # Seds disagree on whether a delimiter inside brackets ends a pattern, so none may be there.
 _SED_ADDRESS = r"(?:\d++|\$|/(?:[^\\/\n\[]|\\.|\[\^?+\]?+(?:\[:\w+:\]|[^\]/\n])*+\])*+/I?)"
@@ -11,73 +13,88 @@ _SED_PATTERN = r"(?:(?!(?P=mark))[^\\\n\[]|\\.|\[\^?+\]?+(?:\[:\w+:\]|(?!(?P=mar
 _SED_EDIT = rf"s(?P<mark>[/|#,@:!]){_SED_PATTERN}(?P=mark)(?:(?!(?P=mark))[^\\\n]|\\.)*+(?P=mark)[gpiI\d]*+"
 # Only substitutions and commands that select lines: `w` writes and `e` runs.
 _SED = rf"(?:[\s;{{}}]++|{_SED_ADDRESS}(?:,{_SED_ADDRESS})?!?|{_SED_EDIT}|[pdqnN=])*+"
+_AWK_EFFECT = r"(?s)system|getline|ARGV|(?<!\|)\|(?!\|)|@|\$\{|\\\n"
+_FIELDS = "-f -F --field --raw-field"
 
 
-def _sed(arguments: Arguments) -> str:
-    scripts = arguments.values("-e") or arguments.operands[:1]
-    safe = all(not script.dynamic and re.fullmatch(_SED, script.text) for script in scripts)
-    return "" if safe else "has a program that may write or run something"
-
-
-def _awk(arguments: Arguments) -> str:
-    for program in arguments.operands[:1]:
-        # A `>` can redirect only after a `print`.
-        redirects = ">" in program.text.partition("print")[2]
-        if program.dynamic or redirects or re.search(r"system|\||@|/inet|\\\n", program.text.replace("||", "")):
+def objection_to(known: Known, arguments: Arguments) -> str:
+    """Why these operands make the command unsafe, as a clause that follows its name. Empty if they do not."""
+    words = [word.text for word in arguments.operands]
+    first = "".join(words[:1])
+    if known.needs and not arguments.values(known.needs):
+        return f"is known to be safe only with `{known.needs.split()[0]}`"
+    if not re.fullmatch(known.pattern, " ".join(words), re.DOTALL):
+        return "with these operands is not known to be safe"
+    match known.operands:
+        case "sed" if any("${" in text or not re.fullmatch(_SED, text) for text in arguments.values("-e") or [first]):
             return "has a program that may write or run something"
+        case "awk" if re.search(_AWK_EFFECT, first) or ">" in first.partition("print")[2]:
+            return "has a program that may write or run something"
+        # Alone, a value that turned out to be an option would leave nothing to fetch.
+        case "curl" | "wget" if len(words + arguments.values("--url")) > 1 and any(
+            re.fullmatch(r"\$\{[^/]*", w) for w in words
+        ):
+            return MAY_BE_OPTION
+        case "endpoint" if words == ["graphql"]:
+            queries = [field.partition("=")[2] for field in arguments.values(_FIELDS) if field.startswith("query=")]
+            if not queries or any("${" in query or not only_queries(query) for query in queries):
+                return "sends GraphQL that is not known to be a query"
+        case "endpoint" if arguments.values(_FIELDS) and not arguments.values("-X --method"):
+            return "with fields sends a POST"
     return ""
 
 
-def _urls(arguments: Arguments) -> str:
-    urls = arguments.operands + arguments.values("--url")
-    # Alone, a value that turned out to be an option would leave nothing to fetch.
-    if len(urls) > 1 and any(url.opaque for url in arguments.operands):
-        return MAY_BE_OPTION
-    other = any(re.match(r"(?i)(?!https?:|ftps?:|file:)[a-z]+://", url.text) for url in urls)
-    return "uses a protocol that can send data" if other else ""
+def uses_of(known: Known, arguments: Arguments) -> list[Use]:
+    """The files that the command uses, in order. What it unpacks or installs is taken not to replace its own input."""
+    return [
+        *(Use("update", path, deep=path != ".git") for path in arguments.marked("/") or known.updates.split()),
+        *(Use("read", path, deep=path == ".") for path in arguments.marked("<") + known.reads.split()),
+        *_operand_uses(known.operands, arguments),
+        *(Use("replace", path) for path in arguments.marked(">")),
+    ]
 
 
-def _endpoint(arguments: Arguments) -> str:
-    if arguments.values("-f", "-F", "--field", "--raw-field") and not arguments.values("-X", "--method"):
-        return "with fields sends a POST"
-    return MAY_BE_OPTION if len(arguments.operands) > 1 else ""
+def _operand_uses(kind: str, arguments: Arguments) -> list[Use]:
+    words = [word.text for word in arguments.operands]
+    deep = bool(arguments.values("-r -R -a --recursive"))
+    match kind:
+        case "files" | "sums":
+            return [Use("read", path) for path in words]
+        case "folders":
+            return [Use("read", path, deep=True) for path in words or ["."]]
+        case "filter" | "sed" | "awk":  # a program, and then its input
+            return [Use("read", path) for path in (words if arguments.values("-e") and kind == "sed" else words[1:])]
+        case "test" if any(re.fullmatch(r"-([^nz]|nt|ot|ef)", word) for word in words):
+            return [Use("read", word) for word in words if not word.startswith("-")]
+        # No fetch moves the branch that is checked out.
+        case "revisions" if words == ["HEAD"] or arguments.values("--show-current --show-toplevel"):
+            return [Use("read", "HEAD")]
+        case "revisions":
+            return [Use("read", ".git")]
+        case "changes" if not re.search(r"\w\.\.", " ".join(words)):  # only a range leaves the checkout out of it
+            return [Use("read", ".", deep=True)]
+        case "made":
+            return [Use("update", path) for path in words]
+        case "tee":
+            return [Use("replace", path) for path in words]
+        case "removed":  # without -f it fails where there is nothing to remove
+            looked_for = [] if arguments.values("-f --force") else words
+            return [Use("read", path) for path in looked_for] + [Use("remove", path, deep) for path in words]
+        case "copied":  # a folder is copied into its target if that exists, and otherwise to it
+            target = [Use("read", path) for path in words[-1:] if deep] + [Use("update", p, True) for p in words[-1:]]
+            return target + [Use("read", path, deep) for path in words[:-1]]
+        case "moved":
+            return [Use("move", path) for path in words[:-1]] + [Use("update", path, True) for path in words[-1:]]
+        case "packed":
+            return [Use("move", path) for path in words] + [Use("update", ".", True) for _ in words]
+        case "curl" if arguments.values("-O --remote-name"):
+            return [Use("replace", _last_name(url)) for url in words + arguments.marked("@")]
+        case "wget" if arguments.values("-N --timestamping -c --continue"):
+            return [Use("update", _last_name(url)) for url in words]
+        case "clone":
+            return [Use("update", path, True) for path in words[1:2] or map(_last_name, words)]
+    return []
 
 
-def _packages(arguments: Arguments) -> str:
-    local = any(re.match(r"[./~]|file:|[\w-]+/", package.text) for package in arguments.operands)
-    return "runs the build code of a local project" if local else ""
-
-
-def _find(arguments: Arguments) -> str:
-    return MAY_BE_OPTION if any(operand.opaque for operand in arguments.operands[1:]) else ""
-
-
-def _date(arguments: Arguments) -> str:
-    return "" if all(operand.text.startswith("+") for operand in arguments.operands) else "sets the clock"
-
-
-def _tar(arguments: Arguments) -> str:
-    return "" if arguments.values("-x", "-t", "--extract") else "is known only to list and extract"
-
-
-def _clone(arguments: Arguments) -> str:
-    return "passes options to git" if any(operand.text.startswith("-") for operand in arguments.operands) else ""
-
-
-def _at_most(count: int) -> Callable[[Arguments], str]:
-    return lambda arguments: "with these operands may change something" if arguments.operands[count:] else ""
-
-
-CHECKS: dict[str, Callable[[Arguments], str]] = {
-    "awk": _awk,
-    "clone": _clone,
-    "date": _date,
-    "endpoint": _endpoint,
-    "find": _find,
-    "none": _at_most(0),
-    "one": _at_most(1),
-    "packages": _packages,
-    "sed": _sed,
-    "tar": _tar,
-    "urls": _urls,
-}
+def _last_name(url: str) -> str:
+    return re.split(r"(?<!\$\{)[?#]", url)[0].rstrip("/").rpartition("/")[2]

@@ -1,7 +1,6 @@
 """Sorts a command's words into options and operands, by its row of the table."""
 
 import re
-from functools import cache
 from typing import NamedTuple
 
 from cloche_recipe.command_syntax import Word
@@ -11,28 +10,27 @@ MAY_BE_OPTION = "has a word that could expand to options"
 
 class Option(NamedTuple):
     flag: str
-    kind: str  # its mark in the table
+    mark: str  # as in the table
     value: Word
 
 
 class Arguments(NamedTuple):
     options: list[Option]
     operands: list[Word]
-    objection: str  # the first, as a clause that follows the command's name
+    objections: list[str]  # each is a clause that follows the command's name
 
-    def values(self, *flags: str) -> list[Word]:
-        return [option.value for option in self.options if option.flag in flags]
+    def values(self, flags: str) -> list[str]:
+        """The value of each use of these flags. It is empty for a flag that takes none."""
+        return [option.value.text for option in self.options if option.flag in flags.split()]
+
+    def marked(self, mark: str) -> list[str]:
+        return [option.value.text for option in self.options if option.mark == mark]
 
 
 def shown(text: str) -> str:
     """Script text, short enough to quote in a reason."""
-    text = re.sub(r"\$\{(CLOCHE_VALUE_\d+|\?)\}", "…", " ".join(text[:200].split()))
+    text = re.sub(r"\$\{(CLOCHE_VALUE_\d+|\?\w*)\}", "…", " ".join(text[:200].split()))
     return f"`{text[:40]}…`" if len(text) > 40 else f"`{text}`"
-
-
-@cache
-def _marks(flags: str) -> dict[str, tuple[str, str]]:
-    return {flag: (kind, pattern) for flag, kind, pattern in re.findall(r"(-[\w.#-]+)([=>@?]?)(\S*)", flags)}
 
 
 def _flags_in(text: str, marks: dict[str, tuple[str, str]]) -> list[tuple[str, str | None]]:
@@ -52,14 +50,12 @@ def _flags_in(text: str, marks: dict[str, tuple[str, str]]) -> list[tuple[str, s
     return found
 
 
-def sort_arguments(words: list[Word], flags: str, *, options_first: bool = False) -> Arguments:
+def sort_arguments(words: list[Word], flags: str, *, options_first: bool) -> Arguments:
     """With `options_first`, everything from the first operand on is left as it is."""
     if flags == "*":
-        return Arguments([], words, "")
-    marks = _marks(flags)
-    options: list[Option] = []
-    operands: list[Word] = []
-    objections: list[str] = []
+        return Arguments([], words, [])
+    marks = {flag: (mark, pattern) for flag, mark, pattern in re.findall(r"(-[\w.#-]+)([=+<>/@?]?)(\S*)", flags)}
+    options, operands, objections = arguments = Arguments([], [], [])
     remaining = iter(words)
     for word in remaining:
         if word.text == "--":
@@ -68,19 +64,19 @@ def sort_arguments(words: list[Word], flags: str, *, options_first: bool = False
             operands += [word, *remaining] if options_first else [word]
         else:
             for flag, joined in _flags_in(word.text, marks):
-                kind, pattern = marks.get(flag, ("", ""))
+                mark, pattern = marks.get(flag, ("", ""))
                 value = word._replace(text=joined or "")
-                if joined is None and kind not in ("", "?"):
+                if joined is None and mark not in ("", "?"):
                     value = next(remaining, Word(""))
-                if flag not in marks or (joined is not None and not kind):
-                    objections.append(
-                        f"with {shown(word.text if kind or flag in marks else flag)} is not known to be safe"
-                    )
+                if mark == "+":
+                    value = next(remaining, Word(""))
+                if flag not in marks or (joined is not None and not mark):
+                    objections.append(f"with {shown(word.text if flag in marks else flag)} is not known to be safe")
                 elif pattern and not re.fullmatch(pattern, value.text, re.DOTALL):
                     objections.append(f"with {shown(f'{flag} {value.text}')} is not known to be safe")
                 elif value.splits:
                     objections.append(MAY_BE_OPTION)
-                options.append(Option(flag, kind, value))
+                options.append(Option(flag, mark, value))
         if word.splits and not (options_first and operands):
             objections.append(MAY_BE_OPTION)
-    return Arguments(options, operands, objections[0] if objections else "")
+    return arguments

@@ -1,43 +1,30 @@
-"""A script as a flat list of what it runs, assigns and redirects, from tree-sitter-bash's tree.
-
-That grammar is not bash's own. Wherever the two are known to differ, the part is a `Doubt`.
-"""
-
-from __future__ import annotations
+"""A script as what it runs, assigns and redirects, in the order in which bash does so, from tree-sitter-bash's tree."""
 
 import re
-from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from tree_sitter import Language, Node
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
 
 UNKNOWN = "${?}"  # stands for any expansion but a plain variable
-UNREADABLE = "its syntax cannot be read with certainty"
-_MAX_NAME = 200
-_MAX_TEST = 2000
+TEMPORARY = "${?mktemp}"
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
-_PLAIN_TEXT = ("word", "regex", "extglob_pattern", "string_content")
-_SUBSTITUTION = re.compile(rb"`|\$\(|[<>]\(")
-_TRAPS = re.compile(
-    rb"[\x00\x0b-\x0d]|\xef\xbb\xbf|\$\\\n|\$`|\)\(\("  # the grammar splits words differently at these
-    rb"""|@P\}|=['"]\([^\n]{0,200}(\$\(|`)"""  # bash runs text held in a prompt or an array
-)
+_BRANCHES = ("elif_clause", "else_clause", "case_item")
+_SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_UNFOLLOWED = ("++", "--", "+=", ":=", "c_style_for_statement")  # these set a variable in ways that are not followed
+_SPLIT_DIFFERENTLY = re.compile(rb"[\x00\x0b-\x0d]|&-|\xef\xbb\xbf|\$\\\n|\)\(\(|\$\(\((?![^\n]{0,200}\)\))")
+_RUNS_TEXT = re.compile(rb"`|[$<>]\(")
+# A condition with none of these holds unless something failed, so it holds in a clean attempt if it ever does.
+_QUESTION = re.compile(rb"(^|[\s;&|(])(\[\[?|!|\(\(|test|[ef]?grep|cmp|diff|jq( -\w+)* -\w*e\w*)\s|\|\|")
 
 
 class Word(NamedTuple):
     text: str  # without quotes, and with `${NAME}` for each variable
     dynamic: bool = False
-    splits: bool = False  # it could become several words
-
-    @property
-    def opaque(self) -> bool:
-        """Even its first character is unknown, so it could be an option."""
-        return self.dynamic and self.text.startswith("${")
+    splits: bool = False  # it could become several words, and one of them an option
+    globs: bool = False
 
 
 class Call(NamedTuple):
@@ -54,224 +41,213 @@ class Redirect(NamedTuple):
     target: Word
 
 
+class Block(NamedTuple):
+    """Parts that leave nothing certain behind them. A capture's output is used; a branch runs on some condition."""
+
+    kind: Literal["plain", "capture", "branch", "loop"]
+    parts: list["Part"]
+
+
 class Function(NamedTuple):
     name: str
-    certain: bool  # defined at the top level, so whatever follows can call it
+    parts: list["Part"]
 
 
 class Doubt(NamedTuple):
-    reason: str
+    reason: str = "its syntax cannot be read with certainty"
 
 
-Part = Call | Assignment | Redirect | Function | Doubt
+Part = Call | Assignment | Redirect | Block | Function | Doubt
 
 
-@cache
-def _language() -> Language:
-    import tree_sitter
-    import tree_sitter_bash
-
-    return tree_sitter.Language(tree_sitter_bash.language())
-
-
-def parts_of(script: str) -> Iterator[Part]:
-    """Roughly in the order in which they run."""
+def parts_of(script: str) -> list[Part]:
+    """Raises RecursionError for a script that is nested too deeply."""
     source = script.encode(errors="replace")
-    root, whole = _parse(source)
-    if root.has_error or not whole:
-        yield Doubt("it does not parse")
-    if _TRAPS.search(source):
-        yield Doubt(UNREADABLE)
-    yield from _Walk(source).parts(root)
-
-
-def _parse(source: bytes) -> tuple[Node, bool]:
-    """The tree, and whether it is whole. On some errors the lexer rereads the rest at each token, so reads are few."""
-    import tree_sitter
-
-    reads_left = 1000 + len(source)
+    reads_left = 1000 + len(source)  # on some errors the lexer rereads the rest at each token
 
     def read(offset: int, _point: object) -> bytes:
         nonlocal reads_left
         reads_left -= 1
         return source[offset : offset + 256] if reads_left > 0 else b""
 
-    root = tree_sitter.Parser(_language()).parse(read).root_node
-    return root, reads_left > 0
+    root = Parser(Language(tree_sitter_bash.language())).parse(read).root_node
+    tree = _Tree(source)
+    parts = tree.parts(root, [])
+    if root.has_error or reads_left <= 0:
+        return [Doubt("it does not parse"), *parts]
+    # The grammar misses some substitutions, and bash runs some that are quoted. So each must be accounted for.
+    if _SPLIT_DIFFERENTLY.search(source) or len(_RUNS_TEXT.findall(source)) != tree.substitutions:
+        return [Doubt(), *parts]
+    return parts
 
 
-class _Walk:
+class _Tree:
     def __init__(self, source: bytes) -> None:
         self.source = source
-        self.strays: dict[int, list[Node]] = {}  # by command: its words that follow a redirection
+        self.substitutions = 0  # those that were followed, and those in comments
 
-    def parts(self, root: Node) -> Iterator[Part]:
-        top = {node.id for node in root.children}
-        pending: list[Node | Call] = [root]
-        while pending:
-            if isinstance(node := pending.pop(), Call):
-                yield node
-                continue
-            if node.type in _COMMANDS:  # it runs after the substitutions in it
-                pending.append(Call([self._word(word) for word in self._words_of(node)]))
-            pending += reversed(node.children)
-            if self._misread(node):
-                yield Doubt(UNREADABLE)
-            if node.type == "&" and node.parent and node.parent.type != "binary_expression":
-                yield Doubt("it starts a background job")
-            elif node.type == "function_definition" and (name := node.child_by_field_name("name")):
-                yield Function(self._text(name), node.id in top)
-            elif node.type == "unary_expression" and re.match(r"-[efs] ", self._start(node)):
-                yield Redirect("<", self._word(node.children[-1]))  # to test for a file is to read it
-            elif node.type == "redirected_statement":
-                yield from self._adopt_strays(node)
-            elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
-                yield Redirect(next((each.type for each in node.children if not each.is_named), ""), self._word(target))
-            elif node.type in ("variable_assignment", "for_statement"):
-                yield self._assignment(node)
-            elif node.type == "expansion" and (match := re.match(r"\$\{(\w+):?=", self._start(node))):
-                yield Assignment(match[1], [Word(UNKNOWN, True)])
+    def parts(self, node: Node, redirects: list[Node]) -> list[Part]:
+        """`redirects` follow the node. The grammar gives them to a whole list, and bash to its last command."""
+        kind, children = node.type, node.children
+        found: list[Part] = [Doubt()] if self._misread(node) else []
+        if kind in (*_SUBSTITUTIONS, "arithmetic_expansion") and children[0].type != "`":
+            self.substitutions += 1
+        elif kind == "comment":
+            self.substitutions += len(_RUNS_TEXT.findall(self._bytes(node)))
+        if kind == "redirected_statement" and (body := node.child_by_field_name("body")):
+            return found + self.parts(body, [child for child in children if child != body] + redirects)
+        if kind in _COMMANDS:
+            return found + self._command(node, redirects)
+        if kind == "pipeline":
+            *piped, last = children
+            return [*found, *(Block("capture", self.parts(child, [])) for child in piped), *self.parts(last, redirects)]
+        if kind == "list":
+            *left, last = children
+            is_branch = _QUESTION.search(self.source[node.start_byte : last.start_byte])
+            found += self._each(left)
+            right = self.parts(last, redirects)
+            return found + ([Block("branch", right)] if is_branch else right)
+        return found + self._each(redirects) + self._compound(node)
+
+    def _each(self, nodes: list[Node]) -> list[Part]:
+        return [part for node in nodes for part in self.parts(node, [])]
+
+    def _command(self, node: Node, outer: list[Node]) -> list[Part]:
+        redirects = [child for child in node.children if child.type in _REDIRECTS] + outer
+        settings = [child for child in node.children if child.type == "variable_assignment"]
+        words = [child for child in node.children if child.type not in (*_REDIRECTS, "variable_assignment", "comment")]
+        assigned = self._each(settings)
+        if node.type == "command":  # they hold for this command alone
+            assigned = [Block("plain", assigned)]
+        call = Call([self._word(word) for word in words])
+        globs = [] if self._start(node).startswith("rm ") else _glob_reads(call.words)
+        return [*self._each(words), *globs, *assigned, *self._each(redirects), call]
+
+    def _compound(self, node: Node) -> list[Part]:
+        kind, children, field = node.type, node.children, node.child_by_field_name
+        if kind == "if_statement":
+            start = next((index for index, child in enumerate(children) if child.type == "then"), 0)
+            body = [child for child in children[start:] if child.type not in _BRANCHES]
+            others = [child for child in children[start:] if child.type in _BRANCHES]
+            asks = _QUESTION.search(self.source[node.start_byte : children[start].start_byte])
+            then = Block("branch" if asks else "plain", self._each(body))
+            return [*self._each(children[:start]), then, *self._each(others)]
+        if kind in ("for_statement", "while_statement"):
+            head, loop = self._each(children[:-1]), self._each(children[-1:])
+            if kind == "for_statement":
+                return [*head, *self._assignment(node), Block("loop", loop)]
+            if re.match(r"while (IFS=\S* )?read ", self._start(node)):  # as a `for` over its input
+                return [*head, Block("loop", loop)]
+            return [Block("loop", [*head, Block("branch", loop)])]
+        inner = self._each(children)
+        if kind in _BRANCHES:
+            return [Block("branch", inner)]
+        if kind in (*_SUBSTITUTIONS, "subshell"):
+            return [Block("plain" if kind == "subshell" else "capture", inner)]
+        if kind == "function_definition" and (name := field("name")):
+            return [Function(self._start(name), inner)]
+        if kind == "test_command":
+            return [*inner, Call([Word("test"), *map(self._word, _test_words(node))])]
+        if kind == "file_redirect" and (target := field("destination")):
+            return [*inner, Redirect(next(each.type for each in children if not each.is_named), self._word(target))]
+        if kind == "variable_assignment":
+            return inner + self._assignment(node)
+        if kind == "&" and node.parent and node.parent.type != "binary_expression":
+            return [Doubt("it starts a background job")]
+        return inner
 
     def _bytes(self, node: Node) -> bytes:
         return self.source[node.start_byte : node.end_byte]
 
-    def _text(self, node: Node) -> str:
-        return self._bytes(node).decode(errors="replace")
-
     def _start(self, node: Node) -> str:
-        """Whole expansions would be copied once for each level of nesting."""
-        return self.source[node.start_byte : min(node.end_byte, node.start_byte + _MAX_NAME)].decode(errors="replace")
+        """The node's first characters. Whole expansions would be copied once for each level of nesting."""
+        return self.source[node.start_byte : min(node.end_byte, node.start_byte + 200)].decode(errors="replace")
 
-    def _words_of(self, command: Node) -> list[Node]:
-        skipped = (*_REDIRECTS, "comment", "variable_assignment")
-        own = [child for child in command.children if child.type not in skipped]
-        return own + _stray_words(command) + self.strays.pop(command.id, [])
-
-    def _adopt_strays(self, statement: Node) -> Iterator[Part]:
-        """In `curl url >file -d x`, the grammar gives `-d x` to the redirection."""
-        if not (strays := _stray_words(statement)):
-            return
-        last = statement.child_by_field_name("body")
-        while last and last.type in ("list", "pipeline", "negated_command"):
-            last = last.named_children[-1] if last.named_children else None
-        if last and last.type in _COMMANDS:
-            self.strays.setdefault(last.id, []).extend(strays)
-        else:
-            yield Doubt(UNREADABLE)
-
-    def _assignment(self, node: Node) -> Assignment:
-        name = node.child_by_field_name("name") or node.child_by_field_name("variable")
-        values = [
-            each
-            for value in node.children_by_field_name("value")
-            for each in (value.named_children if value.type == "array" else [value])
-        ]
-        return Assignment(self._start(name).partition("[")[0] if name else "", [self._word(each) for each in values])
+    def _assignment(self, node: Node) -> list[Part]:
+        name = node.child_by_field_name("name") or node.child_by_field_name("variable") or node
+        values = [self._word(value) for value in node.children_by_field_name("value")]
+        return [*_glob_reads(values), Assignment(self._start(name).partition("[")[0], values)]
 
     def _word(self, node: Node) -> Word:
         kind = node.type
         if kind in ("command_name", "concatenation"):
             pieces = [self._word(child) for child in node.children]
             text = "".join(piece.text for piece in pieces)
-            bare = "".join(self._text(child) for child in node.children if child.type == "word")
+            bare = "".join(self._start(child) for child in node.children if child.type == "word")
             braces = "{" in bare and ("," in bare or ".." in bare)
             # The later words of `a/{b,c}` and `a/*` begin as the first does, so none of them is an option.
-            spreads = braces and not re.match(r"[\w./]", text)
-            dynamic = braces or any(piece.dynamic for piece in pieces)
             splits = any(piece.splits and (index == 0 or "${" in piece.text) for index, piece in enumerate(pieces))
-            return Word(text, dynamic, spreads or splits)
+            splits |= braces and not re.match(r"[\w./]", text)
+            dynamic = braces or any(piece.dynamic for piece in pieces)
+            return Word(text, dynamic, splits, any(piece.globs for piece in pieces))
         if kind == "string":
             return self._string(node)
-        if kind == "raw_string":
-            return Word(self._text(node)[1:-1])
         if kind in ("simple_expansion", "expansion"):
             match = re.fullmatch(r"\s*\$(?:(\w+)|\{(\w+)(?::?\?[^}]*|:?-)?\})", self._start(node))
             return Word(f"${{{match[1] or match[2]}}}" if match else UNKNOWN, True, True)
+        if kind == "command_substitution" and re.fullmatch(r"\s*\$\(mktemp( -d)?\)", self._start(node)):
+            return Word(TEMPORARY, True)
         if kind == "process_substitution":
-            return Word("/dev/fd/63")
+            return Word("/dev/stdin")
         if kind in ("arithmetic_expansion", "brace_expression"):
             return Word("0" + UNKNOWN, True)
-        if kind == "ansi_c_string" and not re.search(r"\\[^nt]", text := self._text(node)[2:-1]):
-            return Word(text.replace("\\n", "\n").replace("\\t", "\t"))
         if node.child_count or kind in ("ansi_c_string", "$"):
-            return Word(UNKNOWN, True, kind != "ansi_c_string")
-        text = self._text(node)
-        pattern = bool(re.search(r"[*?\[]", re.sub(r"(?s)\\.", "", text)))
-        return Word(re.sub(r"(?s)\\(.)", r"\1", text), pattern, pattern and not re.match(r"[\w./~]", text))
+            return Word(UNKNOWN, True, True, globs=kind == "array" and b"*" in self._bytes(node))
+        text = self._bytes(node).decode(errors="replace")
+        if kind == "raw_string":
+            return Word(text[1:-1])
+        globs = bool(re.search(r"[*?\[]", re.sub(r"(?s)\\.", "", text)))
+        return Word(re.sub(r"(?s)\\(.)", r"\1", text), globs, globs and not re.match(r"[\w./~]", text), globs)
 
     def _string(self, node: Node) -> Word:
-        pieces, position, splits = [], node.start_byte + 1, False
-        for child in node.named_children:
-            if child.type != "string_content":
-                start = self._start(child)
-                # The grammar counts spaces before an expansion as part of it.
-                pieces += [
-                    self._quoted(position, child.start_byte),
-                    start[: -len(start.lstrip())],
-                    self._word(child).text,
-                ]
-                position = child.end_byte
-                splits |= child.type != "command_substitution" and ("@" in start or "${!" in start)
-        return Word("".join(pieces) + self._quoted(position, node.end_byte - 1), bool(pieces), splits)
+        text, position, splits = "", node.start_byte + 1, False
+        expansions = [child for child in node.named_children if child.type != "string_content"]
+        for child in expansions:
+            start = self._start(child)
+            spaces = start[: -len(start.lstrip())]  # the grammar counts these as part of the expansion
+            text += self._unquoted(position, child.start_byte) + spaces + self._word(child).text
+            position = child.end_byte
+            splits |= child.type != "command_substitution" and ("@" in start or "${!" in start)
+        return Word(text + self._unquoted(position, node.end_byte - 1), bool(expansions), splits)
 
-    def _quoted(self, start: int, end: int) -> str:
+    def _unquoted(self, start: int, end: int) -> str:
         return re.sub(r'\\([$`"\\])|\\\n', r"\1", self.source[start:end].decode(errors="replace"))
 
     def _misread(self, node: Node) -> bool:
+        """Whether this is one of the places where the grammar is known to differ from bash's own."""
         kind = node.type
-        if kind in _PLAIN_TEXT:
-            text = re.sub(rb"(?s)\\.", b"", self._bytes(node))
-            if kind == "string_content":
-                return b"`" in text or b"$(" in text
-            return bool(_SUBSTITUTION.search(text)) or b"\n" in text
-        if kind in _COMMANDS or kind == "file_redirect":
+        if kind in ("word", "regex", "extglob_pattern"):
+            return b"\n" in self._bytes(node).replace(b"\\\n", b"")
+        if kind == "file_redirect" and len(node.children_by_field_name("destination")) > 1:
+            return True  # in `curl url >file -d x`, the grammar gives `-d x` to the redirection
+        if kind in (*_COMMANDS, "file_redirect"):
             gaps = (self.source[left.end_byte : right.start_byte] for left, right in pairwise(node.children))
-            return any(b"\n" in gap.replace(b"\\\n", b"") or (gap and not gap.replace(b"\\\n", b"")) for gap in gaps)
+            return not all(re.fullmatch(rb"|(\\\n)*[ \t]([ \t]|\\\n)*", gap) for gap in gaps)
         if kind == "comment":
             before = self.source[max(node.start_byte - 2, 0) : node.start_byte]
             return before[-1:] not in b" \t\n;" or before[:1] == b"\\"
-        if kind == "command_substitution" and self._start(node).lstrip().startswith("`"):
-            inside = self._bytes(node).strip()[1:-1]
-            return b"\\" in inside or b"`" in inside
-        if kind == "test_command" and node.children[0].type == "[":
-            # To bash `[` is a plain command, which these characters end or redirect.
-            if node.end_byte - node.start_byte > _MAX_TEST:
-                return True
+        if kind == "test_command" and node.children[0].type == "[":  # a plain command, which these end or redirect
             return bool(re.search(rb"[>;\n&|]", re.sub(rb"""(?s)\\.|"[^"]*"|'[^']*'""", b"", self._bytes(node))))
-        if kind == "ansi_c_string" and not re.fullmatch(rb"(?s)\$'(?:[^'\\]|\\.)*+'", self._bytes(node)):
-            return True
-        if kind in ("raw_string", "ansi_c_string") and re.search(rb"[$`]", self._bytes(node)[1:]):
-            # In arithmetic, a subscript or a quoted `${x:-…}`, single quotes protect nothing.
-            owner = node.parent.parent if node.parent and node.parent.type == "concatenation" else node.parent
-            return not owner or owner.type not in (*_COMMANDS, *_REDIRECTS, "variable_assignment")
+        if kind == "ansi_c_string":
+            return not re.fullmatch(rb"(?s)\$'(?:[^'\\]|\\.)*+'", self._bytes(node))
         if kind == "simple_expansion":
             return not re.fullmatch(rb"\s*\$(\w+|[-@*#?$!])", self._bytes(node))
-        return kind == "heredoc_redirect" and self._misread_heredoc(node)
-
-    def _misread_heredoc(self, node: Node) -> bool:
-        children = {child.type: child for child in node.children}
-        start, body, end = (children.get(f"heredoc_{part}") for part in ("start", "body", "end"))
-        if not (start and body and end and (match := re.fullmatch(rb"""\\?(['"]?)([\w.-]+)\1""", self._bytes(start)))):
-            return True
-        indent = rb"\t*" if "<<-" in children else b""
-        closing = re.compile(rb"(?m)^%b%b$" % (indent, re.escape(match[2]))).search(self.source, start.end_byte)
-        if not closing or closing.end() != end.end_byte:
-            return True
-        if match[0] != match[2]:
-            return False
-        # The grammar misses backticks in a body, and substitutions at the start of an indented line.
-        read = [child for child in body.children if child.type != "heredoc_content"]
-        edges = [body.start_byte, *(edge for each in read for edge in (each.start_byte, each.end_byte)), end.start_byte]
-        rest = b" ".join(self.source[left:right] for left, right in zip(edges[::2], edges[1::2], strict=True))
-        return b"\\\n" in rest or bool(re.search(rb"`|\$\(", re.sub(rb"\\.", b"", rest)))
+        if kind == "heredoc_redirect":  # it must end where bash ends it, with no other command on its first line
+            text = self._bytes(node)
+            first = re.match(rb"""<<(-?) ?\\?(['"]?)([\w.-]+)\2[^\n|&;]*\n""", text)
+            if not first or b"\\\n" in text or node.child_by_field_name("argument"):
+                return True
+            indent = rb"\t*" if first[1] else b""
+            last = re.compile(rb"(?m)^%b%b$" % (indent, re.escape(first[3]))).search(self.source, node.start_byte)
+            return not last or last.end() != node.end_byte
+        return kind in _UNFOLLOWED
 
 
-def _stray_words(node: Node) -> list[Node]:
-    words = []
-    for child in node.children:
-        if child.type == "file_redirect":
-            closes = any(each.type in (">&-", "<&-") for each in child.children)
-            words += child.children_by_field_name("destination")[0 if closes else 1 :]
-        elif child.type == "heredoc_redirect":
-            words += child.children_by_field_name("argument") + _stray_words(child)
-    return words
+def _glob_reads(words: list[Word]) -> list[Part]:
+    return [Redirect("<", word) for word in words if word.globs and "://" not in word.text]
+
+
+def _test_words(node: Node) -> list[Node]:
+    if node.type in ("test_command", "unary_expression", "binary_expression", "parenthesized_expression"):
+        return [word for child in node.named_children for word in _test_words(child)]
+    return [node]

@@ -21,6 +21,7 @@ class Reading(NamedTuple):
     uses_network: bool
     idempotent: bool
     reason: str
+    one_way: str = ""  # a command that is safe only after its own failure, and not after being cut short
     programs: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
     remotes: tuple[str, ...] = ()  # git's, by name or URL
@@ -41,9 +42,7 @@ def read_script(text: str) -> Reading:
         except ClocheError:
             plain = _read(PLACEHOLDER.sub("x", text))
             return plain._replace(idempotent=False, reason="a placeholder stands where it cannot be data")
-    if not _fits(text):
-        return Reading(bool(re.search(_NETWORK_WORDS, text)), False, "it is too long to read")
-    return _read(text)
+    return _read(text) if _fits(text) else _unread(text)
 
 
 def _fits(text: str) -> bool:
@@ -51,22 +50,30 @@ def _fits(text: str) -> bool:
 
 
 def _read(script: str) -> Reading:
-    from cloche_recipe.command_rules import Findings
+    from cloche_recipe.command_rules import Findings, TooIntricate
 
     found = Findings()
-    found.script(script)
-    harmless = "every command is safe to repeat" if found.changes else "every command only reads"
+    try:
+        found.script(script)
+    except (TooIntricate, RecursionError):
+        return _unread(script)
+    harmless = "every command is safe to repeat" if found.files.written else "every command only reads"
     return Reading(
-        uses_network=bool(found.services),
+        uses_network=bool(found.needs.services),
         idempotent=not found.objections,
         reason=found.objections[0] if found.objections else harmless,
-        programs=_distinct(name for name in found.programs if name not in found.functions),
-        urls=_distinct(found.urls),
-        remotes=_distinct(found.remotes),
-        services=_distinct(name for name in found.services if name not in ("url", "remote")),
-        credentials=_distinct(found.credentials),
+        one_way=found.one_way,
+        programs=_distinct(name for name in found.needs.programs if name not in found.functions),
+        urls=_distinct(found.needs.urls),
+        remotes=_distinct(found.needs.remotes),
+        services=_distinct(name for name in found.needs.services if name not in ("url", "remote")),
+        credentials=_distinct(found.needs.credentials),
     )
 
 
+def _unread(text: str) -> Reading:
+    return Reading(bool(re.search(_NETWORK_WORDS, text)), False, "it is too long to read")
+
+
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(re.sub(r"\$\{\?\w+\}", "${?}", name) for name in names))

@@ -37,6 +37,118 @@ PLACES = [
 EFFECTS = ["git push", "curl -d x https://example.com", "./deploy", "gh issue create", "tee -a log"]
 
 
+# A failed attempt at one of these changes what the next one does, or leaves something that a clean one would not.
+CHANGED_BY_A_FAILURE = [
+    "curl -f https://a.test -o d/a && rm -rf d && curl -f https://a.test",
+    "set -e; cp app.json app.json.bak; curl -fsSO https://a.test/app.json; curl -fsS https://a.test/ok",
+    "old=$(git rev-parse HEAD) && git pull --ff-only && curl -fsS https://a.test && git log $old..HEAD > f",
+    "git clone up r && curl -fsS https://a.test",
+    "curl -f https://a.test -o a; git clone up r && cat a",
+    "git clone --recurse-submodules up r",
+    'for r in a b; do git clone "https://a.test/$r"; done',
+    "git pull --ff-only && curl -f https://a.test",
+    "git fetch 2>&1 | grep new; curl -f https://a.test",
+    "git fetch 2> log && curl -f https://a.test",
+    'old=$(git rev-parse origin/main); git fetch; curl -f https://a.test; git log "$old"..origin/main',
+    "cat .git/FETCH_HEAD; git fetch",
+    "git status --short > before; curl -f https://a.test -o a",
+    "git diff; curl -f https://a.test -o a",
+    "cat ./conf/a; cd conf; curl -f https://a.test -o a",
+    'cat "$PWD/a"; curl -f https://a.test -o a',
+    'cat "$FILE"; curl -f https://a.test -o a',
+    "cat a; curl -f https://a.test -o {{out}}",
+    'f=a; cat "$f"; curl -f https://a.test > a',
+    "cat VERSION; curl -f https://a.test | tar xz",
+    "ls out; curl -f https://a.test -o out/a",
+    "[ -d out ] || { mkdir -p out; curl -f https://a.test | tar xz -C out; }",
+    "test -e a || curl -fO https://a.test/a",
+    "wc -l ./*.csv; curl -fO https://a.test/a.csv",
+    "curl -fO https://a.test/a.json; jq -s . *.json > all.json; curl -f https://a.test",
+    'for f in *.txt; do echo "$f"; done; curl -fO https://a.test/a.txt',
+    "curl -f https://a.test -o new; diff old new; mv new old; curl -f https://a.test",
+    "curl -f https://a.test -b jar -D jar",
+    'while read -r u; do curl -f "$u" -o list; done < list',
+    'for n in a b; do curl -f https://a.test -o "$n"; cat b; done',
+    'f=a; for n in 1 2; do cat "$f"; f=b; done; curl -f https://a.test -o b',
+    "(cd d; echo > f); cat f; curl -f https://a.test -o f",
+    "echo > f; cd d; cat f; curl -f https://a.test -o f",
+    '[ -n "$X" ] && echo > f; cat f; curl -f https://a.test -o f',
+    "rm old; curl -f https://a.test",
+    "cp -r a b; curl -f https://a.test",
+    't=$(mktemp -d); curl -f https://a.test | tar xz -C "$t"; mv "$t/p" p; curl -f https://a.test',
+    "tar xf a.tgz && rm -f a.tgz && curl -f https://a.test",
+    "curl -fO https://a.test/a.zip && unzip a.zip && curl -f https://a.test",
+    "curl -fO https://a.test/a.gz && gunzip a.gz && curl -f https://a.test",
+    "sha256sum -c sums; curl -fO https://a.test/a",
+    "pip freeze > before; pip install x",
+    "which black || pip install black",
+    "curl -f https://a.test || { touch failed; exit 1; }",
+    "if ! curl -f https://a.test; then echo down > state; exit 1; fi",
+    "if curl -f https://a.test; then :; else mkdir -p errors; exit 1; fi",
+    "curl -f https://a.test && exit 0; touch failed; exit 1",
+    'v=$(curl -f https://a.test); [ -z "$v" ] && touch failed; curl -f https://a.test',
+    "trap 'touch failed' ERR; curl -f https://a.test",
+    "trap 'rm -f input' EXIT; curl -f https://a.test",
+    "curl -f https://a.test | tar xz; cd pkg; curl -fO https://a.test/a",
+    'curl -f https://a.test > "$(date +%s).json"',
+    "curl -f https://a.test > out.$$",
+    'n=$RANDOM; curl -f https://a.test > "$n"',
+    'v=$(curl -f https://a.test); curl -f "https://a.test/$v" > "tool-$v"',
+    't=$(mktemp -p .); curl -f https://a.test -o "$t"',
+    "chmod 444 a; curl -f https://a.test",
+    "gh release download v1",
+    'gh api graphql -f query="$Q"',
+    "gh api graphql -f query='query A { a } mutation B { b }'",
+    "gh api graphql -F query=@q.graphql",
+    "git fetch --unshallow && curl -f https://a.test",
+]
+UNCHANGED_BY_A_FAILURE = [
+    "mkdir -p d && curl -f https://a.test -o d/a && tar xf d/a && rm -rf d",
+    "curl -fO https://a.test/a.tgz && tar xzf a.tgz && rm a.tgz",
+    "curl -fO https://a.test/a.zip && unzip a.zip",
+    "curl -fO https://a.test/a.gz && gunzip -f a.gz && curl -f https://a.test",
+    "curl -fO https://a.test/a.tgz && curl -fO https://a.test/sums && sha256sum -c sums && tar xzf a.tgz",
+    "curl -f https://a.test -o a && jq .name a > b && curl -f https://a.test",
+    "mkdir -p out && curl -f https://a.test -o out/a && curl -f https://a.test -o out/b && ls out",
+    "mkdir -p out && cd out && curl -f https://a.test | tar xz",
+    "git fetch && git log --oneline HEAD..origin/main > f && curl -f https://a.test",
+    "git fetch && git log origin/main | head -5 > f",
+    "git fetch && git diff --stat HEAD...origin/main | tee f",
+    'git fetch origin "$(git rev-parse --abbrev-ref HEAD)"',
+    "git clone up r && git -C r log -1",
+    "rm -rf r && git clone up r && curl -f https://a.test",
+    "rm -f out/*.json; curl -f https://a.test -o out/a.json",
+    'curl -f -H "Authorization: $(cat token)" https://a.test -o a',
+    "cp defaults.json app.json && curl -f https://a.test -o extra.json",
+    ': > all; for p in 1 2; do curl -f "https://a.test/$p" >> all; done',
+    'for n in a b; do curl -f "https://a.test/$n" -o "$n.json"; jq . "$n.json" > "$n.txt"; done',
+    "for i in 1 2 3; do curl -f https://a.test -o a && break; sleep 1; done",
+    "curl -f https://a.test/a -o f || curl -f https://a.test/b -o f",
+    "curl -f https://a.test -o f || { rm -f f; exit 1; }",
+    "if curl -f https://a.test -o t; then mv t f; fi",
+    'if [ -n "$X" ]; then curl -f https://a.test -o a; fi',
+    't=$(mktemp -d); trap \'rm -rf "$t"\' EXIT; cd "$t"; curl -fO https://a.test/a',
+    'B=https://a.test; curl -f $B/a -o a; curl -f "$B/b?x=1" -o b',
+    "curl -f https://a.test/a?x=1 -o a",
+    'f=$(basename "$URL"); curl -f "$URL" -o "$f"',
+    "command -v jq >/dev/null || exit 1; curl -f https://a.test | jq . > a",
+    "pip download -r requirements.txt -d wheels && ls wheels",
+    "pip install -q x && pip freeze > installed.txt",
+    "gh api graphql -f query='query($o: String!) { user(login: $o) { id } }' -F o=me",
+    "for p in 1 2; do curl -f https://a.test/page/$p -o p$p.json; done",
+]
+
+
+@pytest.mark.parametrize("script", CHANGED_BY_A_FAILURE)
+def test_a_script_that_a_failed_attempt_could_change_runs_once(script: str) -> None:
+    assert not read_script(script).idempotent
+
+
+@pytest.mark.parametrize("script", UNCHANGED_BY_A_FAILURE)
+def test_ordinary_work_with_files_is_repeated(script: str) -> None:
+    assert read_script(script).idempotent, read_script(script).reason
+
+
 def test_the_table_is_large_and_uses_the_network() -> None:
     assert len({*SAFE, *UNSAFE}) == len(SAFE + UNSAFE) >= 200
     unnoticed = {script for script in SAFE + UNSAFE if not read_script(script).uses_network}
@@ -69,8 +181,8 @@ def test_the_compiled_form_reads_alike() -> None:
         ("curl a &", "it starts a background job"),
         ("curl 'a", "it does not parse"),
         ("later; later() { :; }", "`later` is not a known command"),
-        ('curl "a?since=$(cat cursor)" -o cursor', "`cursor` is read and then overwritten"),
-        ("[ -f a ] || curl b -o a", "`a` is read and then overwritten"),
+        ('curl "a?since=$(cat cursor)" -o cursor', "`cursor` is written after a read of `cursor`"),
+        ("[ -f a ] || curl b -o a", "`a` is written after a read of `a`"),
         ("sed 's/[/]/p/e;/p'", "`sed` has a program that may write or run something"),
         ("curl -f {{url}} | jq .", "every command only reads"),
         ("curl -f {{url}} -o file", "every command is safe to repeat"),
@@ -125,7 +237,25 @@ def test_damaged_text_never_raises() -> None:
 @pytest.mark.parametrize("size", [MAX_CHARACTERS - 100, 1_000_000])
 @pytest.mark.parametrize(
     "piece",
-    ["$(", '"$(', "(", "${a:-", "a|", "a&&", "env ", "cat <<E\n", "<<E ", "`", "[ ", "{{a}}", "a=(", "{", ")", "[ $("],
+    [
+        "$(",
+        '"$(',
+        "(",
+        "${a:-",
+        "a|",
+        "a&&",
+        "env ",
+        "cat <<E\n",
+        "<<E ",
+        "`",
+        "[ ",
+        "{{a}}",
+        "a=(",
+        "{",
+        ")",
+        "[ $(",
+        "for a in b c; do ",
+    ],
 )
 def test_hostile_text_takes_bounded_time(piece: str, size: int) -> None:
     start = time.process_time()
@@ -134,5 +264,5 @@ def test_hostile_text_takes_bounded_time(piece: str, size: int) -> None:
 
 
 def test_the_parser_is_imported_only_when_needed() -> None:
-    code = "import sys, cloche_recipe.commands; assert 'tree_sitter' not in sys.modules"
+    code = "import sys, cloche_recipe.commands; assert 'tree_sitter' not in sys.modules; cloche_recipe.commands.read_script('gh api user'); assert 'graphql' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
