@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cloche_policy import timeouts
+from cloche_policy import retry, timeouts
 from cloche_policy.model import Policy
 from cloche_recipe.commands import Reading, read_script
 from cloche_recipe.context import Given
@@ -47,28 +47,22 @@ def survey(tree: RecipeTree, given: Given, policy: Policy) -> Survey:
     for recipe in tree.recipes.values():
         for step in every_step(recipe.steps):
             script = walk.script(step.command or "") if step.kind == "bash" else None
-            retried, reason = retry_class(step, script.reading if script else None, policy.retries.attempts)
+            verdict = _retry_class(step, script.reading if script else None, policy.retries.attempts)
             timeout = timeouts.seconds_for(step, policy.timeouts.step, policy.timeouts.network_floor)
             row = {"recipe": recipe.name, "id": step.id, "type": step.kind, "timeout": timeout}
-            steps.append(row | {"retry": "transient" if retried else "never", "reason": reason})
+            steps.append(row | {"retry": "transient" if verdict.again else "never", "reason": verdict.reason})
             if defect := step.lack or (script.defect if script else tree.defects.get(call_of(step))):
                 warnings.append(f"{recipe.name}/{step.id} cannot run: {defect}")
     return Survey({need: list(users) for need, users in walk.needs.items()}, steps, warnings)
 
 
-def retry_class(step: Step, reading: Reading | None, attempts: int) -> tuple[bool, str]:
+def _retry_class(step: Step, reading: Reading | None, attempts: int) -> retry.Verdict:
     """Whether a transient failure would have the step run again, and why."""
-    if reading is None:
-        return False, "agent steps are never run again" if step.kind == "agent" else "its steps are judged one by one"
-    if step.idempotent is False:
-        return False, "it says idempotent: false"
-    if not reading.uses_network:
-        return False, "it shows no network use"
-    if not (step.idempotent or reading.idempotent):
-        return False, reading.reason
-    if attempts == 1:
-        return False, "the policy allows one attempt"
-    return True, "it says idempotent: true" if step.idempotent else reading.reason
+    if reading:
+        return retry.judge_step(reading, step.idempotent, attempts)
+    if step.kind == "agent":
+        return retry.Verdict(False, "agent steps are never run again")
+    return retry.Verdict(False, "its steps are judged one by one")
 
 
 class _Walk:

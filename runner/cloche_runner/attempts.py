@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 ERROR_TAIL = 8192
 
 
+def _outlasted(wait: float, frame: Frame, step: PlanStep) -> str:
+    """The limit, if any, that leaves no room for the wait that a server asked for."""
+    if wait and loop.now() + wait >= frame.deadline[0]:
+        return "the time that is left"
+    if (timeout := step.get("timeout")) and wait > timeout:
+        return f"the step's timeout of {timeout}s"
+    return ""
+
+
 async def run_bash(frame: Frame, step: PlanStep, key: str, directory: str) -> Outcome:
     outcomes: list[Outcome] = []
     variables = {b"CLOCHE_STEP": key.encode(), **({b"AMPLIFIER_PYTHON": b"python3"} if frame.is_amplifier else {})}
@@ -49,6 +58,8 @@ async def run_bash(frame: Frame, step: PlanStep, key: str, directory: str) -> Ou
             timed_out=loop.now() >= deadline[0],
             **({"idempotent": step["idempotent"]} if "idempotent" in step else {}),
         )
+        if verdict["again"] and (limit := _outlasted(verdict["wait"], frame, step)):
+            verdict = {"again": False, "reason": f"{verdict['reason']}, which is longer than {limit}"}
         if verdict["reason"] and not verdict["again"]:
             channel.note(f"[retry] step '{step['id']}' is not run again: {verdict['reason']}")
         return verdict

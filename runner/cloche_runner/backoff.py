@@ -23,7 +23,7 @@ async def repeat(
 
     def delay(state: RetryCallState) -> float:
         ceiling = wait_exponential(multiplier=first["initial_delay"], max=first["max_delay"])(state)
-        return wait_random(ceiling / 2, ceiling)(state)
+        return max(wait_random(ceiling / 2, ceiling)(state), float(verdicts[-1]["wait"]))
 
     again = retry_if_result(lambda verdict: bool(verdict.get("again")))
     await AsyncRetrying(retry=again, wait=delay, sleep=lambda seconds: pause(seconds, verdicts[-1]))(next_verdict)

@@ -103,6 +103,7 @@ def test_timeouts_and_retry_classes() -> None:
         {"command": get, "idempotent": False},
         "git push",
         {"command": "git push", "idempotent": True},
+        {"command": "sh fetch", "idempotent": True},
         {"command": "ls", "idempotent": True},
         {"prompt": "Go", "idempotent": True},
     )
@@ -110,6 +111,7 @@ def test_timeouts_and_retry_classes() -> None:
         (5, "transient", "every command only reads"),
         (9, "never", "it says idempotent: false"),
         (9, "never", "`git push` writes to the remote"),
+        (9, "transient", "it says idempotent: true"),
         (9, "transient", "it says idempotent: true"),
         (9, "never", "it shows no network use"),
         (9, "never", "agent steps are never run again"),

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 from cloche_policy.hosts import parse_rules, parse_target, rule_for
 from cloche_recipe.commands import read_script
+from cloche_recipe.graphql_text import only_queries
 from cloche_recipe.placeholders import compile_script
 from cloche_runner import amplifier_conditions, conditions
 from cloche_runner.errors import ClocheError, StepError
@@ -22,6 +23,7 @@ from cloche_sandbox.changeset.freeze import Freezer, is_git_path
 from cloche_sandbox.channel import wire
 from cloche_sandbox.channel.masking import Masker
 from cloche_sandbox.channel.steps import Steps
+from cloche_sandbox.gateway.reads import json_only_queries
 
 CONTEXT = {"s": " a,b ", "n": 7, "f": 1.5, "t": True, "l": [1, "x", [None]], "m": {"k": {"j": 2}}}
 
@@ -47,6 +49,12 @@ def classifier(data):
     read_script(text := text_of(data))
     assert not read_script(f"git push origin main\n{text}").idempotent
     assert not read_script(f"curl -fsS -d x https://example.com/;{text}").idempotent
+
+
+def graphql_body(data):
+    if json_only_queries(data):
+        assert not json_only_queries(b'[%b, {"query": "mutation { a }"}]' % data.strip().strip(b"[]"))
+    assert not only_queries(f"mutation {{ a }} {text_of(data)}")
 
 
 def host_rule(data):
@@ -131,6 +139,9 @@ SEEDS = {
     ],
     classifier: [
         'set -e; f() { gh api "$X" | jq .; }; for x in $(git ls-remote); do curl -f -o y {{u}} 2>&1; done <<E\nE'
+    ],
+    graphql_body: [
+        '[{"query": "query Q($n: Int) { a(n: $n) { ...F } } fragment F on T { b }", "variables": {"n": 1}}]'
     ],
     host_rule: [
         "*.example.org:8443 a.example.org:8443",

@@ -1,3 +1,9 @@
+import json
+import re
+import time
+from email.utils import formatdate
+from itertools import product
+
 import pytest
 
 from tests.support.engines import free_port
@@ -76,3 +82,102 @@ def test_a_bad_certificate_is_named_and_not_retried(project):
         done = project.run(f"curl -fsS {web.url}")
     assert (done.steps[0]["attempts"], web.seen) == (1, [])
     assert "CERTIFICATE_VERIFY_FAILED" in done.stderr.splitlines()[-1]
+
+
+def failing_once(status=503, headers=None, path="/ok"):
+    """A server that fails the first request for one path."""
+
+    def respond(seen):
+        is_first = seen.path == path and [each.path for each in web.seen].count(path) == 1
+        return (status, headers or {}, b"") if is_first else (200, {}, b"new")
+
+    web = Web(respond)
+    return web
+
+
+def test_a_backup_is_not_made_again_from_the_download(project):
+    project.write({"app.json": "old"})
+    with failing_once() as web:
+        project.policy(retries=QUICK, network={"allow": [web.host]})
+        backup = f"set -e; cp app.json app.json.bak; curl -fsSO {web.url}/app.json; curl -fsS {web.url}/ok"
+        done = project.run({"command": backup, "continue_on_error": True}, "cat app.json.bak")
+    assert (done.statuses[0], done.steps[0]["attempts"], done.outputs[1]) == ("failed", 1, "old")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "old=$(git rev-parse HEAD) && git pull --ff-only && curl -fsS URL && git log $old..HEAD > f",
+        'git clone "file://$PWD/up" r && curl -fsS URL',
+    ],
+)
+def test_what_git_has_done_is_not_done_again(project, script):
+    project.git_init()
+    project.sh("git clone -q . up; git -C up commit -q --allow-empty -m new; git remote add origin up")
+    project.sh("git fetch -q; git branch -qu origin/main")
+    with failing_once() as web:
+        project.policy(retries=QUICK, network={"allow": [web.host]})
+        (step,) = project.run(script.replace("URL", f"{web.url}/ok")).steps
+    assert (step["status"], step["attempts"]) == ("failed", 1)
+    assert "returned error: 503" in step["error"]
+
+
+def test_a_download_and_its_filter_are_repeated(project):
+    with failing_once() as web:
+        project.policy(retries=QUICK, network={"allow": [web.host]})
+        done = project.run(f"mkdir -p d && curl -fsS {web.url}/a -o d/a && curl -fsS {web.url}/ok && tr n N < d/a")
+    assert (done.outputs, done.steps[0]["attempts"]) == (["newNew"], 2)
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_the_wait_that_a_server_asks_for_is_kept(project, form):
+    value = "2" if form == "seconds" else formatdate(time.time() + 600, usegmt=True)
+    with failing_once(429, {"Retry-After": value}) as web:
+        project.policy(retries={**QUICK, "max_delay": 1}, network={"allow": [web.host]})
+        done = project.run({"command": f"curl -fsS {web.url}/ok", "timeout": 60})
+    if form == "seconds":
+        assert "runs again in 2.0s: the server answered 429, and asked for a wait of 2s" in done.ok().stderr
+    else:
+        assert re.search(r"asked for a wait of [56]\d\ds, which is longer than the step's timeout of 60s", done.stderr)
+        assert (done.code, done.steps[0]["attempts"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "limits", "reason"),
+    [("600", {"run": 120}, "which is longer than the time that is left"), ("9" * 400, {}, "is longer than 900s")],
+    ids=["run", "endless"],
+)
+def test_a_wait_that_cannot_be_kept_fails_the_step_at_once(project, seconds, limits, reason):
+    with failing_once(503, {"Retry-After": seconds}) as web:
+        project.policy(timeouts=limits, network={"allow": [web.host]})
+        done = project.run(f"curl -fsS {web.url}/ok")
+    assert (done.code, done.steps[0]["attempts"]) == (1, 1)
+    assert reason in done.stderr
+
+
+@pytest.mark.parametrize("names", [(), ("host.docker.internal",)], ids=["plain", "tunnel"])
+def test_a_final_status_is_not_retried(project, names):
+    with Web(lambda _: (501, {"Retry-After": "1"}, b""), names) as web:
+        project.policy(retries=QUICK, network={"allow": [web.host]})
+        done = project.run(f"curl -kfsS {web.url}")
+    assert (done.steps[0]["attempts"], len(web.seen)) == (1, 1)
+    assert "is not run again: the server answered 501" in done.stderr
+
+
+def test_plan_and_the_run_agree(project):
+    with Web(lambda _: (503, {}, b"")) as web:
+        project.write({"fetch": f"curl -fsS {web.url}"})
+        project.policy(retries=QUICK, network={"allow": [web.host]})
+        steps = [
+            {"id": f"s{number}", "command": command, "continue_on_error": True, **declared}
+            for number, (command, declared) in enumerate(
+                product(
+                    ["sh fetch", f"curl -fsS {web.url}", "false"], [{}, {"idempotent": True}, {"idempotent": False}]
+                )
+            )
+        ]
+        done = project.run(*steps)
+    project.write({"planned.yaml": json.dumps({"name": "planned", "steps": steps})})
+    planned = project.cloche("recipe", "plan", "planned.yaml", "-f", "json").json["steps"]
+    assert [step["attempts"] for step in done.steps] == [1, 3, 1, 3, 3, 1, 1, 1, 1]
+    assert [step["retry"] == "transient" for step in planned] == [step["attempts"] == 3 for step in done.steps]

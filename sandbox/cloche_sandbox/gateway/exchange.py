@@ -1,6 +1,5 @@
 """Passes one request to a server, and its answer back."""
 
-import re
 import select
 import socket
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +12,6 @@ from cloche_sandbox.gateway.peer import Peer, Refusal
 Headers = list[tuple[bytes, bytes]]
 
 _HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"trailer", b"expect")
-_OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
 
 
 def check_framing(request: h11.Request) -> None:
@@ -23,17 +21,6 @@ def check_framing(request: h11.Request) -> None:
         raise Refusal("a request had both Content-Length and Transfer-Encoding")
     if b"websocket" in dict(request.headers).get(b"upgrade", b"").lower() or request.method in (b"TRACE", b"CONNECT"):
         raise Refusal("WebSockets, TRACE and CONNECT do not pass where the gateway reads the requests")
-
-
-def is_read(request: h11.Request, path: bytes) -> bool:
-    headers = dict(request.headers)
-    if any(name in headers for name in _OVERRIDES) or re.search(rb"[?&](?:_method=|service=git-receive-pack)", path):
-        return False
-    if request.method == b"POST":
-        is_fetch = re.fullmatch(rb"(?:/(?!\.\.?/)(?:[\w.~+@-]|%20)+)*/git-upload-pack", path)
-        return bool(is_fetch) and headers.get(b"content-type") == b"application/x-git-upload-pack-request"
-    has_body = b"transfer-encoding" in headers or int(headers.get(b"content-length", 0))
-    return request.method in (b"GET", b"HEAD", b"OPTIONS") and not has_body
 
 
 def passed_on(headers: Iterable[tuple[bytes, bytes]], *dropped: bytes) -> Headers:

@@ -30,15 +30,19 @@ class Ledger:
         with self._lock:
             return self._attempts.get(key, Traffic())
 
-    def _note(self, **seen: Any) -> None:
-        self._attempts = {key: earlier._replace(used=True, **seen) for key, earlier in self._attempts.items()}
+    def _note(self, wait: float = 0, **seen: Any) -> None:
+        self._attempts = {
+            key: earlier._replace(used=True, wait=max(earlier.wait, wait), **seen)
+            for key, earlier in self._attempts.items()
+        }
 
     def note_write(self, what: str) -> None:
         """Before the request goes out: one that gets no answer may still have been carried out."""
         with self._lock:
             self._note(write=what)
 
-    def record(self, entry: dict[str, Any]) -> None:
+    def record(self, entry: dict[str, Any], *, wait: float = 0) -> None:
+        """Logs a request, and notes it for the attempts under way. `wait` is the seconds that its answer asked for."""
         with self._lock:
             if self._closed:
                 return
@@ -51,12 +55,15 @@ class Ledger:
                 pass  # an agent's own traffic says nothing about a bash step beside it
             elif refusal:
                 self._note(refusal=refusal)
-            elif "status" in entry or "failed" in entry:
-                self._note(
-                    status=entry.get("status"), failure=entry.get("failed", ""), permanent=entry.get("permanent", False)
-                )
+            elif entry.get("tunnel"):  # an earlier answer is no longer the last, and this one cannot be seen
+                self._note(status=None)
             else:
-                self._note()
+                self._note(
+                    wait,
+                    status=entry.get("status"),
+                    failure=entry.get("failed", ""),
+                    permanent=entry.get("permanent", False),
+                )
             line = {"at": timestamp(), "steps": self.report.running_ids(), **entry}
             line.pop("permanent", None)
             self.report.store("network", {"kind": "request", **self.report.masker.value(line)})

@@ -123,8 +123,8 @@ class Network(ExitStack):
         failure = retry.Failure(message["attempt"], message["exit_code"], message["error"], message["timed_out"])
         traffic, rules = self.ledger.traffic(message["key"]), self.policy.retries
         traffic = traffic if self.is_open else traffic._replace(refusal="the policy allows no host")
-        again, reason = retry.decide(script, message.get("idempotent"), failure, traffic, rules.attempts)
-        return {"again": again, "reason": reason, "initial_delay": rules.initial_delay, "max_delay": rules.max_delay}
+        verdict = retry.decide(script, message.get("idempotent"), failure, traffic, rules.attempts)
+        return {**verdict._asdict(), "initial_delay": rules.initial_delay, "max_delay": rules.max_delay}
 
     def notes(self, *, failed: bool) -> list[str]:
         ledger = self.ledger

@@ -6,6 +6,8 @@ from typing import Any
 
 import h11
 
+from cloche_policy.retry import TRANSIENT_STATUSES
+
 READ_SIZE = 1 << 18
 
 
@@ -65,7 +67,7 @@ class Peer:
     def connect_through(self, target: str, headers: list[tuple[str, str]]) -> None:
         self.read_size = 1  # what follows the answer belongs to the tunnel
         self.send(h11.Request(method="CONNECT", target=target, headers=headers), h11.EndOfMessage())
-        if (status := self.response().status_code) // 100 == 5:
+        if (status := self.response().status_code) in TRANSIENT_STATUSES:
             raise ConnectionError(f"your proxy answered {status}")
         if status // 100 != 2:
             raise Refusal(f"your own proxy ($HTTPS_PROXY) answered {status} for {target}")

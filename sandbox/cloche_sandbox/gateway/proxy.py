@@ -4,6 +4,7 @@ import re
 import select
 import socket
 import ssl
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
@@ -13,8 +14,9 @@ import h11
 
 from cloche_policy.hosts import LOOPBACK_NAME, Rule, Target, bracketed, flag_for, parse_target
 from cloche_policy.network import Access
+from cloche_policy.retry import TRANSIENT_STATUSES, retry_after
 from cloche_sandbox.channel.masking import Masker
-from cloche_sandbox.gateway import exchange, tls, tunnel
+from cloche_sandbox.gateway import exchange, reads, tls, tunnel
 from cloche_sandbox.gateway.dial import Dialler
 from cloche_sandbox.gateway.ledger import Ledger
 from cloche_sandbox.gateway.peer import READ_SIZE, ClientGone, Peer, Refusal
@@ -157,7 +159,10 @@ class Proxy:
         if (inside and target != inside) or (named is not None and parsed(named, target.port) != target):
             raise Refusal(f"a request on a connection to {inside or target} named another host")
         exchange.check_framing(request)
-        if not exchange.is_read(request, path):
+        if reads.may_be_graphql(request, path.decode("latin-1")):
+            exchange.let_body_come(client)
+        checked = reads.check(request, path.decode("latin-1"), client.body())
+        if not checked.is_read:
             if rule.read_only:
                 stopped = f"{target} is read-only, which stops {entry['method']} {entry['path'][:60]}"
                 raise Refusal(f"{stopped}. To allow that, remove `access: read` from its rule")
@@ -172,11 +177,18 @@ class Proxy:
         scheme = "https" if secure else "http"
         server = upstream.to((target, secure), lambda: self.dialler.open(target, rule, tls=secure, scheme=scheme))
         response = exchange.ask(
-            client, server, h11.Request(method=request.method, target=path, headers=headers), client.body()
+            client, server, h11.Request(method=request.method, target=path, headers=headers), checked.body
         )
-        self.ledger.record(entry | {"status": response.status_code})
+        self.ledger.record(entry | {"status": response.status_code}, wait=_asked_wait(response))
         # Also without a secret in this request: a host that was once sent one could give it back later.
         exchange.answer(client, server, response, self.masker if self.access.headers_for(target) else None)
+
+
+def _asked_wait(response: h11.Response) -> float:
+    headers = {name: value.decode("latin-1") for name, value in response.headers}
+    if response.status_code not in TRANSIENT_STATUSES or b"retry-after" not in headers:
+        return 0
+    return retry_after(headers[b"retry-after"], headers.get(b"date", ""), time.time())
 
 
 def _linger(connection: socket.socket) -> None:
