@@ -191,6 +191,8 @@ class _Tree:
             return Word("/dev/stdin")
         if kind in ("arithmetic_expansion", "brace_expression"):
             return Word("0" + UNKNOWN, True)
+        if escapes := re.fullmatch(r"\$'((?:\\x[0-9a-f]{2})+)'", self._start(node)):  # as a split value is written
+            return Word(bytes.fromhex(escapes[1].replace("\\x", "")).decode(errors="replace"))
         if node.child_count or kind in ("ansi_c_string", "$"):
             return Word(UNKNOWN, True, True, globs=kind == "array" and b"*" in self._bytes(node))
         text = self._bytes(node).decode(errors="replace")

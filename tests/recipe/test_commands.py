@@ -8,6 +8,7 @@ import pytest
 
 from cloche_recipe.commands import MAX_CHARACTERS, read_script
 from cloche_recipe.placeholders import compile_script
+from cloche_runner.words import shell_words
 
 
 def labelled() -> tuple[list[str], list[str]]:
@@ -147,6 +148,11 @@ def test_a_script_that_a_failed_attempt_could_change_runs_once(script: str) -> N
 @pytest.mark.parametrize("script", UNCHANGED_BY_A_FAILURE)
 def test_ordinary_work_with_files_is_repeated(script: str) -> None:
     assert read_script(script).idempotent, read_script(script).reason
+
+
+def test_a_value_that_was_split_into_words_is_read_as_those_words() -> None:
+    assert read_script(f"curl -f {shell_words('-s https://a.test/?a=1&b=2')}").idempotent
+    assert not read_script(f"curl -f {shell_words('--request=POST https://a.test')}").idempotent
 
 
 def test_the_table_is_large_and_uses_the_network() -> None:
