@@ -8,7 +8,7 @@ from cloche_recipe import command_table as table
 from cloche_recipe.command_files import Files, Use
 from cloche_recipe.command_needs import Needs
 from cloche_recipe.command_operands import objection_to, uses_of
-from cloche_recipe.command_options import MAY_BE_OPTION, Arguments, shown, sort_arguments
+from cloche_recipe.command_options import Arguments, shown, sort_arguments
 from cloche_recipe.command_syntax import TEMPORARY, UNKNOWN, Block, Part, Word
 from cloche_recipe.command_table import COMMANDS
 
@@ -147,8 +147,7 @@ class Findings:
         if is_known:
             self._known(name, rest)
         elif name in (*self.functions, "find"):  # as in `retry git push`, or after `-exec`
-            starts = [index for index, word in enumerate(rest) if word.text in ("curl", "gh", "git")]
-            self._call(rest[starts[0] :] if starts else [])
+            self._call(list(itertools.dropwhile(lambda word: word.text not in ("curl", "gh", "git"), rest)))
         else:
             self.needs.add_unknown(name, [word.text for word in rest])
 
@@ -156,7 +155,7 @@ class Findings:
         known = COMMANDS[name]
         if name == "tar" and words and words[0].text.isalpha():  # the old style, `tar xzf file`
             words = [Word(f"-{words[0].text}"), *words[1:]]
-        leads = known.operands in ("subcommand", "command", "script", "format")
+        leads = known.operands in ("subcommand", "command", "other command", "script", "format")
         arguments = sort_arguments(words, known.flags, options_first=leads)
         for clause in (known.never, *arguments.objections, objection_to(known, arguments)):
             self._object(name, clause)
@@ -185,7 +184,9 @@ class Findings:
         elif name == "command" and arguments.values("-v"):
             self._known("which", words)
         elif kind == "command":
-            self._wrapped(name, arguments)
+            self._call(words[1:] if name == "timeout" else words)
+        elif kind == "other command":  # it is unsafe, and the search is only for what the step needs
+            self._call(list(itertools.dropwhile(lambda word: word.text not in COMMANDS, words)))
         elif kind == "script" and words and (name in ("trap", "eval") or arguments.values("-c")):
             if words[0].dynamic:
                 self._object(name, "runs text that is only known when it runs")
@@ -194,7 +195,7 @@ class Findings:
             self._varies = varied
         elif kind == "variables":
             for word in words:
-                self._declare(name, word)
+                self._assign(word.text, [])
         elif kind == "cd":
             self.files.owned = {path: is_file for path, is_file in self.files.owned.items() if path.startswith("/")}
             self._may_have_strayed |= self._varies
@@ -204,13 +205,6 @@ class Findings:
             self.one_way = name
         elif kind == "clock":
             self._varies = True
-
-    def _declare(self, name: str, word: Word) -> None:
-        variable, equals, value = word.text.partition("=")
-        if not variable.isidentifier():
-            self._object(name, "sets a variable whose name is only known when it runs")
-        elif equals or name in ("read", "unset"):
-            self._assign(variable, [word._replace(text=value)] if equals else [])
 
     def _subcommand(self, name: str, arguments: Arguments) -> None:
         words = arguments.operands
@@ -223,15 +217,3 @@ class Findings:
         if not arguments.values("--version") or words:
             self._object(" ".join([name, *(word.text for word in words[:1])]), "is not a known command")
             self.needs.add_unknown(name.partition(" ")[0], [word.text for word in words[:2]] or ["install"])
-
-    def _wrapped(self, name: str, arguments: Arguments) -> None:
-        words = arguments.operands
-        start = 1 if name == "timeout" else 0
-        while name in ("env", "sudo", "time") and start < len(words) and "=" in words[start].text:
-            self._assign(words[start].text.partition("=")[0], [])
-            start += 1
-        if any(word.splits for word in words[:start]):
-            self._object(name, MAY_BE_OPTION)
-        if arguments.objections:  # the search is only for what the step needs
-            start = next((index for index, word in enumerate(words) if word.text in COMMANDS), len(words))
-        self._call(words[start:])

@@ -13,8 +13,9 @@ _COMMANDS = ("command", "declaration_command", "unset_command")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _BRANCHES = ("elif_clause", "else_clause", "case_item")
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
-_UNFOLLOWED = ("++", "--", "+=", ":=", "c_style_for_statement")  # these set a variable in ways that are not followed
-_SPLIT_DIFFERENTLY = re.compile(rb"[\x00\x0b-\x0d]|&-|\xef\xbb\xbf|\$\\\n|\)\(\(|\$\(\((?![^\n]{0,200}\)\))")
+# These set a variable in ways that are not followed, and the grammar often ends a here-document in the wrong place.
+_UNFOLLOWED = ("++", "--", "+=", ":=", "c_style_for_statement", "heredoc_redirect")
+_SPLIT_DIFFERENTLY = re.compile(rb"[\x00\x0b-\x0d]|&-|\\\\'|\xef\xbb\xbf|\$\\\n|\)\(\(|\$\(\((?![^\n]{0,200}\)\))")
 _RUNS_TEXT = re.compile(rb"`|[$<>]\(")
 # A condition with none of these holds unless something failed, so it holds in a clean attempt if it ever does.
 _QUESTION = re.compile(rb"(^|[\s;&|(])(\[\[?|!|\(\(|test|[ef]?grep|cmp|diff|jq( -\w+)* -\w*e\w*)\s|\|\|")
@@ -230,18 +231,8 @@ class _Tree:
             return before[-1:] not in b" \t\n;" or before[:1] == b"\\"
         if kind == "test_command" and node.children[0].type == "[":  # a plain command, which these end or redirect
             return bool(re.search(rb"[>;\n&|]", re.sub(rb"""(?s)\\.|"[^"]*"|'[^']*'""", b"", self._bytes(node))))
-        if kind == "ansi_c_string":
-            return not re.fullmatch(rb"(?s)\$'(?:[^'\\]|\\.)*+'", self._bytes(node))
         if kind == "simple_expansion":
             return not re.fullmatch(rb"\s*\$(\w+|[-@*#?$!])", self._bytes(node))
-        if kind == "heredoc_redirect":  # it must end where bash ends it, with no other command on its first line
-            text = self._bytes(node)
-            first = re.match(rb"""<<(-?) ?\\?(['"]?)([\w.-]+)\2[^\n|&;]*\n""", text)
-            if not first or b"\\\n" in text or node.child_by_field_name("argument"):
-                return True
-            indent = rb"\t*" if first[1] else b""
-            last = re.compile(rb"(?m)^%b%b$" % (indent, re.escape(first[3]))).search(self.source, node.start_byte)
-            return not last or last.end() != node.end_byte
         return kind in _UNFOLLOWED
 
 
