@@ -6,18 +6,19 @@ from pathlib import Path
 
 import pytest
 
+from cloche_policy.retry import judge_step
 from cloche_recipe.commands import MAX_CHARACTERS, read_script
 from cloche_recipe.placeholders import compile_script
 from cloche_runner.words import shell_words
 
 
-def labelled() -> tuple[list[str], list[str]]:
-    text = Path(__file__).with_name("network_commands.txt").read_text().partition("\n[safe]\n")[2]
+def labelled(name: str) -> tuple[list[str], list[str]]:
+    text = Path(__file__).with_name(name).read_text().partition("\n[safe]\n")[2]
     safe, unsafe = (part.strip().replace("\n| ", "\0").split("\n") for part in text.split("\n[unsafe]\n"))
     return [each.replace("\0", "\n") for each in safe], [each.replace("\0", "\n") for each in unsafe]
 
 
-SAFE, UNSAFE = labelled()
+SAFE, UNSAFE = labelled("network_commands.txt")
 # Places where bash runs the command that stands for the @.
 PLACES = [
     *("@", "(@)", "{ @; }", "! @", "true && @", "false || @", "true | @", "x=$(@)", 'echo "a $(@) b"', "echo `@`"),
@@ -167,8 +168,17 @@ def test_no_unsafe_command_is_idempotent() -> None:
 
 def test_most_safe_commands_are_recognised() -> None:
     missed = {script: read_script(script).reason for script in SAFE if not read_script(script).idempotent}
-    print(f"{len(SAFE) - len(missed)} of {len(SAFE)} safe commands recognised; {len(UNSAFE)} unsafe ones")
     assert len(missed) <= len(SAFE) / 10, missed
+
+
+def test_the_figure_in_the_manual() -> None:
+    def repeated(scripts: list[str]) -> int:
+        return sum(judge_step(read_script(script), None, 3).again for script in scripts)
+
+    safe, unsafe = labelled("held_out_commands.txt")
+    assert repeated(unsafe) == 0
+    row = f"| 0 of {len(unsafe)} | {repeated(safe)} of {len(safe)} ({repeated(safe) / len(safe):.0%}) |"
+    assert row in (Path(__file__).parents[2] / "docs/retries.md").read_text()
 
 
 def test_the_compiled_form_reads_alike() -> None:
