@@ -186,12 +186,13 @@ class Findings:
         elif kind == "command":
             self._call(words[1:] if name == "timeout" else words)
         elif kind == "other command":  # it is unsafe, and the search is only for what the step needs
-            self._call(list(itertools.dropwhile(lambda word: word.text not in COMMANDS, words)))
+            self._call(list(itertools.dropwhile(lambda word: re.search(r"=|^\d", word.text), words)))
         elif kind == "script" and words and (name in ("trap", "eval") or arguments.values("-c")):
             if words[0].dynamic:
                 self._object(name, "runs text that is only known when it runs")
             varied, self._varies = self._varies, True  # a trap may run in a failed attempt alone
-            self._block(Block("branch", syntax.parts_of(words[0].text)))
+            text = " ".join(word.text for word in (words if name == "eval" else words[:1]))
+            self._block(Block("branch", syntax.parts_of(text)))
             self._varies = varied
         elif kind == "variables":
             for word in words:

@@ -66,6 +66,7 @@ _PIP_INSTALL = f"{_PIP} -U --upgrade --user --system -t/ --target/"
 _PUBLISHED = r"(?!(.* )?([./~]|file:|[\w-]+/)).*"  # a local project's build code could do anything
 _NPM = "--json --silent -s --quiet --registry@ --loglevel= --no-progress"
 _NPM_INSTALL = f"{_NPM} --ignore-scripts --no-audit --no-fund --omit= --frozen-lockfile"
+_WRAPPER = "-0 -E -H -r -t -d= -I= -L= -n= -o= -P= -u="
 _APT = "-y --yes -q --quiet --no-install-recommends"
 _TAR = "-x -t -z -j -J -v -f<[^:]* -C/ --extract --gzip --directory/ --strip-components= --no-same-owner"
 _CURL = f"""-f --fail --fail-with-body --fail-early -s --silent -S --show-error -L --location -I --head -i --include -v
@@ -103,7 +104,9 @@ COMMANDS: dict[str, Known] = {
     **_each("bash sh", Known("-c -e -u -x -o=pipefail", "script", never="runs a script")),
     **_each("command exec time", Known("-v", "command")),
     "timeout": Known("-k= --kill-after= -s= --signal= --foreground", "command", pattern=r"[\d.]+[smh]? .*"),
-    **_each("env sudo nohup setsid nice stdbuf xargs", Known("*", "other command", never="is not known to be safe")),
+    **_each(
+        "env sudo nohup setsid nice stdbuf xargs", Known(_WRAPPER, "other command", never="is not known to be safe")
+    ),
     "python": Known("-m", "subcommand", needs="-m"),
     # Filters and queries
     **_each("tr basename dirname id whoami uname nproc printenv sleep seq expr", Known("*")),

@@ -217,6 +217,12 @@ def test_what_a_script_needs() -> None:
     assert (reading.services, reading.credentials) == (("github", "pypi"), ("remote", "github"))
 
 
+def test_a_command_behind_a_wrapper_counts() -> None:
+    reading = read_script("env A=1 ./x; sudo -u git git pull; xargs -n 1 tool; eval curl https://a.test")
+    assert reading.programs == ("env", "./x", "sudo", "git", "xargs", "tool", "curl")
+    assert (reading.remotes, reading.urls) == (("origin",), ("https://a.test",))
+
+
 def test_a_command_given_to_a_function_counts() -> None:
     assert read_script('retry() { "$@" || "$@"; }; retry git push').remotes == ("origin",)
 
