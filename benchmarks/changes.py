@@ -5,11 +5,16 @@ from pathlib import Path
 from benchmarks.timing import CLOCHE, command, folder, race, report, write_recipe
 
 
-def checkout(path: Path, files: int) -> Path:
+def fill(path: Path, files: int, suffix: str) -> Path:
     for number in range(files):
-        (folder(path / f"pkg{number // 2000}/mod{number // 40}") / f"file_{number}.py").write_text(
+        (folder(path / f"pkg{number // 2000}/mod{number // 40}") / f"file_{number}.{suffix}").write_text(
             f"value = {number}\n" * 8
         )
+    return path
+
+
+def checkout(path: Path, files: int) -> Path:
+    fill(path, files, "py")
     script = (
         "git init -q && git add -A && git -c user.name=b -c user.email=b@example.invalid -c gc.auto=0 commit -qm all"
     )

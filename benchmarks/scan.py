@@ -1,0 +1,34 @@
+"""What finding the hidden files costs in a tree of 100,000, for each ordinary kind of large tree."""
+
+from functools import partial
+from pathlib import Path
+
+from benchmarks.changes import checkout, fill
+from benchmarks.timing import race, report
+from cloche_policy.model import Workspace
+from cloche_sandbox import git
+from cloche_sandbox.box import hidden
+from cloche_sandbox.box.hiding.listing import read_tree
+
+FILES = 100_000
+
+
+def with_ignored(path: Path, name: str, suffix: str) -> Path:
+    fill(checkout(path, 10) / name, FILES, suffix)
+    (path / ".gitignore").write_text(f"{name}/\n")
+    return path
+
+
+def main(scratch: Path) -> None:
+    trees = {
+        "tracked": checkout(scratch / "tracked", FILES),
+        "in node_modules": with_ignored(scratch / "packages", "node_modules", "js"),
+        "in an ignored data folder": with_ignored(scratch / "data", "data", "json"),
+        "with no git": fill(scratch / "plain", FILES, "py"),
+    }
+    scans = {
+        name: partial(hidden.scan, str(tree), git.repository_at(tree), Workspace(), [], is_git_dir=False)
+        for name, tree in trees.items()
+    }
+    listing = partial(read_tree, str(trees["with no git"]))
+    report("The scan of 100,000 files", race({"listing alone": listing, **scans}, 15), base="listing alone")
