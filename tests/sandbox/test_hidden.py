@@ -206,3 +206,24 @@ def test_a_token_is_found_amid_any_content():
         name = chance.choice(["a.py", "a", "a.json", ".a", "a.md", "a.csv", "a.o.txt", "tests/a.js"])
         data = f"x{before} {TOKEN} {after}".encode("latin-1")
         assert (rule.by_name(name) or rule.by_content(name, data)) is rule.Verdict.HIDDEN
+
+
+def test_a_secret_folder_is_hidden_though_it_is_a_checkout(tmp_path):
+    checkout(tmp_path / ".ssh", {"config": "Host x"})
+    assert scan(tmp_path, {}).hidden == [".ssh"]
+
+
+def test_a_branch_that_looks_like_a_token_keeps_its_settings(tmp_path):
+    name = "sk-1234-fix-the-login"
+    config = f'[branch "{name}"]\n\tmerge = refs/heads/{name}\n'
+    assert scan(tmp_path, {".git/HEAD": "", ".git/config": config}).rewritten == {}
+
+
+def test_what_config_needs_of_a_git_directory_goes_in(tmp_path):
+    files = {".git/config": "[core]\nhooksPath = .git/own/hooks\n", ".git/own/hooks/pre-commit": "", ".git/own/key": ""}
+    assert scan(tmp_path, files | {".git/HEAD": ""}).hidden == [".git/own/key"]
+
+
+def test_the_operators_patterns_reach_into_git_only_if_they_say_so(tmp_path):
+    files = dict.fromkeys([".git/HEAD", ".git/logs/HEAD", ".git/hooks/a", "logs/a"], "")
+    assert scan(tmp_path, files, hide=("logs", ".git/hooks")).hidden == [".git/hooks", "logs"]

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.support.programs import unavailable
-from tests.support.secrets import OPAQUE, SECRET_FILES, TOKEN
+from tests.support.secrets import OPAQUE, PRIVATE_KEY, SECRET_FILES, TOKEN
 
 FIND = f"grep -rl {OPAQUE} . || true"
 
@@ -157,3 +157,18 @@ def test_lfs_objects_go_in(project, transfer):
     project.git_init()
     project.write({".git/lfs/objects/ab/cd/abcd": "large", ".git/lfs/logs/last.log": OPAQUE})
     assert project.run("find .git/lfs -type f", env=transfer).outputs == [".git/lfs/objects/ab/cd/abcd"]
+
+
+def test_a_tools_installation_keeps_its_own_files(project):
+    needed = {"go.env": "A=b", "lib/security/cacerts": b"\xfe\xed\xfe\xed", "src/testdata/a.pem": PRIVATE_KEY}
+    files = needed | {"bin/tool": "#!/bin/sh\n", "token": TOKEN}
+    project.write({f"../sdk/{name}": content for name, content in files.items()})
+    project.sh("chmod +x ../sdk/bin/tool")
+    done = project.run("cd ../sdk; find * -type f", args=["--tool", project.base / "sdk/bin/tool"])
+    assert sorted(done.outputs[0].split()) == sorted(["bin/tool", *needed])
+
+
+def test_a_repository_of_the_home_directory_does_not_answer_for_a_mount(project):
+    project.write({"../home/tools/.env": OPAQUE})
+    project.sh("cd; git init -q; git add tools")
+    assert project.run(f"ls -A {project.home}/tools", args=["--mount", project.home / "tools"]).outputs == [""]

@@ -1,7 +1,7 @@
 """Finds what steps do not get to see in a tree: its secret files, and the parts of `.git` that git does not need."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from cloche_sandbox.box.hiding import git_folder, survey
 from cloche_sandbox.box.hiding.checkouts import Checkouts, index_sparing
 from cloche_sandbox.box.hiding.listing import Listing, read_tree
 from cloche_sandbox.box.hiding.paths import ancestors, matcher, matching
+from cloche_sandbox.box.places import can_be_workspace
 from cloche_sandbox.box.workspace import Area
 
 
@@ -41,9 +42,12 @@ class Scan(NamedTuple):
         return cls(hidden, {path: os.fsencode(text) for path, text in (rewritten or {}).items()}, checkouts, {})
 
 
-def scan_areas(areas: list[Area], rules: Workspace, own: list[str]) -> list[Scan]:
-    """A scan of each area. Each index is rewritten so that a hidden, tracked file does not seem deleted."""
-    scans = [_scan_area(area, rules, own) for area in areas]
+def scan_areas(areas: list[Area], rules: Workspace, own: list[str], tools: Collection[str]) -> list[Scan]:
+    """A scan of each area. Each index is rewritten so that a hidden, tracked file does not seem deleted.
+
+    `tools` are the paths of the programs that the operator has granted.
+    """
+    scans = [_scan_area(area, rules, own, tools) for area in areas]
     spared: dict[git.Repository, list[str]] = {}
     for each in scans:
         for tracked in each.tracked:
@@ -57,16 +61,21 @@ def scan_areas(areas: list[Area], rules: Workspace, own: list[str]) -> list[Scan
     return scans
 
 
-def _scan_area(area: Area, rules: Workspace, own: list[str]) -> Scan:
+def _scan_area(area: Area, rules: Workspace, own: list[str], tools: Collection[str]) -> Scan:
     if area.source is None:
         return Scan([], {}, [], {})
-    repository = _enclosing(Path(area.source)) if area.role == "mount" else area.repository
-    return scan(area.source, repository, rules, own, is_git_dir=area.role == "git")
+    if area.role != "mount":
+        return scan(area.source, area.repository, rules, own, is_git_dir=area.role == "git")
+    folder = Path(area.source)
+    holds_tool = any(Path(tool).is_relative_to(folder) for tool in tools)
+    is_installed = holds_tool and any((folder / name).is_dir() for name in ("lib", "libexec", "pkg"))
+    return scan(area.source, _enclosing(folder), rules, own, is_git_dir=False, is_installed=is_installed)
 
 
 def _enclosing(folder: Path) -> git.Repository | None:
-    """The checkout that a mounted folder is, or is a part of."""
-    return next(filter(None, map(git.repository_at, (folder, *folder.parents))), None)
+    """The checkout that a mounted folder is, or is a part of. A repository of the whole home directory is none."""
+    found = next(filter(None, map(git.repository_at, (folder, *folder.parents))), None)
+    return found if found and can_be_workspace(Path(found.top), os.environ) else None
 
 
 def _index_sparing(repository: git.Repository, files: list[str]) -> bytes:
@@ -78,12 +87,20 @@ def _index_sparing(repository: git.Repository, files: list[str]) -> bytes:
         ) from None
 
 
-def scan(root: str, repository: git.Repository | None, rules: Workspace, own: list[str], *, is_git_dir: bool) -> Scan:
+def scan(
+    root: str,
+    repository: git.Repository | None,
+    rules: Workspace,
+    own: list[str],
+    *,
+    is_git_dir: bool,
+    is_installed: bool = False,
+) -> Scan:
     """Apply the rule to one tree. `own` are Cloche's folders, which are hidden whatever the operator says."""
     listing = read_tree(root)
     tops = sorted(folder for folder, names in listing.names.items() if ".git" in names)
     checkouts = Checkouts(root, repository, tops)
-    found = survey.survey(root, listing, checkouts, is_git_dir=is_git_dir)
+    found = survey.survey(root, listing, checkouts, is_git_dir=is_git_dir, is_installed=is_installed)
     in_git = git_folder.examine(root, listing, found.git_folders)
     is_shown = _or_below(matcher(rules.show))
 
@@ -93,6 +110,8 @@ def scan(root: str, repository: git.Repository | None, rules: Workspace, own: li
     by_operator = set()
     if not is_git_dir:
         by_operator = {path for path in matching(listing.names, rules.hide) if "/.git/" not in f"/{path}"}
+        # A pattern such as `logs` is not meant for git's own files, unless it says so.
+        by_operator.update(matching(listing.names, tuple(each for each in rules.hide if ".git/" in each)))
     secret_links = [path for path in listing.links if path in by_operator or survey.is_secret_link(path)]
     targets = _targets(root, [path for path in secret_links if not is_shown(path)])
     by_rule = found.secrets | in_git.secrets | set(targets.values())

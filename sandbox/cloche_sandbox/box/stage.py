@@ -88,7 +88,7 @@ def prepare(
     who = account.choose(workspace, environ, rootless=engine.rootless)
     labels = {container.RUN_LABEL: record.id, container.STATE_LABEL: state_label(record.state)}
     began = time.time_ns()
-    scans = hidden.scan_areas(areas, policy.workspace, own_folders(environ))
+    scans = hidden.scan_areas(areas, policy.workspace, own_folders(environ), granted.programs.values())
 
     etc = account.etc_files(who, cache)
     files = {kit.INSIDE: str(kit.ensure(cache)), **{f"/etc/{name}": str(etc / name) for name in ("passwd", "group")}}

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cloche_sandbox import git
+from cloche_sandbox.box.hiding.names import SECRET_FOLDERS
 from cloche_sandbox.box.hiding.paths import ancestors
 
 _PLACEHOLDERS = ("/.gitkeep", "/.keep", "/.gitignore")
@@ -91,7 +92,8 @@ class Checkouts:
 
     def __init__(self, root: str, repository: git.Repository | None, tops: Iterable[str]) -> None:
         self._root, self._repository = root, repository
-        self._tops = set(tops) - {""}
+        # What a folder such as `.ssh` tracks in a repository of its own is secret all the same.
+        self._tops = {top for top in tops if top and SECRET_FOLDERS.isdisjoint(top.lower().split("/"))}
         self._read: dict[str, Checkout] = {}
 
     def of_folder(self, folder: str) -> Checkout:

@@ -18,18 +18,21 @@ _IN_CONFIG = (
 
 
 def clean_config(data: bytes) -> bytes:
-    return _clean(data, _IN_CONFIG)
+    text = _replaced(data, _IN_CONFIG)
+    for token in tokens.tokens_in(text):
+        # A branch's name may look like a token: `sk-1234-fix-the-login`.
+        if not re.search(rf'\[branch "[^"\n]*{re.escape(token)}', text):
+            text = text.replace(token, "")
+    return os.fsencode(text)
 
 
 def clean_log(data: bytes) -> bytes:
     """A reflog has each `git pull URL` as it was typed."""
-    return _clean(data, _IN_URLS) if b"://" in data else data
+    return os.fsencode(_replaced(data, _IN_URLS)) if b"://" in data else data
 
 
-def _clean(data: bytes, replacements: tuple[tuple[str, str], ...]) -> bytes:
+def _replaced(data: bytes, replacements: tuple[tuple[str, str], ...]) -> str:
     text = os.fsdecode(data)
     for pattern, replacement in replacements:
         text = re.sub(pattern, replacement, text)
-    for token in tokens.tokens_in(text):
-        text = text.replace(token, "")
-    return os.fsencode(text)
+    return text

@@ -105,7 +105,7 @@ def is_well_known(name: str) -> bool:
     if name in _SECRET_NAMES:
         return True
     if name.startswith(_SECRET_STARTS) or name.endswith(_SECRET_ENDS):
-        return not is_template(name) and not name.endswith(".d.ts")
+        return not is_template(name) and not name.endswith(".d.ts") and name != "go.env"  # a part of Go
     return False
 
 

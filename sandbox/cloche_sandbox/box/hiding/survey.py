@@ -26,8 +26,8 @@ class Survey(NamedTuple):
     git_folders: list[str]  # the outermost ones
 
 
-def survey(root: str, listing: Listing, checkouts: Checkouts, *, is_git_dir: bool) -> Survey:
-    """Find a tree's secrets, outside its git directories."""
+def survey(root: str, listing: Listing, checkouts: Checkouts, *, is_git_dir: bool, is_installed: bool) -> Survey:
+    """Find a tree's secrets, outside its git directories. A tool's installation is treated as build output."""
     if is_git_dir:
         return Survey(set(), [""] if listing.names else [])
     found = Survey(set(), [])
@@ -35,7 +35,10 @@ def survey(root: str, listing: Listing, checkouts: Checkouts, *, is_git_dir: boo
     untracked, output, generated_tops = {}, {}, []
     for folder, files in listing.files.items():
         above = places[folder.rpartition("/")[0]] if folder else Place.ORDINARY
-        place = places[folder] = _place(root, folder, above, listing, checkouts)
+        place = _place(root, folder, above, listing, checkouts)
+        if is_installed and not folder and ".git" not in listing.names[folder]:
+            place = Place.OUTPUT
+        places[folder] = place
         if place is Place.ORDINARY:
             if some := checkouts.of_folder(folder).untracked(folder, files):
                 untracked[folder] = some
@@ -66,7 +69,7 @@ def _place(root: str, folder: str, above: Place, listing: Listing, checkouts: Ch
     parent, _, name = (folder or root).rpartition("/")
     if above is Place.OUTPUT:
         return Place.PACKAGES if folders.holds_packages(name) else above
-    # A mounted folder may be a tool's installation as a whole. A checkout is never one.
+    # A checkout is someone's work, whatever it is called.
     is_generated = folders.is_generated(name, listing.names[folder]) and ".git" not in listing.names[folder]
     if folder and not is_generated and folders.is_generated_unless_tracked(name, listing.names[parent]):
         is_generated = ".git" not in listing.names[folder] and not checkouts.of(folder).has_work_in(folder)
