@@ -227,3 +227,7 @@ def test_what_config_needs_of_a_git_directory_goes_in(tmp_path):
 def test_the_operators_patterns_reach_into_git_only_if_they_say_so(tmp_path):
     files = dict.fromkeys([".git/HEAD", ".git/logs/HEAD", ".git/hooks/a", "logs/a"], "")
     assert scan(tmp_path, files, hide=("logs", ".git/hooks")).hidden == [".git/hooks", "logs"]
+
+
+def test_a_pattern_of_wildcards_hides_each_name(tmp_path):
+    assert scan(tmp_path, {"a/x": "", "a/y": "", "b": ""}, hide=("a/*",)).hidden == ["a/x", "a/y"]

@@ -1,5 +1,6 @@
 import pytest
 
+from cloche_sandbox.box import transfer
 from cloche_sandbox.box.places import can_be_prefix, can_be_workspace
 
 
@@ -65,3 +66,10 @@ def test_a_tool_does_not_bring_the_token_beside_it(project):
     project.sh("chmod +x ~/.fly/bin/fly")
     env = {"PATH": f"{project.home}/.fly/bin:{project.env['PATH']}"}
     assert project.run(f"fly; ls {project.home}/.fly", args=["--tool", "fly"], env=env).outputs == ["flying\nbin"]
+
+
+def test_a_state_directory_on_an_overlay_rules_a_mount_out(tmp_path, monkeypatch):
+    points = {"/": "overlay", str(tmp_path / "disk"): "ext4"}
+    monkeypatch.setattr(transfer, "_mount_points", lambda: points)
+    assert "is on an overlay" in transfer.why_not_mount([], tmp_path / "state")
+    assert transfer.why_not_mount([], tmp_path / "disk/state") == ""

@@ -60,6 +60,8 @@ def _outside_series(files: list[str]) -> list[str]:
     first = joined.partition(b"/")[0]
     if joined == b"/".join([first] * len(files)):  # the usual case, and far quicker to tell
         return files if _has_clue(first) else []
+    if len(joined) == len("/".join(files)):  # no digits
+        return files
     shapes = joined.split(b"/")
     usual = max(first, shapes[-1], shapes[len(shapes) // 2], key=shapes.count)
     if shapes.count(usual) * 2 < len(files) or _has_clue(usual):

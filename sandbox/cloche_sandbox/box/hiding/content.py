@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from cloche_policy import tokens
+from cloche_sandbox.box.hiding.paths import places_of
 
 
 class Evidence(IntEnum):
@@ -83,23 +84,16 @@ def _of_tokens(text: str, is_code: bool) -> Iterator[Evidence]:
 
 def _of_assignments(text: str, is_code: bool) -> Iterator[Evidence]:
     lower = text.lower()
-    for start in _places_of("authorization", lower):
+    for start in places_of("authorization", lower):
         if header := re.compile(_HEADER).match(text, start):
             yield _of_key(header[1])
     for key in (*_PASSWORD_KEYS, *_OTHER_KEYS):
-        for start in _places_of(key, lower):
+        for start in places_of(key, lower):
             if match := re.compile(_ASSIGNED).match(lower, start + len(key)):
                 before = lower[max(start - 40, 0) : start]
                 if not _is_secret_name(before, key, is_code) or not (value := _literal(text, match, before, is_code)):
                     continue
                 yield _of_password(value, is_code) if key in _PASSWORD_KEYS else _of_key(value)
-
-
-def _places_of(word: str, text: str) -> Iterator[int]:
-    place = text.find(word)
-    while place >= 0:
-        yield place
-        place = text.find(word, place + 1)
 
 
 def _is_secret_name(before: str, key: str, is_code: bool) -> bool:

@@ -25,10 +25,12 @@ def read_tree(root: str) -> Listing:
         except (FileNotFoundError, NotADirectoryError):
             continue
         listing.names[folder] = listing.files[folder] = names = [entry.name for entry in entries]
-        if others := [entry for entry in entries if not entry.is_file(follow_symlinks=False)]:
-            inner = {entry.name for entry in others if entry.is_dir(follow_symlinks=False)}
+        # `filter` with the bare methods is several times quicker than a loop.
+        if links := {entry.name for entry in filter(os.DirEntry.is_symlink, entries)}:
+            listing.links.extend(join(folder, name) for name in links)
+            entries = [entry for entry in entries if entry.name not in links]
+        if inner := {entry.name for entry in filter(os.DirEntry.is_dir, entries)}:
             listing.files[folder] = [name for name in names if name not in inner]
-            listing.links.extend(join(folder, entry.name) for entry in others if entry.is_symlink())
             pending += [join(folder, name) for name in inner]
     return listing
 

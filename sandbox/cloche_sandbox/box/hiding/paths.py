@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 
 def join(folder: str, name: str) -> str:
@@ -30,7 +30,8 @@ def matching(listing: Mapping[str, list[str]], patterns: tuple[str, ...]) -> lis
     if not patterns:
         return []
     clues = {max(re.split(r"\[.*\]|[*?]", pattern.rstrip("/").rpartition("/")[2]), key=len) for pattern in patterns}
-    return list(filter(matcher(patterns), containing(listing, {clue.lower() for clue in clues})))
+    # A pattern of wildcards alone has no clue, and every name comes after a slash.
+    return list(filter(matcher(patterns), containing(listing, {clue.lower() or "/" for clue in clues})))
 
 
 def containing(listing: Mapping[str, list[str]], clues: Iterable[str]) -> list[str]:
@@ -41,6 +42,14 @@ def containing(listing: Mapping[str, list[str]], clues: Iterable[str]) -> list[s
     found: list[str] = []
     for folder, names in listing.items():
         joined = "/".join(["", *names]).lower()
-        if present := [clue for clue in clues if clue in joined]:
-            found += [join(folder, name) for name in names if any(clue in f"/{name.lower()}" for clue in present)]
+        if places := [place for clue in clues if clue in joined for place in places_of(clue, joined)]:
+            # The slashes up to a place tell which name it is in.
+            found += [join(folder, names[n]) for n in {joined.count("/", 0, place + 1) - 1 for place in places}]
     return found
+
+
+def places_of(word: str, text: str) -> Iterator[int]:
+    place = text.find(word)
+    while place >= 0:
+        yield place
+        place = text.find(word, place + 1)
