@@ -189,7 +189,7 @@ def test_a_nested_checkout_answers_for_its_own_files(tmp_path):
 def test_in_a_very_large_tree_what_stands_out_is_still_judged(tmp_path):
     files = {f"rows/{n // 100}/row_{n}.json": "{}" for n in range(bulk.ALL_UP_TO + 1)}
     secret = dict.fromkeys(["rows/7/note.txt", "rows/api/token.txt", "tools/a/b/push.py", "todo"], TOKEN)
-    secret |= {"rows/9/.env": ""}
+    secret |= {"rows/9/.env": "", "rows/app/.env": ""}
     assert sorted(scan(tmp_path, files | secret | {".gitignore": "rows"}).named) == sorted(secret)
 
 
