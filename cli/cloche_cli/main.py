@@ -112,7 +112,9 @@ def serve(command: click.Command, name: str) -> NoReturn:
     except ClocheError as error:
         output.warn("Error: " + str(error).replace("\nInvalid context format", "\nError: Invalid context format"))
     except OSError as error:
-        output.warn(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+        from cloche_sandbox.faults import describe
+
+        output.warn(f"Error: {describe(error)}")
     output.write(sys.stdout, [])
     os._exit(code or 0)  # tearing the interpreter down costs 15 ms and frees nothing that matters
 

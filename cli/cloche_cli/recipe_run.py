@@ -42,8 +42,16 @@ def follow(start: Callable[[Stop], Result], show: Callable[[Result], None], view
     with closing(view):
         result = start(stop)
     show(result)
-    refused = "refusal" in result.get("changes", {})
-    sys.exit(int(refused) if result["success"] else 128 + signals[0] if signals else 3 if "stage_name" in result else 1)
+    sys.exit(_exit_status(result, signals))
+
+
+def _exit_status(result: Result, signals: list[int]) -> int:
+    """0 if, and only if, the result says that the run succeeded."""
+    if result["success"]:
+        return 0
+    if signals:
+        return 128 + signals[0]
+    return 3 if "stage_name" in result else 1
 
 
 @click.command("run")

@@ -24,6 +24,7 @@ def lines(result: Result) -> Iterator[str]:
         yield output.one_line("Log pointer: " + " ".join(f"{k}={v}" for k, v in parts.items() if v is not None))
     if (
         "stage_name" not in result
+        and "refusal" not in result.get("changes", {})  # the closing lines have that
         and (error := result.get("error"))
         and not any(error in step["error"] for step in result["step_results"])
     ):

@@ -6,6 +6,7 @@ from cloche_runner import channel, git, preflight
 from cloche_runner.attempts import run_bash
 from cloche_runner.children import run_child
 from cloche_runner.errors import StepError
+from cloche_runner.processes import MAX_OUTPUT
 from cloche_runner.state import Outcome, failed
 from cloche_runner.values import render, to_json
 
@@ -60,11 +61,27 @@ async def execute(frame: Frame, step: PlanStep, key: str, run_steps: RunSteps) -
             outcome = await run_loop(frame, step, key, run_steps)
         case "approval":
             outcome = _pause(frame, step, key)
+    if outcome.details.get("output_truncated") and _is_passed_on(frame, step):
+        return _too_large(outcome)
     if outcome.status == "completed" and step.get("parse_json"):
         outcome = await _parse_json(frame, step, key, directory, outcome)
     if outcome.status == "completed" and dirty is not None:
         await git.stage_since(dirty, frame.context.environment(), directory)
     return outcome
+
+
+def _is_passed_on(frame: Frame, step: PlanStep) -> bool:
+    """Whether anything but the log gets the step's output."""
+    return "output" in step or "parse_json" in step or frame.is_collected
+
+
+def _too_large(outcome: Outcome) -> Outcome:
+    """No `continue_on_error` passes over it, since the next steps would then run on an empty value."""
+    reason = f"its output is over {MAX_OUTPUT:,} bytes, which is too much to pass on; write it to a file in $TMPDIR"
+    details = {name: outcome.details[name] for name in ("pid", "attempts", "usage") if name in outcome.details}
+    too_large = failed("\n".join(filter(None, (reason, outcome.error))), **details)
+    too_large.fatal = True
+    return too_large
 
 
 def _pause(frame: Frame, step: PlanStep, key: str) -> Outcome:

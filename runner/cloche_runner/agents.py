@@ -12,6 +12,7 @@ from cloche_runner.bash import finish
 from cloche_runner.environment import encode
 from cloche_runner.errors import StepError
 from cloche_runner.state import Outcome, failed
+from cloche_runner.text import head
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ async def run_agent(
             )
         deadline = frame.deadline_for(step.get("timeout"), "Agent step")
         argv = [encode(word) for word in (program, *arguments)]
-        process = processes.Process(argv, environment, directory, key=key, stdin=encode(stdin))
+        process = processes.Process(argv, environment, directory, key=key, stdin=stdin.encode(errors="replace"))
         process.on_stdout = _Events(adapter, answer).feed
         code, cause = await finish(frame, process, deadline)
     finally:
@@ -66,7 +67,7 @@ async def run_agent(
         text = encode(answer.text.strip())
         cut = len(text) > processes.MAX_OUTPUT
         return Outcome(
-            "completed", text[: processes.MAX_OUTPUT].decode(errors="replace"), output_truncated=cut, **details
+            "completed", head(text, processes.MAX_OUTPUT).decode(errors="replace"), output_truncated=cut, **details
         )
     said = "\n".join(filter(None, (cause, answer.error[-MAX_SHOWN:] or process.error_text()[-2 * MAX_SHOWN :])))
     return failed(f"agent step failed: {cli} failed (exit {code}): {said}", exit_code=code, **details)

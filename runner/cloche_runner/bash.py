@@ -6,7 +6,7 @@ import os
 import re
 from functools import cache
 
-from cloche_runner import processes
+from cloche_runner import channel, processes
 from cloche_runner.environment import encode
 from cloche_runner.errors import StepError
 from cloche_runner.state import Outcome, failed
@@ -34,7 +34,9 @@ def invocation(script: Script, values: Mapping[str, Any]) -> tuple[bytes, Variab
         value = render(slot["template"], values)
         if slot["integer"] and not re.fullmatch(r"(?:[+-]?[0-9]+)?", value):
             raise StepError(f"{slot['template']} is used as a number, but its value is not an integer")
-        data = encode(value).replace(b"\0", b"")
+        if "\0" in value:
+            raise StepError(f"{slot['template']} holds a NUL byte, which bash would drop; pass the value in a file")
+        data = encode(value)
         fits = len(data) + 32 <= room
         (variables if fits else large)[slot_name(index).encode()] = data
         room -= (len(data) + 32) * fits
@@ -60,6 +62,8 @@ async def run_script(
 ) -> Outcome:
     text, variables, extra = invocation(script, frame.context.values)
     environment = frame.context.environment()
+    for name in frame.context.too_large(script["text"]):
+        channel.note(f"Warning: ${name} is not set, since its value does not fit in a variable; use a placeholder")
     environment.update(own | variables)
     process = processes.Process(
         [find_bash(environment[b"PATH"]), "-c", text], environment, directory, key=key, extra=extra
@@ -70,16 +74,24 @@ async def run_script(
         return Outcome("completed", output, pid=process.pid, output_truncated=process.truncated)
     detail = "\n".join(filter(None, (cause, process.error_text())))
     outcome = failed(f"bash step failed: Command failed (exit {code}): {detail}", pid=process.pid, exit_code=code)
+    outcome.details["output_truncated"] = process.truncated and frame.is_amplifier
     outcome.output, outcome.cut_short = output if frame.is_amplifier else "", bool(cause)
     return outcome
 
 
 async def finish(frame: Frame, process: processes.Process, deadline: Deadline) -> tuple[int, str]:
-    """The exit code, and what cut the process short if anything did."""
-    run = frame.run
+    """The exit code, and what cut the process short if anything did.
+
+    A limit fails every step that is running. One that is reached between steps, or in a hook, fails the next.
+    """
+    run, limits = frame.run, frame.run.limits
+    reported = limits.reported
     code = await process.wait(deadline[0], run.stopped)
+    cause = limits.hit_since(reported)
+    if process.key is not None:
+        limits.reported = len(limits.hits)
+    if code is None and run.stopped.done:
+        return -1, run.stopped.value
     if code is None:
-        return (-1, run.stopped.value) if run.stopped.done else (124, deadline[1])
-    if cause := run.limits.reached():
-        processes.kill_all(cause)
-    return code, process.cause or cause or (run.limits.explain_failure() if code else "")
+        return 124, "\n".join(filter(None, (deadline[1], cause)))
+    return code, cause or (limits.explain_failure() if code else "")

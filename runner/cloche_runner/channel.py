@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from cloche_runner.frames import Message
 
+STALL_SECONDS = 0.5  # a host that is merely busy reads sooner
+
 handlers: dict[str, Callable[[Message, bytes], object]] = {}
 _questions: dict[int, loop.Future] = {}
 _unsent = bytearray()
@@ -48,8 +50,12 @@ def write(data: bytes) -> None:
 
 
 def _flush() -> None:
+    """While the host is suspended this blocks, and so do steps that print. That time is not theirs."""
     while _unsent:
+        began = loop.now()
         del _unsent[: os.write(1, _unsent)]
+        if (waited := loop.now() - began) > STALL_SECONDS:
+            loop.leave_out(waited)
 
 
 def send(kind: str, body: bytes = b"", /, **fields: Any) -> None:

@@ -38,6 +38,10 @@ def _cost(variables: Variables) -> int:
     return sum(len(name) + len(value) + ENTRY_OVERHEAD for name, value in variables.items())
 
 
+def _prefixed(key: str) -> str:
+    return "RECIPE_VAR_" + key.replace(".", "__").replace("-", "_")
+
+
 def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     yield name, value
     if isinstance(value, dict):
@@ -75,8 +79,8 @@ class Exports:
     def variables(self, key: str, value: Any) -> tuple[Variables, bool]:
         """The variables for one key, and whether its value did not fit in them."""
         variables, left_out = {}, False
-        for name, member in _members(key, value):
-            name = "RECIPE_VAR_" + name.replace(".", "__").replace("-", "_")  # noqa: PLW2901
+        for path, member in _members(key, value):
+            name = _prefixed(path)
             data = encode(text_form(member))
             if b"\0" in data or len(name) + len(data) > MAX_VARIABLE:
                 left_out = True
@@ -155,6 +159,20 @@ class Context:
         if (over_budget or self._left_out) and self._write_file():
             environment[b"AMPLIHACK_CONTEXT_FILE"] = encode(self._file)
         return environment
+
+    def too_large(self, script: str) -> list[str]:
+        """The variables that a script reads, and that it would have had but for their size."""
+        over_budget = self._cost > self.exports.budget
+        if not (over_budget or self._left_out):
+            return []
+        present = self._within_budget() if over_budget else self._variables
+        expected = {os.fsdecode(name) for name in self._variables} if over_budget else set()
+        for key in self._left_out:
+            expected.add(_prefixed(key))
+            if key in self.exports.starting or not isinstance(self.values[key], dict | list):
+                expected.add(key.upper())
+        read = set(re.findall(r"\$\{?#?(\w+)", script)) & expected
+        return sorted(name for name in read if encode(name) not in present and encode(name) not in self.exports.fixed)
 
     def _within_budget(self) -> Variables:
         def order(name: bytes) -> tuple[bool, int]:

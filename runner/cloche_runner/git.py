@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from cloche_runner import channel, loop, processes
+from cloche_runner.errors import StepError
 from cloche_runner.preflight import top_level
 
 TYPE_CHECKING = False
@@ -20,7 +21,9 @@ async def git(environment: Variables, directory: str, *arguments: str, stdin: by
         return None
     process = processes.Process([program, *arguments], environment, directory, stdin=stdin)
     code = await process.wait(loop.now() + TIMEOUT_SECONDS, loop.Future())
-    return bytes(process.stdout) if code == 0 and not process.truncated else None
+    if process.truncated:
+        raise StepError("git lists too many changed files to stage them; ignore some, or set auto_stage: false")
+    return bytes(process.stdout) if code == 0 else None
 
 
 async def dirty_paths(environment: Variables, directory: str) -> dict[bytes, object]:

@@ -9,7 +9,7 @@ from cloche_runner.actions import execute, offer_shell
 from cloche_runner.bash import run_script
 from cloche_runner.environment import encode
 from cloche_runner.errors import StepError
-from cloche_runner.frames import pack, started_message
+from cloche_runner.frames import MAX_BODY, pack, started_message
 from cloche_runner.state import Outcome, failed
 from cloche_runner.values import from_output
 
@@ -96,6 +96,7 @@ async def _run_step(frame: Frame, index: int, step: PlanStep) -> Outcome:
             if frame.is_amplifier:
                 amplifier.require_defined(amplifier.templates(step), frame.context.values)
             outcome = await execute(frame, step, key, run_steps)
+            _require_room(outcome)
         except StepError as error:
             outcome = failed(str(error))
         if outcome.status == "failed" and not outcome.details.pop("bare_error", False):
@@ -112,6 +113,12 @@ async def _run_step(frame: Frame, index: int, step: PlanStep) -> Outcome:
     _report(key, outcome)
     outcome.output = ""  # the host and the context have it
     return outcome
+
+
+def _require_room(outcome: Outcome) -> None:
+    """A loop or a sub-recipe can gather more than one message holds."""
+    if len(outcome.output) > MAX_BODY // 4 and len(encode(outcome.output)) > MAX_BODY:
+        raise StepError(f"its value is over {MAX_BODY >> 20} MiB; have its steps write to files in $TMPDIR")
 
 
 def _settled(frame: Frame, step: PlanStep, key: str) -> Outcome | None:

@@ -25,8 +25,12 @@ _COUNTERS = (
 
 class Limits:
     def __init__(self, roots: list[str], disk: int, memory_backed: list[str]) -> None:
-        self.roots, self.disk, self.memory_backed = roots, disk, memory_backed
+        self.roots, self.disk = roots, disk
+        self.memory_backed = list(filter(os.path.isdir, memory_backed))
         self.began = time.time_ns()
+        self.hits: list[str] = []  # the cause of each time that a limit was reached
+        self.reported = 0  # how many of those a step has failed for
+        self.full = self._full()
         self.counters = {
             cause: (os.open(path, os.O_RDONLY), field)
             for cause, field, names in _COUNTERS
@@ -54,12 +58,18 @@ class Limits:
             info.st_blocks * 512 for root in self.roots for _, info in walk(root) if info.st_ctime_ns >= self.began
         )
 
-    def reached(self) -> str:
+    def _full(self) -> list[str]:
+        return [path for path in self.memory_backed if not os.statvfs(path).f_bavail]
+
+    def _reached(self) -> str:
         """The limit that has been reached since the last call, if any."""
         before, self.counts = self.counts, self._counts()
         for cause, count in self.counts.items():
             if count > before[cause]:
                 return cause
+        were_full, self.full = self.full, self._full()
+        if filled := [path for path in self.full if path not in were_full]:
+            return SCRATCH.format(filled[0])
         earlier, self.free = self.free, self._free()
         # Others may free space on this disk while steps fill it.
         self.suspect_below += max(self.free - earlier, 0)
@@ -73,12 +83,18 @@ class Limits:
                 return DISK
         return ""
 
+    def hit_since(self, count: int) -> str:
+        """Look now, and end every step process if a limit has been reached. Returns the first hit after `count`."""
+        if cause := self._reached():
+            self.hits.append(cause)
+            processes.kill_all()
+        return self.hits[count] if count < len(self.hits) else ""
+
     def explain_failure(self) -> str:
-        full = [path for path in self.memory_backed if os.path.isdir(path) and not os.statvfs(path).f_bavail]
-        return SCRATCH.format(full[0]) if full else ""
+        """A folder that an earlier step filled is the likely cause when a later one fails."""
+        return SCRATCH.format(self.full[0]) if self.full else ""
 
     async def watch(self) -> None:
         while True:
             await loop.sleep(POLL_SECONDS)
-            if cause := self.reached():
-                processes.kill_all(cause)
+            self.hit_since(0)

@@ -25,7 +25,16 @@ _ready: deque[Callback] = deque()
 before_waiting: list[Callback] = []
 
 READ, WRITE = select.POLLIN, select.POLLOUT
-now = time.monotonic
+_stalled = [0.0]
+
+
+def now() -> float:
+    """Seconds, less those in which the host was not listening."""
+    return time.monotonic() - _stalled[0]
+
+
+def leave_out(seconds: float) -> None:
+    _stalled[0] += seconds
 
 
 class Future:

@@ -37,6 +37,7 @@ class _Rounds:
             frame.depth,
         )
         inner.in_foreach = bool(spec["items"])
+        inner.is_collected = frame.is_collected or bool(spec["collect"]) or "output" in self.step
         success, results = await self.run_steps(inner)
         frame.skipping = frame.skipping or inner.skipping
         if not success:

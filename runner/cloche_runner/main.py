@@ -107,8 +107,12 @@ async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> 
     if run.gate:
         channel.send("paused", **run.gate)
     await processes.end_all(min(setup["grace"], 1) if stopped.done else setup["grace"])
+    if (cause := limits.hit_since(limits.reported)) and success:  # by a background job or a hook, after the last step
+        success, error = False, cause
     final = to_json(frame.context.values).encode(errors="replace") if start["want_context"] else b""
-    channel.send("finished", final if len(final) <= MAX_BODY else b"", success=success, error=error)
+    if len(final) > MAX_BODY:
+        final, success, error = b"", False, error or f"the final context is over {MAX_BODY >> 20} MiB; keep less in it"
+    channel.send("finished", final, success=success, error=error)
 
 
 def _furnish(setup: Setup) -> None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from cloche_runner import channel, loop
 from cloche_runner.environment import encode
+from cloche_runner.frames import MAX_BODY
 from cloche_runner.interpreter import run_top
 from cloche_runner.state import Frame, Run, top_frame
 from cloche_runner.values import parse_json, to_json
@@ -82,6 +83,7 @@ async def _answer(
     loop.watch(fd, loop.READ, None)
     final = encode(to_json(frame.context.values))
     name, form = frame.recipe["name"], answer["format"]
-    return await channel.ask(
-        "nested_result", final[: MAX_REQUEST + 1], prefix=prefix, name=name, format=form, success=success
-    )
+    if len(final) > MAX_BODY and form == "json":
+        return {"code": 1, "stderr": f"Error: the final context is over {MAX_BODY >> 20} MiB; keep less in it\n"}
+    body = final if form == "json" else b""
+    return await channel.ask("nested_result", body, prefix=prefix, name=name, format=form, success=success)

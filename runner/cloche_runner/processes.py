@@ -8,6 +8,7 @@ import signal
 from cloche_runner import channel, libc, loop
 from cloche_runner.errors import StepError
 from cloche_runner.frames import CHUNK
+from cloche_runner.text import head, tail
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -104,7 +105,6 @@ class Process:
         self.stdout = bytearray()
         self.stderr = b""
         self.truncated = False
-        self.cause = ""  # the limit that it ran into
         self.exited = loop.Future()
         self.drained = loop.Future()
         self.capturing = True
@@ -155,15 +155,16 @@ class Process:
         if self.key is not None:
             channel.send("log", data, key=self.key, stream=self.pipes[fd])
         if self.capturing and self.pipes[fd] == "stderr":
-            self.stderr = (self.stderr + data)[-MAX_STDERR:]
+            self.stderr = tail(self.stderr + data, MAX_STDERR)
         elif self.capturing:
             self.on_stdout(data)
         return True
 
     def _keep(self, data: bytes) -> None:
+        """One byte more than the limit, which tells whether the cut falls inside a character."""
         room = MAX_OUTPUT - len(self.stdout)
-        self.stdout += data[:room]
-        self.truncated = self.truncated or bool(data[room:].strip())
+        self.stdout += data[: room + 1]
+        self.truncated = self.truncated or bool(data[max(room, 0) :].strip())
 
     async def wait(self, until: float | None, stopped: loop.Future) -> int | None:
         """The exit code (-1 after a signal), or None if it had to be ended. Its background jobs live on."""
@@ -189,7 +190,8 @@ class Process:
         await self.exited
 
     def text(self) -> str:
-        return self.stdout.decode(errors="replace")
+        """Bytes that are not UTF-8, as in a file's name, are kept for the steps that use the value."""
+        return os.fsdecode(head(bytes(self.stdout), MAX_OUTPUT))
 
     def error_text(self) -> str:
         return self.stderr.decode(errors="replace").strip()
@@ -252,9 +254,7 @@ def _signal(pids: Sequence[int], number: int) -> None:
             continue
 
 
-def kill_all(cause: str) -> None:
-    for process in running.values():
-        process.cause = cause
+def kill_all() -> None:
     _signal([-1], signal.SIGKILL)
 
 

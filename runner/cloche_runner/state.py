@@ -60,6 +60,7 @@ class Frame:
         self.deadline, self.prefix, self.depth = deadline, prefix, depth
         self.is_amplifier = "about" in recipe
         self.in_foreach = self.skipping = False
+        self.is_collected = False  # it is a round of a loop that keeps its rounds' values
         self.nested: dict[str, list[tuple[loop.Future, loop.Future]]] = {}  # by step: each run's stop, and its end
 
     def preflight(self) -> str:

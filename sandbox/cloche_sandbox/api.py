@@ -15,6 +15,7 @@ from cloche_recipe.search import Places
 from cloche_runner.errors import ClocheError
 from cloche_runner.values import text_form
 from cloche_sandbox.caller import Caller, Confirm, Event, Listener
+from cloche_sandbox.faults import explained
 from cloche_sandbox.request import Request, places_for
 from cloche_sandbox.run import run as run_request
 from cloche_sandbox.stop import Stop
@@ -96,6 +97,7 @@ def run(
     return run_request(request, policy or load_policy(), Caller.here(on_event, confirm, stop))
 
 
+@explained()
 def resume(
     run_id: str | None = None,
     *,
@@ -116,6 +118,7 @@ def resume(
         return resumption.resume(record, policy, Caller.here(on_event, confirm, stop), _as_text(context))
 
 
+@explained()
 def approve(run_id: str | None = None, message: str = "", *, deny: bool = False) -> str:
     """Decide on the stage that a run is waiting at, and return its name. `resume` then goes on."""
     from cloche_sandbox.store import approval
@@ -151,20 +154,24 @@ def find(run_id: str | None) -> Record:
     return _store().find(run_id, Path.cwd())
 
 
+@explained()
 def list_runs() -> list[dict[str, Any]]:
     return history.listing(_store())
 
 
+@explained()
 def show(run_id: str | None = None) -> Result:
     return results.read(find(run_id))
 
 
+@explained()
 def diff(run_id: str | None = None) -> dict[str, Any]:
     from cloche_sandbox.changeset.review import Review
 
     return Review(find(run_id)).as_data()
 
 
+@explained()
 def apply(run_id: str | None = None, *, exclude: Sequence[str] = (), allow_protected: bool = False) -> dict[str, Any]:
     """Returns the summary of the changes, as in a result."""
     from cloche_sandbox.changeset import apply as applying
@@ -173,6 +180,7 @@ def apply(run_id: str | None = None, *, exclude: Sequence[str] = (), allow_prote
         return applying.apply(Store(os.environ), record, _several(exclude), allow_protected=allow_protected)
 
 
+@explained()
 def undo(run_id: str | None = None) -> dict[str, Any]:
     from cloche_sandbox.changeset import apply as applying
 
@@ -180,6 +188,7 @@ def undo(run_id: str | None = None) -> dict[str, Any]:
         return applying.undo(Store(os.environ), record)
 
 
+@explained()
 def export(directory: Directory, run_id: str | None = None) -> list[str]:
     """Returns notes on what was left out."""
     from cloche_sandbox.changeset import export as exporting

@@ -26,6 +26,7 @@ from cloche_sandbox.channel.session import Abandoned, CannotMount, Handlers, Ses
 from cloche_sandbox.channel.steps import fatal_failure
 from cloche_sandbox.channel.wire import Closed, Wire
 from cloche_sandbox.chosen_recipes import ChosenRecipes
+from cloche_sandbox.faults import describe
 from cloche_sandbox.gateway.network import Network
 from cloche_sandbox.request import Job, places_for
 from cloche_sandbox.store import history, recovery
@@ -102,8 +103,10 @@ class Execution:
         saved = {"request": request, "policy": to_data(without_secrets(self.policy))}
         write_json(self.record.folder / "request.json", saved)
         recovery.remember(self.record, stage)
-        with container.running(engine, stage.config) as running:
-            session = Session(running, stage, self.record, self.caller.stop)
+        with (
+            container.running(engine, stage.config) as running,
+            Session(running, stage, self.record, self.caller.stop) as session,
+        ):
             handlers = {**network.attach(session), **self._handlers(session.wire, agent, network)}
             handlers["choose"] = partial(chosen.reply, session.wire)
             session.open()
@@ -122,9 +125,8 @@ class Execution:
             except Abandoned as error:
                 facts.update(status="failure", error=str(error))
             except OSError as error:
-                facts.update(
-                    status="failure", error=f"cannot write to {error.filename or self.record.folder}: {error.strerror}"
-                )
+                error.filename = error.filename or self.record.folder
+                facts.update(status="failure", error=describe(error, self.environ))
 
     def _chosen_recipes(self, stage: Stage) -> ChosenRecipes:
         scanned = zip(stage.areas, stage.scans, strict=True)
@@ -187,6 +189,9 @@ class Execution:
             facts["context"] = report.masker.value(json.loads(context))
         frozen = session.collect(report.redaction.files, resumable=not success)
         facts |= held.keep(self.record, frozen, report.redaction)
+        if facts["status"] == "success" and (lost := frozen.not_kept()):
+            reason = f"the disk limit was reached, so {advice.few(lost)} was not kept; raise limits.disk in the policy"
+            facts.update(status="failure", error=reason)
 
     def _wrap_up(self, engine: Engine) -> None:
         facts, report = self.facts, self.report

@@ -89,11 +89,22 @@ def workspace_for(
     return located
 
 
+def require_text(given: context.Given) -> None:
+    """A context is JSON, which cannot hold bytes that are not text."""
+    for key, text in given.text.items():
+        try:
+            f"{key}{text}".encode()
+        except UnicodeEncodeError:
+            source = f"${given.inferred[key]}" if key in given.inferred else f"The context value '{key}'"
+            raise ClocheError(f"{source} is not UTF-8 text. Convert it with iconv, or pass it in a file.") from None
+
+
 def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Job:
     places = places_for(request, environ)
     path = search.find(request.recipe, places)
     tree = load_tree(path, places, open_children=not request.dry_run)
     given = context.resolve(tree, request.context, environ)
+    require_text(given)
     plan = compile_plan(tree, given, policy, request.options)
     located = workspace_for(places, given, policy, environ)
     warnings = lint.run_warnings(tree, {key: given.text[key] for key in request.context})

@@ -1,5 +1,6 @@
 """Takes up a run again. Its finished steps are replayed from the journal, which gives back the context as it was."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -64,7 +65,7 @@ def _history(record: Record, filler: Filler) -> tuple[dict[str, Replayed], list[
             _require_filled(record, filler.lacks([output]), f"the output of step '{started[message['key']]['id']}'")
             replay[message["key"]] = {
                 "status": message["status"],
-                "output": filler.data(output).decode(errors="replace"),
+                "output": os.fsdecode(filler.data(output)),
                 "error": message["error"],
                 "whole": whole,
                 "details": details,
@@ -178,4 +179,6 @@ def resume(record: Record, policy: Policy, caller: Caller, offered: Mapping[str,
     if stale := [path for _, path in job.stale]:
         both = f"both you and the run changed {advice.few(stale)}"
         notes.append(f"Warning: {both}. Steps get the run's, and `apply` will stop there.")
+    if lost := changes.load(record.folder).not_kept():
+        notes.append(f"Warning: {advice.few(lost)} did not fit in limits.disk, so steps do not get that back.")
     return run_job(job._replace(workspace=job.workspace._replace(notes=notes)), policy, caller, record)

@@ -16,6 +16,7 @@ from cloche_sandbox.caller import Caller
 from cloche_sandbox.channel import gaps, redaction
 from cloche_sandbox.channel.report import Report
 from cloche_sandbox.channel.steps import timestamp
+from cloche_sandbox.faults import explained
 from cloche_sandbox.request import Job, Request, make_job
 from cloche_sandbox.store import results
 from cloche_sandbox.store.records import Record, Store
@@ -30,6 +31,7 @@ def new_run_id() -> str:
     )
 
 
+@explained()
 def run(request: Request, policy: Policy, caller: Caller) -> results.Result:
     variables.check_depth(caller.environ)
     try:

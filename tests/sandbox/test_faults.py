@@ -102,3 +102,77 @@ def test_a_bad_frame(project, lie):
 def test_a_crash_of_the_runner_shows_its_cause(project):
     command = [sys.executable, "-c", TAKEN_OVER, "1 // 0", "recipe", "run", project.recipe(*STEPS), "-f", "json"]
     survived(project, project.finish(project.popen(command)), "the runner failed: ZeroDivisionError: ")
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "cause"),
+    [
+        (["-c", "k=\udcff"], {}, "The context value 'k' is not UTF-8 text"),
+        (["-c", "\udcff=v"], {}, "is not UTF-8 text"),
+        ([], {"AMPLIHACK_CONTEXT_DECLARED": "\udcff"}, "$AMPLIHACK_CONTEXT_DECLARED is not UTF-8 text"),
+        (["--image", ""], {}, "image"),
+        (["--image", "a b"], {}, "not an image's name"),
+        (["--image", "../info?"], {}, "not an image's name"),
+    ],
+)
+def test_bad_input_is_named(project, args, env, cause):
+    done = project.run("true", args=args, env=env, fields={"context": {"declared": ""}})
+    assert (done.code, cause in done.stderr.splitlines()[-1], "Docker" in done.stderr) == (1, True, False), done
+
+
+def with_own_mounts(project, script):
+    return project.finish(project.popen(["unshare", "-m", *["-r"] * bool(project.uid), "sh", "-c", script]))
+
+
+@pytest.mark.parametrize(("cache", "variable"), [(None, "XDG_STATE_HOME"), ("$HOME/cache", "XDG_CACHE_HOME")])
+def test_a_read_only_home_is_named(project, cache, variable):
+    moved = f"XDG_CACHE_HOME={cache} XDG_STATE_HOME={project.base}/state" if cache else ""
+    done = with_own_mounts(project, f"mount -t tmpfs -o ro tmpfs $HOME; {moved} {CLOCHE} recipe run hello")
+    assert done.code == 1 and "Read-only file system" in done.stderr and f"set {variable}" in done.stderr, done
+
+
+def test_a_full_workspace_is_named_and_nothing_is_lost(project):
+    script = f"""
+        mount -t tmpfs -o size=1m tmpfs $PWD; cd $PWD; export CLOCHE_WORKSPACE__TRANSFER=copy
+        {CLOCHE} recipe run {project.recipe("head -c 2m /dev/zero > big")} --apply -f json
+        {CLOCHE} runs apply; {CLOCHE} runs export out; rm -r out
+        mount -o remount,size=9m $PWD; {CLOCHE} runs apply >&2 && test "$(ls -A)" = big"""
+    done = with_own_mounts(project, script).ok()
+    assert done.json["success"] is False
+    assert done.stderr.count(f"Nothing was applied. No space left on device: {project.dir}. Free some space") == 2
+    assert "No space left on device: out. Free some space" in done.stderr
+
+
+@pytest.mark.parametrize("flags", [["--apply"], ["--policy", "ci", "--image", "host"]])
+def test_a_refused_apply_fails_the_run(project, flags):
+    done = project.run("mkdir -p .github/workflows; touch .github/workflows/ci.yml", args=flags)
+    assert (done.code, done.json["success"], done.json["status"]) == (1, False, "FAILURE")
+    assert (done.pointers[1]["status"], "resume_command" in done.json) == ("failure", False)
+    assert "their changes were not applied" in done.json["error"]
+    assert project.cloche("runs", "show", "-f", "json").json == done.json
+    project.cloche("runs", "apply", "--allow-protected").ok()
+    assert "resume" not in project.cloche("runs", "show").stderr
+
+
+SHARED_STOP = """
+import json, sys, threading
+from concurrent.futures import ThreadPoolExecutor
+from cloche_sandbox import api
+
+stop, began = api.Stop(), threading.Semaphore(0)
+def run(recipe, **values):
+    listener = lambda event: event["type"] == "output" and recipe == sys.argv[1] and began.release()
+    return api.run(recipe, policy=api.load_policy(values=values), stop=stop, on_event=listener)
+with ThreadPoolExecutor() as threads:
+    waiting = [threads.submit(run, sys.argv[1]) for _ in range(3)]
+    all(began.acquire(timeout=60) for _ in waiting)
+    errors = [run(sys.argv[2], limits={"disk": "1m"})["error"]]
+    stop.request("enough")
+    print(json.dumps(errors + [each.result().get("error") for each in waiting]))
+"""
+
+
+def test_one_stop_ends_every_run_and_one_runs_fault_ends_no_other(project):
+    recipes = project.recipe("echo waiting; sleep 100"), project.recipe("yes", file="loud.yaml")
+    errors = project.finish(project.popen([sys.executable, "-c", SHARED_STOP, *recipes])).ok().json
+    assert "limits.disk" in errors[0] and errors[1:] == ["enough"] * 3

@@ -1,4 +1,9 @@
+import signal
+import time
+
 import pytest
+
+from tests.support.project import engine
 
 
 def test_a_timeout_ends_the_whole_tree_and_spares_earlier_servers(anyone):
@@ -53,3 +58,47 @@ def test_an_exhausted_limit_is_named_and_earlier_results_are_kept(anyone, limits
     assert cause in done.steps[1]["error"]
     assert done.json["changes"]["state"] == "held"
     assert not anyone.leftovers()
+
+
+SLEEPERS = "python3 -c 'import os, time\nfor _ in range(100):\n try: os.fork() or (time.sleep(9), os._exit(0))\n except OSError: pass'"
+
+
+@pytest.mark.parametrize(
+    ("limits", "command", "cause"),
+    [
+        ({"pids": 40}, SLEEPERS, "limits.pids"),
+        ({"memory": "96m"}, "head -c 900m /dev/zero | tail; true", "limits.memory"),
+        ({"memory": "96m"}, "cat /dev/zero > /tmp/big; true", "disk space of /tmp"),
+    ],
+)
+def test_a_step_that_ignores_a_limit_still_fails(project, limits, command, cause):
+    project.policy(limits=limits)
+    done = project.run(command, "echo never")
+    assert (done.code, done.statuses, cause in done.steps[0]["error"]) == (1, ["failed"], True)
+
+
+@pytest.mark.parametrize(("hook", "status"), [("pre_step", "failed"), ("post_step", "completed")])
+def test_a_limit_that_a_hook_reaches_fails_the_next_step_or_the_run(project, hook, status):
+    project.policy(limits={"pids": 40})
+    done = project.run("true", fields={"hooks": {hook: SLEEPERS}})
+    assert (done.code, done.json["success"], done.statuses) == (1, False, [status])
+    assert "limits.pids" in done.json["error"]
+
+
+@pytest.mark.parametrize("command", ["head -c 1100k /dev/zero | tr '\\0' x", "mv large moved"])
+def test_a_run_that_ends_just_past_the_disk_limit_fails(project, command):
+    project.write({"large/file": b"x" * (2 << 20)})
+    project.policy(limits={"disk": "1m"})
+    done = project.run(command)
+    assert (done.code, done.json["success"], "limits.disk" in done.json["error"]) == (1, False, True)
+
+
+def test_a_suspended_command_times_no_step_out(project):
+    loud = "echo waiting; until [ -e go ]; do sleep .01; done; head -c 100m /dev/zero"
+    process = project.start({"command": loud, "timeout": 5}, env={"CLOCHE_WORKSPACE__TRANSFER": "mount"})
+    project.wait_for_log("waiting")
+    process.send_signal(signal.SIGSTOP)
+    engine().exec_start(engine().exec_create(project.containers()[0]["Id"], ["/bin/touch", f"{project.dir}/go"]))
+    time.sleep(6)
+    process.send_signal(signal.SIGCONT)
+    assert project.finish(process).statuses == ["completed"]

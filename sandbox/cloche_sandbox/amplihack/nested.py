@@ -17,6 +17,8 @@ from cloche_runner.frames import FrameError, Message
 from cloche_sandbox.amplihack import runner_line
 from cloche_sandbox.amplihack.runner_line import Leaving
 from cloche_sandbox.channel.report import Report
+from cloche_sandbox.channel.steps import every_step
+from cloche_sandbox.request import require_text
 
 
 def compile_request(body: bytes, policy: Policy, own: search.Places) -> dict[str, Any]:
@@ -47,7 +49,9 @@ def _compile(
     tree = files.tree(line.recipe, places)
     runner_line.describe(line, tree.top)
     tree = tree._replace(definitions=definitions(agent_references(tree.recipes.values())[:500], own))
-    plan = compile_plan(tree, context.resolve(tree, pairs, {}), policy, runner_line.options(line))
+    given = context.resolve(tree, pairs, {})
+    require_text(given)
+    plan = compile_plan(tree, given, policy, runner_line.options(line))
     if line.dry_run:
         steps = [
             {"step_id": step.id, "status": "completed", "output": "", "error": "", "duration": 0}
@@ -63,10 +67,13 @@ def result(message: Message, body: bytes, report: Report) -> dict[str, Any]:
     if not (prefix := message["prefix"]):
         raise FrameError("a nested result with no steps")
     steps = report.nested_steps(prefix)
+    if message["format"] == "json" and (cut := [step for step in every_step(steps) if step.get("output_truncated")]):
+        said = f"the output of step '{cut[0]['step_id']}' is too large for a result; have the step write it to a file"
+        return {"code": 1, "stderr": f"Error: {said}\n"}
     data = {"recipe_name": message["name"], "success": message["success"], "step_results": steps}
     data["duration"] = sum(step["duration"] for step in steps)
     with suppress(ValueError, RecursionError):
-        data["context"] = json.loads(body)
+        data["context"] = json.loads(body.decode(errors="replace"))
     return _printed(data, message["format"])
 
 

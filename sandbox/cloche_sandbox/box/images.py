@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import tarfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -62,6 +63,8 @@ def resolve(engine: Engine, choice: str, cli: str, environ: Mapping[str, str], s
         from cloche_sandbox.box.image_build import standard
 
         return standard(engine, cli, environ, say)
+    if not re.fullmatch(r"[\w\[][\w.:@\[\]-]*(/\w[\w.:@-]*)*", choice, re.ASCII):
+        raise ClocheError(f"'{choice}' is not an image's name. Use auto, host, standard, or one such as debian:12.")
     return ensure(engine, choice, choice, cache, lambda: _pull(engine, choice, say))
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet, Node, sam
 from cloche_sandbox.changeset.freeze import EDITED, YOURS_STAYS
 from cloche_sandbox.changeset.host_tree import HostTree, hand_over
 from cloche_sandbox.changeset.transaction import Transaction, exclusive
+from cloche_sandbox.faults import describe
 from cloche_sandbox.store.records import Record, Store, read_json, write_json
 
 MAX_LISTED = 20
@@ -32,6 +34,16 @@ class Refused(ClocheError):
         self.paths = paths
 
 
+@contextmanager
+def _unchanged_on_fault(record: Record, verb: str) -> Iterator[None]:
+    """A write that fails for want of space names no file, and then the workspace is the place."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or next(iter(record.read()["workspaces"]), None)
+        raise ClocheError(f"Nothing was {verb}. {describe(error)}") from None
+
+
 def _facts_in(record: Record, wanted: str) -> dict[str, Any]:
     facts = record.read()
     if (state := facts.get("changes", {}).get("state")) != wanted:
@@ -43,7 +55,7 @@ def apply(
     store: Store, record: Record, exclude: Sequence[str] = (), *, allow_protected: bool = False
 ) -> dict[str, Any]:
     """Returns the new summary of the changes. The caller holds the record's lock."""
-    with exclusive(store):
+    with _unchanged_on_fault(record, "applied"), exclusive(store):
         facts, frozen = _facts_in(record, "held"), frozen_changes.load(record.folder)
         exclude = [re.sub(f"^{re.escape(frozen.areas[0].path)}/", "./", pattern) for pattern in exclude]
         excluded = matcher(exclude)
@@ -117,7 +129,7 @@ def apply(
 
 
 def undo(store: Store, record: Record) -> dict[str, Any]:
-    with exclusive(store):
+    with _unchanged_on_fault(record, "undone"), exclusive(store):
         facts, frozen = _facts_in(record, "applied"), frozen_changes.load(record.folder)
         done = read_json(record.folder / "applied.json")
         changes = [(c := frozen.changes[index])._replace(before=c.after, after=c.before) for index in done["changes"]]

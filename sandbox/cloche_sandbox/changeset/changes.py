@@ -94,6 +94,15 @@ class ChangeSet(NamedTuple):
             or not any(node and node.type == "dir" for node in (change.before, change.after))
         ]
 
+    def not_kept(self) -> list[str]:
+        """The files that the run wrote, and that did not fit in the disk limit."""
+        written = (*self.changes, *self.private)
+        return [
+            self.name(change)
+            for change in written
+            if change.after and change.after.type == "special" and change.problem
+        ]
+
     def ignored_folders(self) -> dict[str, int]:
         """Git-ignored changes, counted by their topmost ignored directory."""
         ignored = {self.name(change) for change in self.changes if change.ignored}

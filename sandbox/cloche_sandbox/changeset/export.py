@@ -13,6 +13,7 @@ from cloche_sandbox.changeset import changes, git_return
 from cloche_sandbox.changeset.changes import Blobs, ChangeSet
 from cloche_sandbox.changeset.host_tree import hand_over
 from cloche_sandbox.changeset.protected import link_leaves
+from cloche_sandbox.faults import explained
 from cloche_sandbox.store import history, results
 from cloche_sandbox.store.records import Record
 
@@ -21,6 +22,11 @@ REPORT = "cloche-run"
 
 def export(record: Record, target: Path) -> list[str]:
     """Returns notes on what was left out."""
+    with explained(target):
+        return _export(record, target)
+
+
+def _export(record: Record, target: Path) -> list[str]:
     result = results.read(record)
     if os.path.lexists(target) and (target.is_symlink() or not target.is_dir() or os.listdir(target)):
         raise ClocheError(f"{target} exists and is not an empty directory; name a new one.")

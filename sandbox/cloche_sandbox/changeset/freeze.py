@@ -133,7 +133,8 @@ class Freezer:
             changes = []
             for path, after in sorted(self._complete(index, host).items(), key=lambda item: item[0].split("/")):
                 if area.role != "workspace" or is_git_path(path):
-                    frozen.private.append(Change(index, path, None, after))
+                    problem = TOO_LARGE if (index, path) in self.omitted else ""
+                    frozen.private.append(Change(index, path, None, after, problem))
                 elif change := self._change(index, host, path, after):
                     changes.append(change)
             frozen.changes.extend(_mark_staying(area, self.scans[index], _mark_ignored(area, changes)))

@@ -11,6 +11,7 @@ from cloche_sandbox.box.variables import ARTIFACTS
 from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet
 from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.redaction import Redaction
+from cloche_sandbox.faults import describe
 from cloche_sandbox.store.records import Record, Store
 
 
@@ -61,7 +62,9 @@ def settle(record: Record, facts: dict[str, Any], choice: str, store: Store) -> 
         try:
             facts["changes"] = apply(store, record)
         except (ClocheError, OSError) as error:
-            facts["changes"] = {**changes, "refusal": str(error)}
+            refusal = describe(error)
+            facts["changes"] = {**changes, "refusal": refusal}
+            facts.update(status="failure", error=f"the steps succeeded, but their changes were not applied. {refusal}")
 
 
 def _write_artifacts(record: Record, frozen: ChangeSet, redaction: Redaction) -> list[str]:

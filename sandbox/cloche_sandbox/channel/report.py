@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import Message, pack
 from cloche_runner.plan import Plan
+from cloche_runner.text import tail
 from cloche_sandbox.box.variables import whole_number
 from cloche_sandbox.caller import Listener
 from cloche_sandbox.channel.redaction import Redaction
@@ -182,7 +183,7 @@ class Report(ExitStack):
 
     def _snippet(self, key: str, stream: str, recent: bytes) -> dict[str, Any]:
         started = self._started[key]
-        lines = recent[max(len(recent) - self.snippet_bytes, 0) :].splitlines(keepends=True)
+        lines = tail(recent, self.snippet_bytes).splitlines(keepends=True)
         kept = lines[max(len(lines) - self.snippet_lines, 0) :]
         text = b"".join(kept)
         return {

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -30,6 +31,8 @@ START_SECONDS = 120
 STOP_SECONDS = 15  # how long the runner gets to obey, before the container is removed under it
 SILENCE_SECONDS = 1800
 GIT_SECONDS = 600
+TICK_SECONDS = 1
+TOO_MUCH_PRINTED = "the steps printed more than the disk limit; raise limits.disk in the policy"
 NEVER = float("inf")
 # What the steps left in pipes and sockets may arrive after they have gone.
 _STRAGGLERS = ("log", "note", "refused", "tool", "compile", "nested_result", "open", "relay", "credit", "close")
@@ -43,18 +46,25 @@ class Abandoned(Exception):
     """The runner took too long, or the operator would not wait for it."""
 
 
-class Session:
+class Session(ExitStack):
     def __init__(self, container: Container, stage: Stage, record: Record, stop: Stop) -> None:
+        super().__init__()
         self.stage, self.record, self.stop = stage, record, stop
-        self.wire = Wire(container.stdio, stop.bell)
+        self.wire = Wire(container.stdio, self.enter_context(stop.ringing()))
+        self._now = 0.0  # seconds in which this process was awake, so that being suspended times nothing out
+
+    def _left(self, deadline: float, reason: str) -> float:
+        if (seconds := deadline - self._now) <= 0:
+            raise Abandoned(reason)
+        return seconds
 
     def _until(self, last: str, handlers: Handlers, patience: Callable[[], float]) -> tuple[Message, bytes]:
         """Handle messages up to one of the kind `last`. `patience` says how long to wait, or raises Abandoned."""
         while True:
             if self.stop.insisted:
                 raise Abandoned(self.stop.reason)
-            found = None
-            for message, body in self.wire.exchange(min(patience(), 60)):
+            found, began = None, time.monotonic()
+            for message, body in self.wire.exchange(min(patience(), TICK_SECONDS)):
                 if message["kind"] in _STRAGGLERS and message["kind"] not in handlers:
                     continue
                 if (found and message["kind"] not in _STRAGGLERS) or not (
@@ -65,15 +75,16 @@ class Session:
                     found = message, body
                 else:
                     handlers[message["kind"]](message, body)
+            self._now += min(time.monotonic() - began, 2 * TICK_SECONDS)
             if found:
                 return found
 
     def open(self) -> None:
         """Nothing of the recipe is sent until the runner has shown that the protections are in force."""
         self.wire.send("setup", setup=self.stage.setup)
-        deadline = time.monotonic() + START_SECONDS
+        deadline = self._now + START_SECONDS
         try:
-            ready, _ = self._until("ready", {}, lambda: _left(deadline, "it did not answer"))
+            ready, _ = self._until("ready", {}, lambda: self._left(deadline, "it did not answer"))
         except (Closed, FrameError, Abandoned) as error:
             reason = self.wire.stderr.decode(errors="replace").strip() or str(error) or "it stopped at once"
             raise EngineError(f"The runner did not start in the image {self.stage.image.name}: {reason}") from None
@@ -93,24 +104,28 @@ class Session:
     def run(self, plan: Plan, start: Start, report: Report, extra: Handlers) -> tuple[Message, bytes]:
         self.wire.send("run", json.dumps(plan).encode(), start=start)
         limit = start["timeout"]
-        deadline = time.monotonic() + limit + self.stage.setup["grace"] + STOP_SECONDS if limit else NEVER
+        deadline = self._now + limit + self.stage.setup["grace"] + STOP_SECONDS if limit else NEVER
         reason = f"the run timed out after {limit}s"
         told = False
 
+        def overflow() -> str:
+            return TOO_MUCH_PRINTED if report.stored_bytes > self.stage.setup["disk"] else ""
+
         def patience() -> float:
             nonlocal deadline, reason, told
-            if not self.stop.reason and report.stored_bytes > self.stage.setup["disk"]:
-                self.stop.request("the steps printed more than the disk limit; raise limits.disk in the policy")
-            if self.stop.reason and not told:
-                told, reason, deadline = True, self.stop.reason, min(deadline, time.monotonic() + STOP_SECONDS)
+            if (ending := self.stop.reason or overflow()) and not told:
+                told, reason, deadline = True, ending, min(deadline, self._now + STOP_SECONDS)
                 self.wire.send("stop", reason=reason)
-            return min(_left(deadline, reason), report.beat() - time.monotonic())
+            return min(self._left(deadline, reason), report.beat() - time.monotonic())
 
         def note(message: Message, _body: bytes) -> None:
             report.notice(message["text"], detail=message["detail"])
 
         handlers = {"started": report.started, "log": report.log, "ended": report.ended, "note": note, **extra}
-        return self._until("finished", handlers, patience)
+        finished, context = self._until("finished", handlers, patience)
+        if finished["success"] and overflow():  # the steps ended before they could be stopped
+            finished = {**finished, "success": False, "error": overflow()}
+        return finished, context
 
     def collect(self, cutter: Cutter, *, resumable: bool) -> ChangeSet:
         """Only after `run`, which ends when every step process has gone."""
@@ -125,16 +140,16 @@ class Session:
         only = {index: ARTIFACTS for index, area in enumerate(stage.areas) if area.role == "results" and not resumable}
         self.wire.send("collect", look=look, only=only)
         freezer = Freezer(self.record.folder, stage, cutter)
-        deadline = time.monotonic() + SILENCE_SECONDS
+        deadline = self._now + SILENCE_SECONDS
 
         def take(message: Message, body: bytes) -> None:
             nonlocal deadline
-            deadline = time.monotonic() + SILENCE_SECONDS
+            deadline = self._now + SILENCE_SECONDS
             freezer.take(message, body)
 
         handlers = {"entry": take, "data": take}
         try:
-            self._until("collected", handlers, lambda: _left(deadline, "the runner stopped reporting changes"))
+            self._until("collected", handlers, lambda: self._left(deadline, "the runner stopped reporting changes"))
             frozen = freezer.finish()
             if any(stage.areas[change.area].role != "results" for change in frozen.private):
                 from cloche_sandbox.changeset.git_capture import capture
@@ -146,13 +161,13 @@ class Session:
 
     def _git(self, directory: str, arguments: list[str], stdin: bytes, keep: Callable[[bytes], None]) -> bool:
         self.wire.send("git", directory=directory, arguments=arguments, stdin=stdin.decode(), seconds=GIT_SECONDS)
-        deadline = time.monotonic() + GIT_SECONDS + STOP_SECONDS
+        deadline = self._now + GIT_SECONDS + STOP_SECONDS
 
         def log(message: Message, body: bytes) -> None:
             if (message["key"], message["stream"]) == ("git", "stdout"):
                 keep(body)
 
-        exited, _ = self._until("exited", {"log": log}, lambda: _left(deadline, "git did not answer"))
+        exited, _ = self._until("exited", {"log": log}, lambda: self._left(deadline, "git did not answer"))
         return bool(exited["code"] == 0)
 
     def _git_text(self, directory: str, arguments: list[str], stdin: bytes) -> bytes | None:
@@ -164,9 +179,3 @@ class Session:
 
     def _git_pack(self, freezer: Freezer, directory: str, arguments: list[str], stdin: bytes) -> Node | None:
         return freezer.store(partial(self._git, directory, arguments, stdin))
-
-
-def _left(deadline: float, reason: str) -> float:
-    if (seconds := deadline - time.monotonic()) <= 0:
-        raise Abandoned(reason)
-    return seconds

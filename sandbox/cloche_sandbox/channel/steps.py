@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cloche_runner.frames import FrameError, Message
+from cloche_runner.text import head
 
 Step = dict[str, Any]
 
@@ -85,7 +86,7 @@ class Steps:
         if self._text > MAX_TEXT:
             step |= {"output_truncated": True} if len(body) > KEPT_PAST_LIMIT else {}
             self._text -= max(len(body) - KEPT_PAST_LIMIT, 0) + max(len(error) - KEPT_PAST_LIMIT, 0)
-            body, error = body[:KEPT_PAST_LIMIT], error[:KEPT_PAST_LIMIT]
+            body, error = head(body, KEPT_PAST_LIMIT), error[:KEPT_PAST_LIMIT]
         duration = round(message["duration"], 6)
         step.update(status=message["status"], output=body.decode(errors="replace"), error=error)
         step.update(duration=duration, elapsed_seconds=duration, completed_at=message["at"])

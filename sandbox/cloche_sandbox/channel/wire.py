@@ -14,6 +14,7 @@ from typing import Any, Literal, NotRequired, get_args, get_origin
 
 from cloche_runner.frames import FrameError, FrameReader, Message, pack
 from cloche_runner.messages import FROM_RUNNER
+from cloche_runner.text import tail
 from cloche_sandbox.stop import Bell
 
 _ENGINE_HEADER = struct.Struct(">BxxxI")  # the engine interleaves stdout (1) and stderr (2)
@@ -126,5 +127,5 @@ class Wire:
             if self._stream == 1:
                 pieces.append(piece)
             else:
-                self.stderr = (self.stderr + piece)[-2000:]
+                self.stderr = tail(self.stderr + piece, 2000)
         return b"".join(pieces)

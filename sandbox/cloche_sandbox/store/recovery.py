@@ -52,8 +52,7 @@ def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], redaction:
         return {name: earlier["facts"][name] for name in ("changes", "step_count") if name in earlier["facts"]}
     try:
         if stage := _recall(record):
-            with container.running(engine, stage.config) as running:
-                session = Session(running, stage, record, Stop())
+            with container.running(engine, stage.config) as running, Session(running, stage, record, Stop()) as session:
                 session.open()
                 return held.keep(record, session.collect(redaction.files, resumable=True), redaction)
     except EngineUnreachable:

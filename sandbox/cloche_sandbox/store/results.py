@@ -46,6 +46,7 @@ class Result(TypedDict):
 
 def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
     success = facts["status"] == "success"
+    is_refused = "refusal" in facts.get("changes", {})  # the steps succeeded, and `apply` did not
     last = steps[-1] if steps else {}
     progress = {
         "last_step_id": last.get("step_id"),
@@ -67,7 +68,7 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
         "duration_seconds": facts.get("duration", 0.0),
         "progress_summary": {name: value for name, value in progress.items() if value is not None},
         "notes": [
-            *advice.changes(facts.get("changes", {}), facts["run_id"], unfinished=not success),
+            *advice.changes(facts.get("changes", {}), facts["run_id"], unfinished=not (success or is_refused)),
             *([facts["withheld"]] if "withheld" in facts else []),
             *facts.get("notes", []),
         ],
@@ -99,7 +100,7 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
             ours = {
                 name: value
                 for name, value in result.items()
-                if name not in ("step_results", "failure_context", "error")
+                if name not in ("step_results", "failure_context") and (name != "error" or theirs.get("success"))
             }
             result = theirs | ours
     elif (
@@ -107,6 +108,7 @@ def build(facts: Mapping[str, Any], steps: list[Step]) -> Result:
         and steps
         and steps[0]["step_id"] != preflight.STEP_ID
         and facts["status"] != "denied"
+        and not is_refused
         and facts.get("changes", {}).get("state") in ("held", "none")
     ):
         result["resume_command"] = f"cloche runs resume {short}"

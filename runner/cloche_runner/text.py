@@ -1,0 +1,22 @@
+"""Shortens UTF-8 text without breaking a character."""
+
+_CONTINUATIONS = bytes(range(0x80, 0xC0))
+_LONGEST_CHARACTER = 4
+
+
+def head(data: bytes, size: int) -> bytes:
+    """At most the first `size` bytes."""
+    if len(data) <= size:
+        return data
+    start = max(size + 1 - _LONGEST_CHARACTER, 0)
+    # Through the first byte that does not fit, less the character that this byte belongs to.
+    return data[:start] + data[start : size + 1].rstrip(_CONTINUATIONS)[:-1]
+
+
+def tail(data: bytes, size: int) -> bytes:
+    """At most the last `size` bytes."""
+    if len(data) <= size:
+        return data
+    start = len(data) - size
+    end = start + _LONGEST_CHARACTER - 1
+    return data[start:end].lstrip(_CONTINUATIONS) + data[end:]
