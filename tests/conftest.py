@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cloche_sandbox.box import image_build
-from tests.support import engines
+from tests.support import engines, released
 from tests.support.programs import unavailable
 from tests.support.project import ORDINARY_UID, Project, engine
 
@@ -58,6 +58,12 @@ def anyone(request, make_project):
 def transfer(request):
     """The variables that choose each transfer."""
     return {"CLOCHE_WORKSPACE__TRANSFER": request.param}
+
+
+@pytest.fixture(scope="session")
+def released_cloche(caches):
+    (folder := caches / "released").mkdir()
+    return released.unpack(folder)
 
 
 @pytest.fixture(scope="session")

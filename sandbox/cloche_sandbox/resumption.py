@@ -14,12 +14,13 @@ from cloche_runner.errors import ClocheError
 from cloche_runner.frames import pack
 from cloche_runner.messages import Replayed
 from cloche_sandbox import advice
+from cloche_sandbox.box import variables
 from cloche_sandbox.caller import Caller
 from cloche_sandbox.changeset import changes
 from cloche_sandbox.changeset.apply import edited_since
 from cloche_sandbox.changeset.changes import Blobs, ChangeSet
-from cloche_sandbox.channel.gaps import NO_SALT, Filler
-from cloche_sandbox.channel.redaction import given_to, secret_variables
+from cloche_sandbox.channel.gaps import Filler
+from cloche_sandbox.channel.redaction import given_to
 from cloche_sandbox.request import Job, Request, make_job
 from cloche_sandbox.run import run_job
 from cloche_sandbox.store import approval
@@ -111,7 +112,7 @@ def _frames(frozen: ChangeSet, blobs: Blobs, filler: Filler) -> Iterator[bytes]:
 
 def _secret_context(record: Record, offered: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
     """The context values that were not stored, as far as they have been given again."""
-    keys = record.read().get("secret_context", [])
+    keys = record.read()["secret_context"]
     if others := [key for key in offered if key not in keys]:
         raise ClocheError(
             f"Run {record.id[:8]} keeps the context that it began with, and '{others[0]}' is not one of its secrets. "
@@ -124,8 +125,8 @@ def _secret_context(record: Record, offered: Mapping[str, str], environ: Mapping
 def _require_secrets(record: Record, policy: Policy, values: Mapping[str, str], environ: Mapping[str, str]) -> None:
     """A record never holds a secret's value, and the steps that are left must not run without it."""
     facts, granted = record.read(), secrets.granted_variables(policy, environ)
-    flags = [f"-c {key}=VALUE" for key in facts.get("secret_context", ()) if key not in values]
-    wanted = [*facts.get("secrets_set", ()), *(name for name in facts["masked"] if name in policy.env.pass_)]
+    flags = [f"-c {key}=VALUE" for key in facts["secret_context"] if key not in values]
+    wanted = [*facts["secrets_set"], *(name for name in facts["masked"] if name in policy.env.pass_)]
     flags += [f"--env {name}=VALUE" for name in dict.fromkeys(wanted) if name not in granted]
     if flags:
         raise ClocheError(f"Run {record.id[:8]} had secrets, which are not stored. Give them again: {' '.join(flags)}")
@@ -139,8 +140,10 @@ def job_of(record: Record, policy: Policy, caller: Caller, offered: Mapping[str,
         raise ClocheError(f"Run {record.id[:8]} cannot be taken up again: it {reason}.")
     given_again = _secret_context(record, offered, caller.environ)
     _require_secrets(record, policy, given_again, caller.environ)
-    salt = facts.get("salt", NO_SALT)
-    filler = Filler(secret_variables(policy, caller.environ), salt)
+    passed = {
+        name: value for name, value in variables.passed(policy, caller.environ).items() if name in facts["masked"]
+    }
+    filler = Filler(passed, facts["salt"])
     request = Request(**saved["request"])
     _require_filled(record, filler.lacks(map(encode, request.context.values())), "its context")
     values = {name: filler.text(text) for name, text in request.context.items()} | given_again
@@ -158,7 +161,7 @@ def job_of(record: Record, policy: Policy, caller: Caller, offered: Mapping[str,
         )
     if [area[:3] for area in frozen.areas if area.role != "mount"] != [area[:3] for area in job.workspace.areas]:
         raise ClocheError(f"The workspace is not laid out as it was for run {record.id[:8]}; start a new run.")
-    filler = Filler(given_to(job, policy, caller.environ).by_name(), salt)
+    filler = Filler(given_to(job, policy, caller.environ)._replace(variables=passed).by_name(), facts["salt"])
     replay, unfinished = _history(record, filler)
     _require_files_filled(record, frozen, filler)
     files = _frames(frozen, Blobs(record.folder), filler)

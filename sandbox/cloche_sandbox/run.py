@@ -51,7 +51,7 @@ def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = No
         caller.listener,
     )
     earlier = record.read() if record else None
-    salt = earlier.get("salt", gaps.NO_SALT) if earlier else gaps.new_salt()
+    salt = earlier["salt"] if earlier else gaps.new_salt()
     redacting = redaction.for_run(job, policy, environ, salt)
     masker = redacting.masker
     first = pointer.early(run_id, job.name, job.workspace, masker.value(starting_context(job.plan)))

@@ -208,3 +208,16 @@ def test_a_result_is_bounded_and_keeps_its_end():
     told = briefing.of_run({**result, "notes": ["n" * 9999] * 99, "error": "e" * 99_999})
     assert len(json.dumps(told, ensure_ascii=False).encode()) < 60_000
     assert told["steps"][-1]["output"].endswith("END") and told["earlier_steps_left_out"] == 939
+
+
+def test_a_secret_in_the_context_is_not_stored_and_the_server_gives_it_again(project):
+    project.write({"r.yaml": "{name: r, steps: [{id: a, command: 'test -e open && echo {{api_token}} | rev'}]}"})
+
+    async def talk(client):
+        first = await client.call_tool("recipe_execute", {"recipe_path": "r.yaml", "context": {"api_token": "made-up"}})
+        project.write({"open": ""})
+        resumed = await client.call_tool("recipe_resume", {"session_id": first.structured_content["run_id"]})
+        assert resumed.structured_content["steps"][0]["output"] == "pu-edam"
+
+    connect(project, talk)
+    assert b"made-up" not in project.stored()

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from cloche_sandbox.channel.masking import Replacer, spellings
 
 MAX_GAP_BYTES = 4096
-NO_SALT = ""  # that of a record from release 0.1.0, whose gaps are the masks themselves
+NO_SALT = ""  # that of a record in format version 1, whose gaps are the masks themselves
 
 
 def new_salt() -> str:

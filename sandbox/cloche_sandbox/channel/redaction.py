@@ -8,7 +8,7 @@ from cloche_policy.model import Policy
 from cloche_policy.tokens import holds_token
 from cloche_runner.values import starting_context, text_form
 from cloche_sandbox.box import variables
-from cloche_sandbox.channel.gaps import NO_SALT, Cutter
+from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.masking import Masker
 from cloche_sandbox.request import Job
 
@@ -39,7 +39,7 @@ class Redaction(NamedTuple):
     unknown: tuple[str, ...] = ()  # those of a past run whose values are not at hand
 
 
-def secret_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+def _secret_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
     passed = variables.passed(policy, environ)
     return {name: value for name, value in passed.items() if secrets.looks_secret(name, value)}
 
@@ -55,7 +55,7 @@ def given_to(job: Job, policy: Policy, environ: Mapping[str, str]) -> Given:
     # A recipe chooses its keys, so their names count for nothing: it could have any text masked.
     written = {key: text_form(value) for key, value in starting_context(job.plan).items() if key not in operators}
     defaults = {key: text for key, text in written.items() if holds_token(text)}
-    return Given(secret_variables(policy, environ), context, defaults)
+    return Given(_secret_variables(policy, environ), context, defaults)
 
 
 def for_run(job: Job, policy: Policy, environ: Mapping[str, str], salt: str) -> Redaction:
@@ -72,9 +72,9 @@ def for_run(job: Job, policy: Policy, environ: Mapping[str, str], salt: str) -> 
 
 def for_record(facts: Mapping[str, Any], environ: Mapping[str, str]) -> Redaction:
     """For a past run. Its record has only the names of its secrets, so this knows the variables that are still set."""
-    salt, names = facts.get("salt", NO_SALT), facts.get("masked", ())
+    salt, names = facts["salt"], facts["masked"]
     known = {name: environ[name] for name in names if name in environ}
-    unknown = [name for name in names if name not in known] + facts.get("secret_context", [])
+    unknown = [name for name in names if name not in known] + facts["secret_context"]
     return Redaction(Masker(known), Cutter(known, salt), _for_files(known, salt), not known, unknown=tuple(unknown))
 
 

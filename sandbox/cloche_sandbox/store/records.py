@@ -12,9 +12,12 @@ from cloche_policy.folders import state_folder
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import CHUNK, FrameError, FrameReader, Message
+from cloche_sandbox.channel.gaps import NO_SALT
 from cloche_sandbox.channel.steps import timestamp
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What `run.json` lacked in version 1. The other files of that version only lack fields that have defaults.
+_SINCE_VERSION_1 = {"salt": NO_SALT, "secret_context": [], "secrets_set": [], "masked": []}
 
 
 class Busy(ClocheError):
@@ -44,7 +47,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise ClocheError(
             f"{path} is missing or damaged; `cloche runs rm {path.parent.name[:8]}` removes the run."
         ) from None
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise ClocheError(f"{path} has format version {version}, which this Cloche cannot read; upgrade Cloche.")
     return data
 
@@ -93,7 +96,7 @@ class Record:
         self.unlock()
 
     def read(self) -> dict[str, Any]:
-        return read_json(self.folder / "run.json")
+        return _SINCE_VERSION_1 | read_json(self.folder / "run.json")
 
     def write(self, facts: Mapping[str, Any], *, durable: bool = False) -> None:
         # The final context can be large, and the journal has what it was made from.

@@ -1,0 +1,47 @@
+"""Records in format version 1, as the release that wrote them left them."""
+
+import json
+import os
+
+import pytest
+
+GATE = 'test -n "$OPEN"'
+pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="the release ran no step on this Python")
+
+
+def old_run(project, released_cloche, *steps, args=(), env=None):
+    command = [*released_cloche, "recipe", "run", project.recipe(*steps), "-f", "json", *args]
+    done = project.finish(project.popen(command, env=env))
+    assert json.loads((project.state / "runs" / done.json["run_id"] / "run.json").read_text())["version"] == 1
+    return done
+
+
+def test_its_masks_give_back_what_steps_were_given_and_never_a_credential(project, released_cloche):
+    project.policy(credentials={"mine": {"from_env": "MY_TOKEN", "hosts": ["host.docker.internal:9"]}})
+    project.env |= {"MY_TOKEN": "made-up-credential", "ISSUE_KEY": "made-up-passed"}
+    steps = [
+        {"command": "echo $ISSUE_KEY '***MY_TOKEN***' | tee $TMPDIR/t", "output": "t"},
+        GATE,
+        "{ echo {{t}}; cat $TMPDIR/t; echo {{given}}; } | rev",
+    ]
+    flags = ["--env", "ISSUE_KEY", "--env", "MY_TOKEN", "-c", "given=made-up-passed"]
+    old_run(project, released_cloche, *steps, args=flags)
+    done = project.cloche("runs", "resume", "--env", "OPEN=1", "-f", "json")
+    assert [line[::-1] for line in done.outputs[2].splitlines()] == [
+        *["made-up-passed ***MY_TOKEN***"] * 2,
+        "made-up-passed",
+    ]
+
+
+def test_its_result_and_changes_open_whole(project, released_cloche, transfer):
+    project.git_init()
+    old = old_run(
+        project, released_cloche, "echo a > a; git add a; git commit -qm second; echo b > README", env=transfer
+    )
+    assert project.cloche("runs", "show", "-f", "json").json == old.json
+    assert "+b" in project.cloche("runs", "diff").ok().stdout
+    project.finish(project.popen([*released_cloche, "runs", "apply"])).ok()
+    project.cloche("runs", "undo").ok()
+    assert project.sh("git log --format=%s; git status -s") == "first"
+    project.cloche("runs", "apply").ok()
+    assert project.sh("git log --format=%s; git status -s") == "second\nfirst\n M README"
