@@ -20,7 +20,7 @@ format_option = click.option(
 
 dialect_option = click.option(
     "--dialect",
-    type=click.Choice(["amplihack", "amplifier"]),
+    type=click.Choice(["amplihack", "amplifier"], case_sensitive=False),
     help="Read the recipe as this; by default it is guessed.",
 )
 

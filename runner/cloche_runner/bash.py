@@ -32,7 +32,7 @@ def invocation(script: Script, values: Mapping[str, Any]) -> tuple[bytes, Variab
     room = MAX_INLINE
     for index, slot in enumerate(script["slots"]):
         value = render(slot["template"], values)
-        if slot["integer"] and not re.fullmatch(r"(?:[+-]?[0-9]+)?", value):
+        if slot["integer"] and not re.fullmatch(r"(?:[+-]?(?:[0-9]+|0x[0-9a-fA-F]+))?", value):
             raise StepError(f"{slot['template']} is used as a number, but its value is not an integer")
         if "\0" in value:
             raise StepError(f"{slot['template']} holds a NUL byte, which bash would drop; pass the value in a file")

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloche_runner.text import head, tail
+from tests.support.project import BIN
 
 LOUD = "seq 2000000"
 
@@ -69,3 +70,14 @@ def test_head_and_tail_keep_every_whole_character_that_fits(text, size):
     data = text.encode()
     assert head(data, size) == data[:size].decode(errors="ignore").encode()
     assert tail(data, size) == data[max(len(data) - size, 0) :].decode(errors="ignore").encode()
+
+
+def test_a_number_in_hex_is_still_a_number(project):
+    project.write({"r.yaml": "{name: r, context: {mask: 0x1F}, steps: [{id: a, command: 'echo $(( {{mask}} ))'}]}"})
+    assert project.cloche("recipe", "run", "r.yaml", "--dialect", "Amplihack", "-f", "json").outputs == ["31"]
+
+
+def test_a_default_that_amplihack_respelt_keeps_its_spelling(project):
+    project.write({"r.yaml": "{name: r, context: {python: 3.10}, steps: [{id: a, command: 'echo {{python}}'}]}"})
+    command = [BIN / "cloche-runner", "r.yaml", "--output-format", "json", "--set", "python=3.1"]
+    assert project.finish(project.popen(command)).outputs == ["3.10"]
