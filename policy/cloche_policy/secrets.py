@@ -14,11 +14,16 @@ MIN_LENGTH = 6
 MIN_PART_LENGTH = 12
 # These are matched against a name as `_in_words` writes it.
 _SECRET_NAME = (
-    r"TOKEN(?!IZ)|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|WEBHOOK"
-    r"|_(KEY|PAT|PASS|PWD|AUTH|AUTHORIZATION|COOKIE|CREDS|DSN)_"
+    r"TOKEN(?!IZ)|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|WEBHOOK"
+    r"|(API|ACCESS|PRIVATE|SSH|SIGNING|ENCRYPTION|LICENSE|MASTER)_?KEY|(DB|PG|SQL|SSH|SMTP|STORE|KEY|ADMIN|ROOT)(PASS|PWD)_"
+    r"|_(KEY|PAT|PASS|PW|PWD|AUTH|AUTHORIZATION|BEARER|COOKIES?|CREDS|DSN)_"
 )
 _ABOUT_A_SECRET = r"_(FILE|PATH|DIR|NAME|TYPE|METHOD|MODE|MODULE|PROVIDER|LIMIT|COUNT|BUDGET|SOCK)_$"
 _NO_SECRET = r"^_(\w+_)?((ISSUE|TICKET|SORT|CACHE|FOREIGN|PARTITION|PUBLIC)_KEY|(MAX|MIN|INPUT|OUTPUT)_(\w+_)?TOKENS)_$"
+_MAP_OF_SECRETS = r"_(SECRETS|CREDENTIALS|PASSWORDS|TOKENS)_$"
+# A setting in a connection string, a query or a list of options. Prose and code, as in `key=lambda`, have none.
+_SETTING = r"(?:^|[;?&]|(?<!\S)-[-D])([\w.-]{1,80})=(?![$<{])([^\s;&]+)"
+_AUTHORIZATION = r"(?i)(?:authorization: *(?:bearer|basic|token)|^bearer(?= +\S+$)) +([\w.~+/=-]{12,})"
 
 
 def _in_words(name: str) -> str:
@@ -34,27 +39,37 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _members(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each string in JSON data, with the name that it stands under."""
+    """Each string and number in JSON data, with the name that it stands under."""
     if isinstance(value, dict):
+        holds_secrets = re.search(_MAP_OF_SECRETS, _in_words(name))
         for key, member in value.items():
-            yield from _members(member, key)
+            yield from _members(member, f"{name}_{key}" if holds_secrets else key)
     elif isinstance(value, list):
         for member in value:
             yield from _members(member, name)
-    elif isinstance(value, str):
-        yield name, value
+    else:
+        yield name, text_form(value)
+
+
+def _settings(text: str) -> list[tuple[str, str]]:
+    """The names and values in text such as `Server=db;Password=x`, `?api_key=x` or an Authorization header."""
+    words = text.split()
+    is_all_settings = all("=" in word for word in words)  # as in `host=db password=x`
+    settings = re.findall(_SETTING, ";".join(words) if is_all_settings else text)
+    return settings + [("authorization", token) for token in re.findall(_AUTHORIZATION, text)]
 
 
 def _secret_members(value: str) -> list[str]:
-    if not value.lstrip().startswith(("{", "[")):
-        return []
-    members = _members(from_output(value))
+    """The values that stand under a secret's name within this one."""
+    is_json = value.lstrip().startswith(("{", "["))
+    members = list(_members(from_output(value))) if is_json else [("", value)]
+    members += [setting for _, text in members for setting in _settings(text)]
     return [text for name, text in members if len(text) >= MIN_LENGTH and _is_secret_name(name)]
 
 
 def looks_secret(name: str, value: str) -> bool:
-    """By its name, by a token anywhere in it, or by the name of a member if it is JSON."""
-    if len(value) < MIN_LENGTH:
+    """By its name, by a token anywhere in it, or by the name of a member or a setting in it."""
+    if len(value.strip()) < MIN_LENGTH:
         return False
     return _is_secret_name(name) or holds_token(value) or bool(_secret_members(value))
 

@@ -12,7 +12,7 @@ from cloche_runner.bash import finish
 from cloche_runner.environment import encode
 from cloche_runner.errors import StepError
 from cloche_runner.state import Outcome, failed
-from cloche_runner.text import head
+from cloche_runner.text import head, last_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,7 +69,8 @@ async def run_agent(
         return Outcome(
             "completed", head(text, processes.MAX_OUTPUT).decode(errors="replace"), output_truncated=cut, **details
         )
-    said = "\n".join(filter(None, (cause, answer.error[-MAX_SHOWN:] or process.error_text()[-2 * MAX_SHOWN :])))
+    error = last_lines(encode(answer.error), MAX_SHOWN) or last_lines(process.stderr, 2 * MAX_SHOWN).strip()
+    said = "\n".join(filter(None, (cause, error.decode(errors="replace"))))
     return failed(f"agent step failed: {cli} failed (exit {code}): {said}", exit_code=code, **details)
 
 

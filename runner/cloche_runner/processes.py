@@ -8,7 +8,7 @@ import signal
 from cloche_runner import channel, libc, loop
 from cloche_runner.errors import StepError
 from cloche_runner.frames import CHUNK
-from cloche_runner.text import head, tail
+from cloche_runner.text import head, last_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ class Process:
         if self.key is not None:
             channel.send("log", data, key=self.key, stream=self.pipes[fd])
         if self.capturing and self.pipes[fd] == "stderr":
-            self.stderr = tail(self.stderr + data, MAX_STDERR)
+            self.stderr = (self.stderr + data)[-MAX_STDERR - 1 :]  # one more, which tells that it was cut
         elif self.capturing:
             self.on_stdout(data)
         return True
@@ -194,7 +194,7 @@ class Process:
         return os.fsdecode(head(bytes(self.stdout), MAX_OUTPUT))
 
     def error_text(self) -> str:
-        return self.stderr.decode(errors="replace").strip()
+        return last_lines(self.stderr, MAX_STDERR).decode(errors="replace").strip()
 
 
 def _spawn(argv: Sequence[str | bytes], environment: Mapping[bytes, bytes], directory: str, fds: dict[int, int]) -> int:

@@ -20,3 +20,14 @@ def tail(data: bytes, size: int) -> bytes:
     start = len(data) - size
     end = start + _LONGEST_CHARACTER - 1
     return data[start:end].lstrip(_CONTINUATIONS) + data[end:]
+
+
+def last_lines(data: bytes, size: int) -> bytes:
+    """As `tail`, less the start if that is a short rest of a line or a word. Half a secret could not be masked."""
+    if len(data) <= size:
+        return data
+    kept = tail(data, size)
+    for boundary in (b"\n", b" ", b'"'):
+        if (found := kept.rstrip().find(boundary, 0, size // 4)) >= 0:
+            return kept[found + 1 :]
+    return kept

@@ -1,11 +1,12 @@
 """Secrets through the real command: what steps can get at, what is stored, and what is shown."""
 
 import json
+import re
 
 import pytest
 
 from cloche_policy.secrets import looks_secret
-from tests.support.project import CLOCHE, snapshot
+from tests.support.project import BIN, CLOCHE, snapshot
 
 # In halves, so that no recipe holds either whole.
 CREDENTIAL = "made-up-" + "credential-5150"
@@ -89,6 +90,20 @@ WEBHOOK = "https://hooks.slack.com/" + "services/T000/B000/" + "M4deUp" * 4
         ("task", f"Push with {GITHUB}, please", True),
         ("url", "postgres://me:pw@db/app", True),
         ("settings", '{"db": {"password": "anything"}}', True),
+        ("settings", '{"password": 48151623}', True),
+        ("settings", '{"secrets": {"db": "anything"}}', True),
+        ("settings", '{"auth": {"scheme": "anything"}, "credentials": {"file": "anything"}}', False),
+        ("db", "Server=db;User Id=sa;Password=anything;", True),
+        ("db", "host=db password=anything", True),
+        ("url", "https://example.com/v1?page=2&api_key=anything", True),
+        ("JAVA_OPTS", "-Xmx1g -Ddb.password=anything", True),
+        ("header", "Authorization: Basic bWFkZTp1cC1wdw==", True),
+        ("header", "Bearer anything-at-all", True),
+        *((name, "anything", True) for name in ("MYSQL_PW", "DBPASS", "SSHPASS", "PRIVATEKEY", "API_KEYS", "BEARER")),
+        ("task", "Bearer authentication breaks sorted(users, key=lambda u: u.id, token=self.token)", False),
+        ("url", "https://example.com/v1?api_key=$API_KEY&sort_key=created", False),
+        ("BYPASS", "anything", False),
+        ("PASSWORD", "a       ", False),
         ("key_file", GITHUB, True),
         ("key_file", "deploy.pem", False),
         ("max_tokens", "100000", False),
@@ -111,6 +126,7 @@ def test_one_test_for_secrets(name, value, is_secret):
         (["-c", f"task=Use {GITHUB} here"], {}, "$(cut -d' ' -f2 <<< {{task}})", "-c task=VALUE"),
         (["-c", 'db={"user": "me", "password": "M4deUp-word"}'], {}, "{{db.password}} {{db}}", "-c db=VALUE"),
         ([], {"AMPLIHACK_CONTEXT_DECLARED": GITHUB}, "{{declared}}", "-c declared=VALUE"),
+        (["--env", "DB=Server=db;Password=M4deUp-word"], {}, "${DB##*=}", "--env DB=VALUE"),
         (["--env", f"BILLING={STRIPE}"], {}, "$BILLING", "--env BILLING=VALUE"),
         (["--env", "NOTIFY"], {"NOTIFY": WEBHOOK}, "$NOTIFY ${NOTIFY#*.com}", "--env NOTIFY=VALUE"),
     ],
@@ -132,6 +148,26 @@ def test_a_secret_from_any_source_is_not_stored_and_is_asked_for_again(project, 
         assert (refused.code, refused.stderr.endswith(f"Give them again: {again}\n")) == (1, True), refused
     project.cloche("runs", "resume", *flags, *OPEN, env=env).ok()
     assert b"M4deUp" not in project.stored()
+
+
+def test_a_secret_that_is_a_number_or_is_traced_is_masked(project):
+    recipe = project.recipe('set -x; : {{db.password}} "$PASSWORD"; false')
+    pairs = ["pin_password=048151623", 'db={"password": 48151624}', "password=M4deUp's word"]
+    done = project.finish(
+        project.popen([BIN / "cloche-runner", recipe, "--output-format", "json", *(f"--set={pair}" for pair in pairs)])
+    )
+    assert done.json["context"]["pin_password"] == "***pin_password***"
+    assert "+ : ***db*** '***password***'" in done.steps[0]["error"]
+    assert not re.search("4815162|M4deUp", done.stdout + done.stderr + str(project.stored()))
+
+
+@pytest.mark.parametrize("filler", ["yes x", "yes x | tr '\\n' ' '"])
+def test_an_error_that_is_cut_shows_no_half_of_a_secret(project, filler):
+    done = project.run(
+        f"{{ printf '%s ' $BILLING; {filler} | head -c 65520; }} >&2; false", args=["--env", f"BILLING={STRIPE}"]
+    )
+    assert done.statuses == ["failed"] and len(done.steps[0]["error"]) > 65000
+    assert "M4deUp" not in done.stdout + done.stderr + str(project.stored())
 
 
 def test_resume_does_not_take_the_shells_token_for_the_one_that_was_set(project):

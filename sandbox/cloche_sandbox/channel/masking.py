@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from cloche_policy.secrets import MIN_PART_LENGTH, parts_of
+from cloche_policy.secrets import MIN_LENGTH, MIN_PART_LENGTH, parts_of
 from cloche_policy.tokens import tokens_in
 from cloche_runner.environment import encode
-from cloche_runner.values import from_output, to_json
+from cloche_runner.values import from_text, to_json
 
 
 def spellings(value: str) -> dict[str, bytes]:
@@ -24,8 +24,12 @@ def spellings(value: str) -> dict[str, bytes]:
         forms[f"{number}.json"] = json.dumps(text)[1:-1]
         forms[f"{number}.utf8-json"] = json.dumps(text, ensure_ascii=False)[1:-1]
         forms[f"{number}.url"] = quote(encode(text), safe="")
-    if isinstance(data := from_output(value), dict | list):
+        forms[f"{number}.traced"] = text.replace("'", "'\\''")  # as `set -x` prints it
+    data = from_text(value)
+    if isinstance(data, dict | list):
         forms["compact"] = to_json(data)  # as a placeholder gives it
+    elif isinstance(data, int | float) and len(json.dumps(data)) >= MIN_LENGTH:
+        forms["number"] = json.dumps(data)  # as the final context gives it: without zeros in front
     return {label: encode(form) for label, form in forms.items()}
 
 
@@ -86,13 +90,15 @@ class Masker(Replacer):
         )
 
     def value(self, value: Any) -> Any:
-        """JSON data with each string in it masked."""
+        """JSON data with each string in it masked. A number that is a secret becomes its mask."""
         if not self._wanted:
             return value
         if isinstance(value, dict):
             return {self.text(key): self.value(member) for key, member in value.items()}
         if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
+        if isinstance(value, int | float) and encode(json.dumps(value)) in self._replacements:
+            return self.text(json.dumps(value))
         return self.text(value) if isinstance(value, str) else value
 
 
