@@ -70,18 +70,19 @@ def recipe(chance, web):
     values = " ".join(f"{{{{{each['output']}}}}}" for each in steps)
     report = f"echo {values} {{{{given}}}} {{{{_approval_message}}}} > $TMPDIR/values; {REPORT % 'file*'}"
     approval = {"required": True, "prompt": f"Go on with {{{{{steps[0]['output']}}}}}?"}
+    stop = {"id": "stop", "type": "bash", "command": "cp forged $TMPDIR; test -e open"}
     stages = [
         {"name": "first", "steps": steps[:5], "approval": approval},
-        {"name": "second", "steps": [*steps[5:], {"id": "stop", "type": "bash", "command": "test -e open"}]},
+        {"name": "second", "steps": [*steps[5:], stop]},
         {"name": "third", "steps": [{"id": "report", "type": "bash", "command": report}]},
     ]
     return json.dumps({"name": "bait", **ABOUT, "stages": stages})
 
 
-def forge_gaps(project):
-    """As if a step had learnt the run's salt."""
+def forge_gap(project, name):
+    """As if a step had learnt the run's salt. It is one gap only, since any that stays open stops the run."""
     salt = json.loads(next(project.state.glob("runs/*/run.json")).read_text())["salt"]
-    return " ".join(f"***{salt}:{name.encode().hex()}:0.plain***" for name in NAMES)
+    return f"***{salt}:{name.encode().hex()}:0.plain***"
 
 
 def through_mcp(project, command, tool, arguments):
@@ -97,6 +98,7 @@ def through_mcp(project, command, tool, arguments):
 def test_no_credential_enters_the_container(project, seed):
     chance, tap = random.Random(seed), project.base / "tap"
     command, knows_salt = [sys.executable, "-c", TAPPED, str(tap)], seed % 3 == 2
+    target = ["MY_TOKEN", "GH_TOKEN"][seed % 2]
 
     def cloche(*arguments, **options):
         return project.finish(project.popen([*command, *arguments], **options))
@@ -111,7 +113,7 @@ def test_no_credential_enters_the_container(project, seed):
         project.env |= {**CREDENTIALS, "PASSED_TOKEN": "made-up-passed"}
         project.policy(
             credentials={"mine": {"from_env": "MY_TOKEN", "hosts": [web.host]}, "github": {}},
-            env={"pass": ["PASSED_TOKEN", *chance.sample(list(CREDENTIALS), chance.randint(1, 3))]},
+            env={"pass": ["PASSED_TOKEN", target, *chance.sample(list(CREDENTIALS), chance.randint(0, 3))]},
             agents={"cli": "codex", "base_url": f"http://127.0.0.1:{web.port}"},
             workspace={"transfer": chance.choice(["mount", "copy"])},
         )
@@ -122,7 +124,7 @@ def test_no_credential_enters_the_container(project, seed):
         else:
             assert cloche("recipe", "run", "bait.yaml", "-c", f"given={given}").code == 3
         if knows_salt:
-            project.write({"forged": forge_gaps(project)})
+            project.write({"forged": forge_gap(project, target)})
         cloche("runs", "approve", "-m", f"***{chance.choice(NAMES)}***").ok()
         go_on(by_mcp=chance.random() < 0.5)
         project.write({"../script": REPORT % "", "open": ""})

@@ -1,11 +1,13 @@
 """Each fault gives a clear error, keeps earlier results and leaves nothing behind."""
 
 import os
+import select
 import subprocess
 import sys
 
 import pytest
 
+from cloche_sandbox.stop import Stop
 from tests.support.engines import BARE, second_engine
 from tests.support.project import CLOCHE, engine
 
@@ -176,3 +178,10 @@ def test_one_stop_ends_every_run_and_one_runs_fault_ends_no_other(project):
     recipes = project.recipe("echo waiting; sleep 100"), project.recipe("yes", file="loud.yaml")
     errors = project.finish(project.popen([sys.executable, "-c", SHARED_STOP, *recipes])).ok().json
     assert "limits.disk" in errors[0] and errors[1:] == ["enough"] * 3
+
+
+def test_one_stop_wakes_every_run_at_once():
+    stop = Stop()
+    with stop.ringing() as first, stop.ringing() as second:
+        stop.request()
+        assert len(select.select([first.heard, second.heard], [], [], 0)[0]) == 2

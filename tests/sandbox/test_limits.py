@@ -1,4 +1,5 @@
 import signal
+import sys
 import time
 
 import pytest
@@ -102,3 +103,20 @@ def test_a_suspended_command_times_no_step_out(project):
     time.sleep(6)
     process.send_signal(signal.SIGCONT)
     assert project.finish(process).statuses == ["completed"]
+
+
+# The command's clock jumps by a day during each of its first waits, as it does across a suspension.
+JUMPING_CLOCK = """
+import time
+from cloche_sandbox.channel.wire import Wire
+jumps, clock, exchange = [], time.monotonic, Wire.exchange
+time.monotonic = lambda: clock() + 86400 * min(len(jumps), 5)
+Wire.exchange = lambda self, seconds: jumps.append(1) or exchange(self, seconds)
+from cloche_cli.main import main
+main()
+"""
+
+
+def test_nor_does_it_give_up_on_the_runner(project):
+    command = [sys.executable, "-c", JUMPING_CLOCK, "recipe", "run", project.recipe("echo a; sleep .2"), "-f", "json"]
+    assert project.finish(project.popen(command)).outputs == ["a"]
