@@ -32,7 +32,7 @@ def parse_pairs(arguments: Sequence[str]) -> dict[str, str]:
 def resolve(tree: RecipeTree, pairs: Mapping[str, str], environ: Mapping[str, str]) -> Given:
     declared = tree.top.context
     inferred = {
-        key: variable for key in (*declared, *pairs) if not pairs.get(key) and (variable := _variable(key, environ))
+        key: variable for key in (*declared, *pairs) if not pairs.get(key) and (variable := variable_for(key, environ))
     }
     chosen = {**pairs, **{key: environ[variable] for key, variable in inferred.items()}}
     # Inherited defaults keep their YAML types, so only the top file's own strings are given as text.
@@ -44,6 +44,6 @@ def resolve(tree: RecipeTree, pairs: Mapping[str, str], environ: Mapping[str, st
     return Given(text, inferred, frozenset(chosen))
 
 
-def _variable(key: str, environ: Mapping[str, str]) -> str | None:
+def variable_for(key: str, environ: Mapping[str, str]) -> str | None:
     names = (f"AMPLIHACK_CONTEXT_{key.upper()}", _SHORT_VARIABLES.get(key))
     return next((name for name in names if name and environ.get(name)), None)

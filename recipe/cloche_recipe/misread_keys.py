@@ -11,7 +11,9 @@ from cloche_recipe.fields import Fields
 _CONDITIONS = (
     *("condition", "cond", "if", "when", "unless", "only", "onlyif", "onlywhen", "runif", "runwhen", "skip", "skipif"),
     *("skipwhen", "skipunless", "enabled", "enable", "disabled", "disable", "guard", "precondition"),
+    *("skipon", "onlyon", "runonlywhen", "active"),
 )
+_WITH_IF = r"(?i)^(?:if|unless)[ _-]|[ _-](?:if|unless)$"  # `if_exists`, `run_only_if`
 _DIRECTORIES = ("workingdir", "workingdirectory", "workdir", "cwd", "chdir", "dir", "directory")
 _LOOPS = ("foreach", "for", "loop", "withitems", "matrix", "repeat", "while", "whilecondition", "until")
 _VARIABLES = ("env", "environment")
@@ -38,14 +40,18 @@ def _is_like(key: str, words: tuple[str, ...]) -> bool:
 
 
 def _with_content(fields: Fields) -> list[str]:
-    """The unread keys, less those that are empty or only hold an anchor."""
-    return [key for key, node in fields.unread.items() if node.value not in (None, {}, []) and not node.anchored]
+    """The unread keys, less those that are empty. A list or map with an anchor is only there to be used elsewhere."""
+    return [
+        key
+        for key, node in fields.unread.items()
+        if node.value not in (None, {}, []) and not (node.anchored and isinstance(node.value, dict | list))
+    ]
 
 
 def refuse_conditions(fields: Fields, owner: str) -> None:
     """Call it once the known fields have been read."""
     for key in _with_content(fields):
-        if _is_like(key, _CONDITIONS):
+        if _is_like(key, _CONDITIONS) or re.search(_WITH_IF, key):
             advice = "to skip a step, give it a 'condition', as in condition: \"false\""
             raise fields.error(key, f"'{key[:80]}' is not a field of {owner}, and would be ignored; {advice}")
 

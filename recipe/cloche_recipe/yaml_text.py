@@ -218,6 +218,8 @@ class _Composer:
         text, tag = event.value, event.tag
         if tag is None:
             return Node(text if event.style else _core_value(text), line, text)
+        if tag == "!" and not event.style:  # `! grep -q x f` would run with the opposite meaning
+            raise self.error(line, "YAML drops a ! that starts a value; put the whole value in single quotes")
         if tag in ("!", _STANDARD + "str"):
             return Node(text, line, text)
         wanted = _SCALAR_TAGS.get(tag.removeprefix(_STANDARD)) if tag.startswith(_STANDARD) else None

@@ -118,7 +118,7 @@ def _secret_context(record: Record, offered: Mapping[str, str], environ: Mapping
             f"Run {record.id[:8]} keeps the context that it began with, and '{others[0]}' is not one of its secrets. "
             "To change it, start a new run."
         )
-    inferred = {key: environ[variable] for key in keys if (variable := context._variable(key, environ))}
+    inferred = {key: environ[variable] for key in keys if (variable := context.variable_for(key, environ))}
     return inferred | dict(offered)
 
 

@@ -18,6 +18,10 @@ CONDITIONS = [
     "Condition",
     "conditon",
     "conditions",
+    "skip_on",
+    "run_only_if",
+    "if-exists",
+    "active",
 ]
 
 
@@ -26,6 +30,7 @@ CONDITIONS = [
     "text",
     [
         "name: r\nsteps: [{id: a, command: ls, KEY: false}]",
+        "name: r\nsteps: [{id: a, command: ls, KEY: &shared false}]",
         "name: r\nKEY: false\nsteps: [{id: a, command: ls}]",
         ABOUT + "steps: [{id: a, type: bash, command: ls, cwd: ., KEY: false}]",
         ABOUT + "KEY: false\nsteps: [{id: a, type: bash, command: ls, cwd: .}]",

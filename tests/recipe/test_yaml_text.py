@@ -150,6 +150,7 @@ def test_json_text_that_only_looks_like_an_escape() -> None:
         ("- id: a\n  command: {{tool}} --help", 4, "starts with {{"),
         ("- id: a\n  command: [ -f x ] && ls", 4, "starts with \\["),
         ("- id: a\n  recipe: @bundle:x.yaml", 4, "cannot start with @"),
+        ("- id: a\n  command: ! grep -q x f", 4, "drops a !"),
         ("- id: a\n  glob: *.py", 4, "starts with \\*"),
         ('- id: a\n  command: "grep \\d x"', 4, "backslash in double quotes"),
         ('- id: a\n  command: "\\ud83d\\ude00"', 4, "not a whole character"),

@@ -77,7 +77,8 @@ def test_a_number_in_hex_is_still_a_number(project):
     assert project.cloche("recipe", "run", "r.yaml", "--dialect", "Amplihack", "-f", "json").outputs == ["31"]
 
 
-def test_a_default_that_amplihack_respelt_keeps_its_spelling(project):
+@pytest.mark.parametrize(("passed", "printed"), [("3.1", "3.10"), ("3.10", "3.10"), ("3.100", "3.100")])
+def test_a_default_that_amplihack_respelt_keeps_its_spelling_and_so_does_a_typed_value(project, passed, printed):
     project.write({"r.yaml": "{name: r, context: {python: 3.10}, steps: [{id: a, command: 'echo {{python}}'}]}"})
-    command = [BIN / "cloche-runner", "r.yaml", "--output-format", "json", "--set", "python=3.1"]
-    assert project.finish(project.popen(command)).outputs == ["3.10"]
+    command = [BIN / "cloche-runner", "r.yaml", "--output-format", "json", "--set", f"python={passed}"]
+    assert project.finish(project.popen(command)).outputs == [printed]

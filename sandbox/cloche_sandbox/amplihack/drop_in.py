@@ -1,5 +1,6 @@
 """What `cloche-runner` must undo of what amplihack does before it starts."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -9,7 +10,7 @@ from cloche_recipe import yaml_text
 from cloche_recipe.model import Recipe
 from cloche_runner.agent_call import ADAPTERS
 from cloche_runner.errors import ClocheError
-from cloche_runner.values import number, text_form
+from cloche_runner.values import text_form
 from cloche_sandbox.box.programs import TOOLCHAINS
 
 _STEERING = (
@@ -36,8 +37,8 @@ def operators_own(pairs: Mapping[str, str], recipe: Recipe) -> dict[str, str]:
         if isinstance(default := recipe.context.get(key), list | dict):  # these come as YAML
             with suppress(ClocheError):
                 return bool(yaml_text.parse(text.encode(errors="replace"), key) == default)
-        if isinstance(default, int | float) and not isinstance(default, bool):  # it writes 3.10 as 3.1
-            return number(text.strip()) == default
+        if isinstance(default, int | float) and text.strip() == json.dumps(default):  # it writes 3.10 as 3.1
+            return True
         return key in recipe.context and text.strip() == text_form(default).strip()
 
     return {key: text for key, text in pairs.items() if not is_default(key, text)}
