@@ -95,8 +95,7 @@ async def _run_step(frame: Frame, index: int, step: PlanStep) -> Outcome:
         try:
             if frame.is_amplifier:
                 amplifier.require_defined(amplifier.templates(step), frame.context.values)
-            outcome = await execute(frame, step, key, run_steps)
-            _require_room(outcome)
+            outcome = _if_it_fits(await execute(frame, step, key, run_steps))
         except StepError as error:
             outcome = failed(str(error))
         if outcome.status == "failed" and not outcome.details.pop("bare_error", False):
@@ -104,7 +103,8 @@ async def _run_step(frame: Frame, index: int, step: PlanStep) -> Outcome:
     if outcome.status == "failed" and frame.run.gate and step["kind"] in ("recipe", "loop"):
         outcome = Outcome("paused")
     if outcome.status == "failed":
-        outcome.details["tolerated"] = "tolerated" in step and not outcome.fatal and not frame.halted()
+        is_final = outcome.fatal or outcome.lost_value or frame.halted()
+        outcome.details["tolerated"] = "tolerated" in step and not is_final
     if frame.is_amplifier:
         amplifier.conclude(frame, step, outcome)
     elif outcome.status == "completed" and "output" in step:
@@ -115,10 +115,12 @@ async def _run_step(frame: Frame, index: int, step: PlanStep) -> Outcome:
     return outcome
 
 
-def _require_room(outcome: Outcome) -> None:
+def _if_it_fits(outcome: Outcome) -> Outcome:
     """A loop or a sub-recipe can gather more than one message holds."""
     if len(outcome.output) > MAX_BODY // 4 and len(encode(outcome.output)) > MAX_BODY:
-        raise StepError(f"its value is over {MAX_BODY >> 20} MiB; have its steps write to files in $TMPDIR")
+        outcome = failed(f"its value is over {MAX_BODY >> 20} MiB; have its steps write to files in $TMPDIR")
+        outcome.lost_value = True
+    return outcome
 
 
 def _settled(frame: Frame, step: PlanStep, key: str) -> Outcome | None:

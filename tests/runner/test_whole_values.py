@@ -23,8 +23,14 @@ def test_a_value_that_was_cut_is_never_passed_on(project, fields):
     "step",
     [
         {"command": LOUD, "foreach": "{{items}}", "collect": "n"},
+        {"command": LOUD, "foreach": "{{items}}", "collect": "n", "on_error": "continue"},
         {"command": f"{LOUD}; false", "output": "n", "on_error": "continue"},
-        {"command": "head -c 9m /dev/zero | tr '\\0' x", "foreach": "{{items}}", "collect": "n"},
+        {
+            "command": "head -c 9m /dev/zero | tr '\\0' x",
+            "foreach": "{{items}}",
+            "collect": "n",
+            "on_error": "continue",
+        },
     ],
 )
 def test_nor_in_amplifiers_dialect(project, step):
@@ -32,6 +38,12 @@ def test_nor_in_amplifiers_dialect(project, step):
     steps = [{"type": "bash", **step}, {"type": "bash", "command": "echo {{n}}"}]
     done = project.run(*steps, fields=fields, args=["--dialect", "amplifier"])
     assert (done.code, done.statuses, "in $TMPDIR" in done.json["error"]) == (1, ["failed"], True)
+
+
+def test_nor_by_a_sub_recipe_whose_failure_is_tolerated(project):
+    project.recipe({"command": LOUD, "output": "n"}, file="loud.yaml")
+    done = project.run({"recipe": "loud", "continue_on_error": True}, "echo {{n}}")
+    assert (done.code, done.statuses) == (1, ["failed"])
 
 
 def test_nor_by_a_nested_recipe(project):
