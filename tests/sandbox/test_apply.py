@@ -130,7 +130,7 @@ def test_protected_paths_need_consent(project, command):
     project.git_init({".github/workflows/ci.yml": "ci", "hooks/README": ""})
     project.sh("git config core.hooksPath hooks")
     done = project.run(f"touch plain; {command}", args=["--apply"])
-    assert (done.code, done.json["success"], done.json["changes"]["state"]) == (1, True, "held"), done
+    assert (done.code, done.json["success"], done.json["changes"]["state"]) == (1, False, "held"), done
     assert "--allow-protected" in refused(project, "apply")
     project.cloche("runs", "apply", "--allow-protected").ok()
     assert (project.dir / "plain").exists()
