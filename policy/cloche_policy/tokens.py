@@ -8,7 +8,9 @@ repeats or cannot fail after its unbounded one, which keeps hostile text linear.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 _ALNUM = "[A-Za-z0-9]"
 _HEX = "[A-Fa-f0-9]"
@@ -37,7 +39,8 @@ _DISTINCT = (
 # These begin a word, since they also end ordinary ones: `task-`, `network_test_`.
 _AT_WORD_START = (
     ("ghp_ gho_ ghu_ ghs_ ghr_", r"[A-Za-z0-9_]{16,}"),
-    ("sk-", f"(?=[a-z_-]{{0,40}}[A-Z0-9]|[a-z]{{20}}){_URL_SAFE}{{16,}}"),  # not `sk-learn-style-estimators`
+    # Not `sk-learn-style-estimators`, nor SSH's key type `sk-ecdsa-sha2-nistp256`.
+    ("sk-", f"(?!ecdsa-|ssh-)(?=[a-z_-]{{0,40}}[A-Z0-9]|[a-z]{{20}}){_URL_SAFE}{{16,}}"),
     ("sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_ rk_prod_ whsec_", f"{_ALNUM}{{10}}[A-Za-z0-9+/=_]*"),
     ("npm_ hf_ gsk_ xai- r8_ pnu_ ntn_ nfp_ ico- p8e- EZAK dp.pt. dp.st. dp.sa.", f"{_ALNUM}{{30,}}"),
     ("dapi pul- sbp_ sgp_ sgp_local_", f"{_HEX}{{32}}{_URL_SAFE}*"),
@@ -58,21 +61,22 @@ _WEBHOOKS = (
     "hooks.slack.com/services/ hooks.slack.com/workflows/ hooks.slack.com/triggers/ hooks.zapier.com/hooks/ "
     "discord.com/api/webhooks/ discordapp.com/api/webhooks/ .webhook.office.com/webhookb2/ outlook.office.com/webhook/"
 )
-# Each has a clue that is quick to look for. Where there is a group, it is the secret.
-_OTHERS = (
-    ("PRIVATE KEY", r"(?s)-----BEGIN[ A-Z0-9]{0,40} PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END[ A-Z0-9]{0,60}-----|\Z)"),
+# Each of the rest has a clue that is quick to look for. Where there is a group, it is the secret.
+_IN_LONG_WORDS = (
     ("PuTTY-User-Key-File-", r"(?s)PuTTY-User-Key-File-\d: .*"),
     ("LS0tLS1CRUdJTi", f"LS0tLS1CRUdJTi{_BASE64}{{0,16}}(?:UklWQVRF|SSVZBVEU|BSSVZBVE|FBSSVZB|UFJJVkFU){_BASE64}*"),
     (".eyJ", rf"eyJ(?:(?!eyJ){_URL_SAFE}){{8,4096}}\.eyJ{_URL_SAFE}+(?:\.{_URL_SAFE}*)?"),  # a JSON web token
     ("Q~", r"[\w~.]{3}\dQ~[\w~.-]{31,}"),  # Microsoft Entra
-    (":AA", rf"(?<!\d)\d{{8,10}}:AA{_URL_SAFE}{{32,}}"),  # Telegram
     ("chat.googleapis.com/", rf"chat\.googleapis\.com/v1/spaces/\S{{1,200}}?token=({_URL_PATH}{{8,}})"),
+)
+_OTHERS = (
+    ("PRIVATE KEY", r"(?s)-----BEGIN[ A-Z0-9]{0,40} PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END[ A-Z0-9]{0,60}-----|\Z)"),
+    (":AA", rf"(?<!\d)\d{{8,10}}:AA{_URL_SAFE}{{32,}}"),  # Telegram
     ("sig=", f"[?&]sig=({_URL_PATH}{{40,}})"),  # Azure's signed URLs, which Teams' webhooks now are
     # `$NAME`, `{name}`, `<name>`, `%s` and `***` stand for a password, and are not one.
     ("@", r"""://[^\s/:"'?#]{0,256}+:(?!\$[{(A-Z_]|[{<]|%[s(]|#\{|\*+@)([^\s/"]{1,2048})@"""),
 )
 
-_SHORT_TEXT = 1000
 _WORD_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.~+/="
 _WORD_MASK = bytes(ord("w") if byte in _WORD_BYTES else ord(" ") for byte in range(256))
 
@@ -100,27 +104,37 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
 
 def _expressions_for(text: str) -> Iterator[str]:
     """The expressions whose prefix or clue is in the text."""
-    words = text if len(text) < _SHORT_TEXT else _long_words(text)
-    for prefixes, rest in _DISTINCT:
-        for prefix in _present(prefixes, words):
-            yield prefix + rest
+    words = _long_words(text)
+    if words and _any_prefix().search(words):
+        yield from (expression for prefix, expression in _prefixed() if prefix in words)
+    yield from (expression for clue, expression in _OTHERS if clue in text)
+
+
+@cache
+def _prefixed() -> list[tuple[str, str]]:
+    """Each prefix, with the expression for the tokens that have it."""
+    found = list(_IN_LONG_WORDS)
+    for prefixes, rest in (*_DISTINCT, (_WEBHOOKS, f"{_URL_PATH}{{8,}}")):
+        found += [(prefix, re.escape(prefix) + rest) for prefix in prefixes.split()]
     for prefixes, rest in _AT_WORD_START:
-        for prefix in _present(prefixes, words):
+        for prefix in prefixes.split():
+            start = re.escape(prefix)
             # A word also starts after an escape such as `\n` or `%20`.
-            yield rf"{prefix}(?:(?<!{_ALNUM}{prefix})|(?<=\\[nrt]{prefix})|(?<=%..{prefix})){rest}"
-    for prefix in _present(_WEBHOOKS, words):
-        yield f"{prefix}{_URL_PATH}{{8,}}"
-    for clue, expression in _OTHERS:
-        if clue in text:
-            yield expression
+            found.append((prefix, rf"{start}(?:(?<!{_ALNUM}{start})|(?<=\\[nrt]{start})|(?<=%..{start})){rest}"))
+    return found
 
 
-def _present(prefixes: str, text: str) -> list[str]:
-    return [re.escape(prefix) for prefix in prefixes.split() if prefix in text]
+@cache
+def _any_prefix() -> re.Pattern[str]:
+    """Finds any prefix in one pass. Grouping them by their first letter makes that several times quicker."""
+    endings = defaultdict(list)
+    for prefix, _ in _prefixed():
+        endings[re.escape(prefix[0])].append(re.escape(prefix[1:]))
+    return re.compile("|".join(f"{first}(?:{'|'.join(rest)})" for first, rest in endings.items()))
 
 
 def _long_words(text: str) -> str:
     """The words that are long enough to be a token: far less to search for a hundred prefixes."""
     data = text.encode("ascii", "replace")
     runs = re.finditer(b"w" * 15 + b"+", data.translate(_WORD_MASK))
-    return b" ".join([data[run.start() : run.end()] for run in runs]).decode()
+    return b" ".join({data[run.start() : run.end()] for run in runs}).decode()

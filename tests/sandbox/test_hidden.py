@@ -136,6 +136,7 @@ def test_source_that_only_handles_passwords_stays(tmp_path):
         "pem.go": 'const a = "-----BEGIN RSA ' + 'PRIVATE KEY-----"\nconst b = "-----END RSA PRIVATE KEY-----"',
         "form.ts": 'const labels = { password: "Enter your password", bypass: "route-66" };',
         "url.js": "const url = `postgres://${user}:${password}@${host}`;",
+        "kinds.py": 'KINDS = ["sk-ecdsa-sha2-nistp256@openssh.com", "sk-ssh-ed25519-cert-v01@openssh.com"]',
         "secrets.py": "def load(): ...",
         "run.sh": 'PASSWORD="$1"\nDB_PASS=$(cat file)\n',
         "compose.yaml": "POSTGRES_PASSWORD: postgres\nSMTP_PASSWORD: ${SMTP_PASSWORD}\n",
@@ -193,9 +194,36 @@ def test_in_a_very_large_tree_what_stands_out_is_still_judged(tmp_path):
     assert sorted(scan(tmp_path, files | secret | {".gitignore": "rows"}).named) == sorted(secret)
 
 
+@pytest.mark.parametrize("with_git", [True, False])
+def test_ignored_settings_are_hidden_however_deep_in_a_very_large_tree(tmp_path, with_git):
+    secret = {f"app/z/y/x/{path}": text for path, text in SECRET_FILES.items() if path not in ("staging", "jwt")}
+    secret |= {f"app/z/y/config/node{n}.yml": "a: b" for n in range(6)}
+    rules = {".gitignore": "".join(f"/{path}\n" for path in secret)}
+    repository = checkout(tmp_path, rules) if with_git else None
+    crowd = ["tsconfig.json", ".eslintrc", "package.json", "index.js", "view.js", "a.md", "b.md", "c.md", "d.md"]
+    files = {f"app/p{n}/{name}": "{}" for n in range(600) for name in crowd}
+    assert sorted(scan(tmp_path, rules | files | secret, repository).named) == sorted(secret)
+
+
+def test_what_lies_beside_a_big_data_folder_is_judged(tmp_path):
+    files = {f"app/data/row_{n}.json": "{}" for n in range(bulk.ALL_UP_TO + 1)}
+    secret = {"app/push.py": TOKEN, "app/ci/notes.md": TOKEN, "app/staging": "A=1"}
+    assert sorted(scan(tmp_path, files | secret | {".gitignore": "data\nstaging"}).named) == sorted(secret)
+
+
+@pytest.mark.parametrize(
+    ("tracked", "made"),
+    [({}, ["CMakeCache.txt", "CMakeLists.txt"]), ({}, ["pyvenv.cfg", "setup.py"]), ({"app/a.py": ""}, ["pyvenv.cfg"])],
+)
+def test_a_project_that_was_built_in_place_keeps_its_secrets(tmp_path, tracked, made):
+    repository = checkout(tmp_path, tracked | {".gitignore": "local.yml"})
+    files = {f"app/{name}": "" for name in made} | {"app/ci/id_rsa": "", "app/local.yml": "a: b"}
+    assert scan(tmp_path, files, repository).named == ("app/ci/id_rsa", "app/local.yml")
+
+
 def test_every_file_of_a_smaller_tree_is_judged():
     untracked = {f"rows/{n}": [f"row_{m}.json" for m in range(100)] for n in range(bulk.ALL_UP_TO // 100)}
-    assert len(bulk.to_judge(untracked)) == bulk.ALL_UP_TO
+    assert len(bulk.to_judge(untracked).always) == bulk.ALL_UP_TO
 
 
 def test_a_token_is_found_amid_any_content():

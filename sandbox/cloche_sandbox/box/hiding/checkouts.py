@@ -47,7 +47,7 @@ class Checkout:
 
     def tracked_at(self, path: str) -> list[str]:
         """The tracked files at or below a path, by the checkout's own names."""
-        return [self.own_name(path)] if self.tracks(path) else self._below(f"{self.own_name(path)}/")
+        return [self.own_name(path)] if self.tracks(path) else self._below(self.own_name(path and f"{path}/"))
 
     def has_work_in(self, folder: str) -> bool:
         return any(not name.endswith(_PLACEHOLDERS) for name in self.tracked_at(folder))

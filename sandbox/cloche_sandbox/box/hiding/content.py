@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from cloche_policy import tokens
-from cloche_sandbox.box.hiding.paths import places_of
 
 
 class Evidence(IntEnum):
@@ -21,7 +20,9 @@ _KEYSTORE = (
     rb"|\x30(?:\x82..|\x81?.)\x02\x01(?:\x03\x30|\x00[\x30\x02]|\x01\x04)"
 )
 _PASSWORD_KEYS = ("password", "passwd", "passphrase", "pass", "pwd")
-_OTHER_KEYS = ("secret", "token", "key", "auth", "key-data")
+# Each stem, and its endings. One search for each is far quicker than one expression for all.
+_ENDINGS = {"pass": "word|wd|phrase", "pwd": "", "secret": "", "token": "", "key": "-data", "auth": "orization"}
+_KEYS = {stem: re.compile(rf"""{stem}(?:{endings})?(?=["'\]>]|[ \t]*[:=,])""") for stem, endings in _ENDINGS.items()}
 _BEFORE_KEY = ("secret", "api", "access", "private", "license", "encryption", "signing", "master", "app", "auth")
 _ASSIGNED = (
     r"""(?m)["'\]]{0,2}(?:[ \t]*:[ \t]*&?(?:str|string))?[ \t]*(?P<sign>=>|:=|[:=]|,(?=[ \t]*['"]))[ \t]*"""
@@ -84,16 +85,21 @@ def _of_tokens(text: str, is_code: bool) -> Iterator[Evidence]:
 
 def _of_assignments(text: str, is_code: bool) -> Iterator[Evidence]:
     lower = text.lower()
-    for start in places_of("authorization", lower):
-        if header := re.compile(_HEADER).match(text, start):
-            yield _of_key(header[1])
-    for key in (*_PASSWORD_KEYS, *_OTHER_KEYS):
-        for start in places_of(key, lower):
-            if match := re.compile(_ASSIGNED).match(lower, start + len(key)):
-                before = lower[max(start - 40, 0) : start]
-                if not _is_secret_name(before, key, is_code) or not (value := _literal(text, match, before, is_code)):
-                    continue
+    for key, start in _keys_in(lower):
+        if key == "authorization":
+            if header := re.compile(_HEADER).match(text, start):
+                yield _of_key(header[1])
+        elif match := re.compile(_ASSIGNED).match(lower, start + len(key)):
+            before = lower[max(start - 40, 0) : start]
+            if _is_secret_name(before, key, is_code) and (value := _literal(text, match, before, is_code)):
                 yield _of_password(value, is_code) if key in _PASSWORD_KEYS else _of_key(value)
+
+
+def _keys_in(lower: str) -> Iterator[tuple[str, int]]:
+    """Each key that something may be assigned to, and where it starts."""
+    for stem, expression in _KEYS.items():
+        if (first := lower.find(stem)) >= 0:
+            yield from ((match[0], match.start()) for match in expression.finditer(lower, first))
 
 
 def _is_secret_name(before: str, key: str, is_code: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 
 def name_set(words: str) -> frozenset[str]:
@@ -34,6 +35,7 @@ _SUFFIXES = {
         mobileprovision""",
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+SETTINGS_SUFFIXES = (*_SUFFIXES[Kind.SETTINGS].split(), *_SUFFIXES[Kind.KEYSTORE].split())
 _SOURCE_NAMES = name_set(
     "makefile gnumakefile dockerfile containerfile rakefile gemfile justfile jenkinsfile configure"
 )
@@ -58,7 +60,7 @@ _HINT_WORDS = name_set(
     "key keys token tokens pass pw pwd auth oauth private vault cookie cookies session login wallet recovery totp"
 )
 _SETTINGS_WORDS = name_set("conf env environment local prod production")
-_SECRET_FOLDER_WORDS = name_set("secret secrets credentials creds keys private envs")
+SECRET_FOLDER_WORDS = name_set("secret secrets credentials creds keys private envs")
 _ILLUSTRATING_FOLDERS = name_set("test tests spec specs testdata fixtures e2e doc docs example examples samples")
 _DATA_FOLDERS = name_set("data dataset datasets fixtures testdata snapshots results reports logs locales i18n recipes")
 # What tools leave or read that says nothing private: version pins, lists of paths, locks, caches and stamps.
@@ -71,6 +73,7 @@ _HARMLESS = re.compile(
 _BACKUP = re.compile(r"(?:~|\.~\d+~|[._-](?:bak|backup|bk|old|orig|save|saved|copy|tmp|\d[\d_-]*)| copy| \(?\d+\)?)$")
 
 
+@lru_cache(maxsize=1024)
 def original(name: str) -> str:
     """The name, in lower case, of the file that this is a backup or an editor's swap file of; else its own."""
     name = name.lower()
@@ -123,7 +126,7 @@ def says_secret(name: str) -> bool:
 
 def hints_at_secret(path: str) -> bool:
     *folders, name = path.split("/")
-    in_secret_folder = any(folder.lower().strip("._") in _SECRET_FOLDER_WORDS for folder in folders)
+    in_secret_folder = any(folder.lower().strip("._") in SECRET_FOLDER_WORDS for folder in folders)
     return in_secret_folder or not _HINT_WORDS.isdisjoint(words(name))
 
 

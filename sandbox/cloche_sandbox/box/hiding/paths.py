@@ -9,6 +9,11 @@ def join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
+def suffix_of(path: str) -> str:
+    """What follows the last dot in a file's name, if it has one."""
+    return path.rpartition("/")[2].partition(".")[2].rpartition(".")[2]
+
+
 def ancestors(path: str) -> list[str]:
     """`a/b/c` gives `a` and `a/b`."""
     return [path[:index] for index, character in enumerate(path) if character == "/"]

@@ -1,13 +1,13 @@
 """The rule that tells whether an untracked file is a secret, from its path and content alone."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import Enum, auto
 
 from cloche_sandbox.box.hiding import content, names
 from cloche_sandbox.box.hiding.content import Evidence
 from cloche_sandbox.box.hiding.names import Kind
-from cloche_sandbox.box.hiding.paths import ancestors
+from cloche_sandbox.box.hiding.paths import ancestors, suffix_of
 
 SMALL = 256 << 10  # a larger file is not read
 COLLECTION = 25  # this many ignored files of one type in a folder are data, not settings
@@ -80,21 +80,33 @@ def _looks_like_settings(path: str, name: str, kind: Kind, text: str) -> bool:
     return in_dot_folder or names.hints_at_settings(name) or is_key or content.is_environment(text)
 
 
-def hidden_among(verdicts: dict[str, Verdict], ignored: Collection[str]) -> set[str]:
-    """The files to hide. `ignored` has the files and the folders that git ignores."""
+def hidden_among(verdicts: dict[str, Verdict], ignored: Collection[str], bulk: Mapping[str, list[str]]) -> set[str]:
+    """The files to hide. `ignored` has the files and the folders that git ignores; `bulk` was only sampled."""
     hidden = set()
     alike = defaultdict(list)
     for path, verdict in verdicts.items():
         if verdict is Verdict.HIDDEN or (verdict is Verdict.IF_IGNORED and path in ignored):
             hidden.add(path)
         elif verdict is Verdict.SETTINGS and path in ignored:
-            folder, _, name = path.rpartition("/")
+            folder = path.rpartition("/")[0]
             outermost = next((above for above in ancestors(path) if above in ignored), folder)
-            alike[outermost, name.partition(".")[2].rpartition(".")[2]].append(path)
-    for (folder, _), paths in alike.items():
-        is_data = len(paths) >= COLLECTION and not _is_for_settings(folder, paths)
+            alike[outermost, suffix_of(path)].append(path)
+    for (folder, suffix), paths in alike.items():
+        is_collection = len(paths) >= COLLECTION or (folder in ignored and _has_collection(bulk, folder, suffix))
+        is_data = is_collection and not _is_for_settings(folder, paths)
         hidden.update(path for path in paths if not is_data or names.hints_at_secret(path) or _is_named_settings(path))
     return hidden
+
+
+def _has_collection(bulk: Mapping[str, list[str]], top: str, suffix: str) -> bool:
+    """A sample may have only a few files of a collection, so this counts the names below its folder."""
+    count = 0
+    for folder, files in bulk.items():
+        if f"{folder}/".startswith(f"{top}/"):
+            count += "/".join([*files, ""]).count(f".{suffix}/")
+            if count >= COLLECTION:
+                return True
+    return False
 
 
 def _is_for_settings(folder: str, paths: list[str]) -> bool:

@@ -66,16 +66,22 @@ def _place(root: str, folder: str, above: Place, listing: Listing, checkouts: Ch
         return Place.GIT
     if above in (Place.SECRET, Place.PACKAGES):
         return above
-    parent, _, name = (folder or root).rpartition("/")
+    name = (folder or root).rpartition("/")[2]
     if above is Place.OUTPUT:
         return Place.PACKAGES if folders.holds_packages(name) else above
-    # A checkout is someone's work, whatever it is called.
-    is_generated = folders.is_generated(name, listing.names[folder]) and ".git" not in listing.names[folder]
-    if folder and not is_generated and folders.is_generated_unless_tracked(name, listing.names[parent]):
-        is_generated = ".git" not in listing.names[folder] and not checkouts.of(folder).has_work_in(folder)
-    if is_generated:
+    if _is_generated(folder, name, listing, checkouts):
         return Place.PACKAGES if folders.holds_packages(name) else Place.OUTPUT
     return Place.SECRET if folder and name.lower() in names.SECRET_FOLDERS else Place.ORDINARY
+
+
+def _is_generated(folder: str, name: str, listing: Listing, checkouts: Checkouts) -> bool:
+    inside = listing.names[folder]
+    if ".git" in inside:  # a checkout is someone's work, whatever it is called
+        return False
+    if folders.is_always_generated(name):
+        return True
+    has_usual_name = bool(folder) and folders.has_usual_name(name, listing.names[folder.rpartition("/")[0]])
+    return (has_usual_name or folders.has_mark(inside)) and not checkouts.of(folder).has_work_in(folder)
 
 
 def _judge(root: str, path: str) -> Verdict:
@@ -85,12 +91,13 @@ def _judge(root: str, path: str) -> Verdict:
     return Verdict.SHOWN if data is None or path.rpartition("/")[2] == ".git" else rule.by_content(path, data)
 
 
-def _among_ordinary(root: str, paths: list[str], checkouts: Checkouts) -> set[str]:
+def _among_ordinary(root: str, chosen: bulk.Choice, checkouts: Checkouts) -> set[str]:
+    paths = chosen.always | checkouts.ignored(chosen.if_ignored)
     verdicts = {path: _judge(root, path) for path in paths}
     in_doubt = [path for path, verdict in verdicts.items() if verdict in (Verdict.SETTINGS, Verdict.IF_IGNORED)]
     above = {f"{folder}/" for path in in_doubt for folder in ancestors(path)}
     ignored = {path.rstrip("/") for path in checkouts.ignored([*in_doubt, *above])}
-    return rule.hidden_among(verdicts, ignored)
+    return rule.hidden_among(verdicts, ignored, chosen.bulk)
 
 
 def _among_generated(root: str, tops: dict[str, list[str]], output: dict[str, list[str]]) -> list[str]:
