@@ -1,10 +1,12 @@
 """What finding the hidden files costs in a tree of 100,000, for each ordinary kind of large tree."""
 
+import random
+import string
 from functools import partial
 from pathlib import Path
 
 from benchmarks.changes import checkout, fill
-from benchmarks.timing import race, report
+from benchmarks.timing import folder, race, report
 from cloche_policy.model import Workspace
 from cloche_sandbox import git
 from cloche_sandbox.box import hidden
@@ -19,12 +21,23 @@ def with_ignored(path: Path, name: str, suffix: str) -> Path:
     return path
 
 
+def with_varied_names(path: Path) -> Path:
+    """The slowest kind: no name is part of a numbered series, so each must be searched for clues."""
+    chance = random.Random(1)
+    for number in range(FILES):
+        stem = "".join(chance.choices(string.ascii_lowercase, k=12))
+        name = f"{stem}.{chance.choice(['py', 'c', 'h', 'md', 'json'])}"
+        (folder(path / f"pkg{number // 2000}/mod{number // 40}") / name).write_text("value = 1\n")
+    return path
+
+
 def main(scratch: Path) -> None:
     trees = {
         "tracked": checkout(scratch / "tracked", FILES),
         "in node_modules": with_ignored(scratch / "packages", "node_modules", "js"),
         "in an ignored data folder": with_ignored(scratch / "data", "data", "json"),
         "with no git": fill(scratch / "plain", FILES, "py"),
+        "with no git, and varied names": with_varied_names(scratch / "varied"),
     }
     scans = {
         name: partial(hidden.scan, str(tree), git.repository_at(tree), Workspace(), [], is_git_dir=False)

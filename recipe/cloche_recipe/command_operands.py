@@ -75,6 +75,10 @@ def _operand_uses(kind: str, arguments: Arguments) -> list[Use]:
             return [Use("read", ".", deep=True)]
         case "made":
             return [Use("update", path) for path in words]
+        case "modes":  # it fails on a file that is yet to be written, and would not in the next attempt
+            return [Use(action, path) for path in words[1:] for action in ("update", "read")]
+        case "client" if words[:1] == ["show"] and "://" not in words[-1]:
+            return [Use("read", words[-1], deep=True)]
         case "tee":
             return [Use("replace", path) for path in words]
         case "removed":  # without -f it fails where there is nothing to remove

@@ -160,8 +160,10 @@ class Findings:
         for clause in (known.never, *arguments.objections, objection_to(known, arguments)):
             self._object(name, clause)
         uses = uses_of(known, arguments)
-        # A clone into a place that the attempt has cleared is the same each time.
-        is_cleared = known.operands == "clone" and all(self.files.owns(use.path) for use in uses)
+        # A clone or a new folder, in a place that the attempt has cleared, is the same each time.
+        is_cleared = known.operands in ("clone", "made") and all(self.files.owns(use.path) for use in uses)
+        if name == "mkdir" and not (is_cleared or arguments.values("-p --parents")):
+            self._object(name, "is known to be safe only with `-p`")
         for use in uses:
             self._use(use)
         if known.reaches:
@@ -185,7 +187,7 @@ class Findings:
             self._known("which", words)
         elif kind == "command":
             self._call(words[1:] if name == "timeout" else words)
-        elif kind == "other command":  # it is unsafe, and the search is only for what the step needs
+        elif kind == "other command":  # where it is unsafe, the search is only for what the step needs
             self._call(list(itertools.dropwhile(lambda word: re.search(r"=|^\d", word.text), words)))
         elif kind == "script" and words and (name in ("trap", "eval") or arguments.values("-c")):
             if words[0].dynamic:

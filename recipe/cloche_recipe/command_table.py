@@ -87,6 +87,20 @@ _GH_READS = """pr list, pr status, pr view, pr diff, pr checks, issue list, issu
     repo view, run list, run view, run watch, release list, release view, workflow list, workflow view, label list,
     gist list, gist view, search issues, search prs, search repos, search code, search commits, auth status"""
 _GH_DOWNLOAD = "-R= --repo= -p= --pattern= -A= --archive= -D/ --dir/ --clobber"
+# Clients of services name what they do by a verb, after the nouns that it applies to. Their flags go by these names.
+_CLIENT = """-o=(json|yaml|wide|name|table|text|tsv|(jsonpath|custom-columns|go-template)=.*) -n= --namespace= -l=
+    --output=(json|yaml|wide|name|table|text|tsv|(jsonpath|custom-columns|go-template)=.*) --format= --query= --filter=
+    --filters= --selector= --field-selector= --label= --state= --status= --limit= --max-items= --sort-by= --tail=
+    --since= --region= --zone= --location= --project= --profile= --context= --subscription= -g= --resource-group=
+    --cluster= --name= --id= --version= -R= --repo= -c= --container= -A --all --all-namespaces --recursive --no-headers
+    --no-cli-pager -q --quiet"""
+_READ_VERB = "(list|ls|describe|show|view|inspect|search|status|history|logs|get|version)"
+
+
+def _client(reading: str) -> Known:
+    """A client that is safe only with these words, of which the last may be a local path, as for `helm show`."""
+    return Known(_CLIENT, "client", "other", pattern=reading)
+
 
 COMMANDS: dict[str, Known] = {
     # The shell's own
@@ -104,9 +118,8 @@ COMMANDS: dict[str, Known] = {
     **_each("bash sh", Known("-c -e -u -x -o=pipefail", "script", never="runs a script")),
     **_each("command exec time", Known("-v", "command")),
     "timeout": Known("-k= --kill-after= -s= --signal= --foreground", "command", pattern=r"[\d.]+[smh]? .*"),
-    **_each(
-        "env sudo nohup setsid nice stdbuf xargs", Known(_WRAPPER, "other command", never="is not known to be safe")
-    ),
+    **_each("sudo nice", Known(r"-E -H -u= -n=\d+", "other command", pattern=r"[a-z/][^\s=]*( .*)?")),
+    **_each("env nohup setsid stdbuf xargs", Known(_WRAPPER, "other command", never="is not known to be safe")),
     "python": Known("-m", "subcommand", needs="-m"),
     # Filters and queries
     **_each("tr basename dirname id whoami uname nproc printenv sleep seq expr", Known("*")),
@@ -123,10 +136,10 @@ COMMANDS: dict[str, Known] = {
     "sed": Known("-n -E -r -e=", "sed"),
     "awk": Known("-F= -v=", "awk"),
     # Files
-    "mkdir": Known("-p --parents -m=", "made", needs="-p --parents"),
+    "mkdir": Known("-p --parents -m=", "made"),
     "mktemp": Known("-d", pattern=""),  # in $TMPDIR, which is no part of a result
     "touch": Known("", "made"),
-    "chmod": Known("", "made", pattern=r"([ugoa]*\+[rwx]+|0?[67]\d\d) .*"),
+    "chmod": Known("", "modes", pattern=r"([ugoa]*\+[rwx]+|0?[67]\d\d) .*"),
     "rm": Known("-f --force -r -R --recursive", "removed"),
     "tee": Known("", "tee"),
     "cp": Known("-f -p -r -R -a", "copied"),
@@ -185,8 +198,15 @@ COMMANDS: dict[str, Known] = {
     # Known only to use the network
     **_each("uvx, uv tool, uv run", Known(reaches="pypi", never="can run any code")),
     **_each("npx, npm exec, pnpm dlx", Known(reaches="npm", never="can run any code")),
-    **_each("aws az ftp gcloud glab helm http kubectl nc rsync scp sftp ssh twine", _ELSEWHERE),
+    **_each("ftp http nc rsync scp sftp ssh twine", _ELSEWHERE),
     "docker build": _ELSEWHERE,
+    # Clients of services
+    **_each("kubectl helm", _client(rf"{_READ_VERB}( .*)?")),
+    "glab": _client(rf"[a-z]+ {_READ_VERB}( \S+)?"),
+    # A `get-` may save to an operand, so it may have none; and one that issues a token does more than read.
+    "aws": _client(r"s3 ls( \S+)?|[a-z0-9-]+ (list|describe|head|get)-(?!.*(token|credential|random))[a-z-]+"),
+    # After one noun `list` is a verb. After two it could be a name, as in `run deploy list`, unless they are plural.
+    **_each("az gcloud", _client(r"[a-z-]+( [a-z-]+s)? (list|(describe|show)( \S+)?)")),
 }
 ALIASES = {"pip3": "pip", "python3": "python", "python pip": "pip"}
 ALIASES |= dict.fromkeys(("npm ci", "npm i", "pnpm install", "pnpm i", "yarn install"), "npm install")

@@ -68,6 +68,7 @@ def test_tracked_files_stay(tmp_path):
         "[http]\n\tproxy = socks5://me:HUSH@example.invalid",
         "[http]\n\tproxy = me:HUSH@example.invalid:3128",
         '[credential]\n\thelper = "!f() { echo password=HUSH; }; f"',
+        '[remote "o"]\n\turl = "https://example.invalid/r?private_token=HUSH"',
         "[sendemail]\n\tsmtpPass = HUSH",
         "[github]\n\toauth-token = HUSH",
         "[github]\n\t# token = HUSH",
@@ -259,3 +260,16 @@ def test_the_operators_patterns_reach_into_git_only_if_they_say_so(tmp_path):
 
 def test_a_pattern_of_wildcards_hides_each_name(tmp_path):
     assert scan(tmp_path, {"a/x": "", "a/y": "", "b": ""}, hide=("a/*",)).hidden == ["a/x", "a/y"]
+
+
+def test_two_stars_also_stand_for_no_folder(tmp_path):
+    secret = ["a/b/x.csv", "c/d/e.txt", "c/e.txt", "x.csv"]
+    files = dict.fromkeys([*secret, "e.txt", "ax.csv"], "")
+    assert scan(tmp_path, files, hide=("**/x.csv", "c/**/e.txt")).hidden == secret
+
+
+def test_the_folder_that_a_hidden_link_names_is_hidden(tmp_path):
+    for link, target in {".aws": "a", "customers": "b", ".env": "c"}.items():
+        (tmp_path / link).symlink_to(target)
+    found = scan(tmp_path, dict.fromkeys(["a/x", "b/x", "c/pyvenv.cfg"], ""), hide=("customers",))
+    assert {"a", "b", "c"}.intersection(found.hidden) == {"a", "b"}

@@ -113,7 +113,7 @@ def scan(
         # A pattern such as `logs` is not meant for git's own files, unless it says so.
         by_operator.update(matching(listing.names, tuple(each for each in rules.hide if ".git/" in each)))
     secret_links = [path for path in listing.links if path in by_operator or survey.is_secret_link(path)]
-    targets = _targets(root, [path for path in secret_links if not is_shown(path)])
+    targets = _targets(root, [path for path in secret_links if not is_shown(path)], by_operator)
     by_rule = found.secrets | in_git.secrets | set(targets.values())
     by_operator |= {target for link, target in targets.items() if link in by_operator}
     # Config that lies among the project's files is hidden whole: a changed copy would be taken for the run's work.
@@ -140,11 +140,15 @@ def _or_below(matches: Callable[[str], bool]) -> Callable[[str], bool]:
     return lambda path: any(map(matches, [*ancestors(path), path]))
 
 
-def _targets(root: str, links: list[str]) -> Mapping[str, str]:
-    """Where a secret is a link, the file that it names is the secret."""
-    real = {link: os.path.realpath(f"{root}/{link}") for link in links}
-    inside = {link: path for link, path in real.items() if path.startswith(f"{root}/") and os.path.isfile(path)}
-    return {link: os.path.relpath(path, root) for link, path in inside.items()}
+def _targets(root: str, links: list[str], by_operator: set[str]) -> Mapping[str, str]:
+    """Where a secret is a link, what it names is the secret."""
+    targets = {}
+    for link in links:
+        real = os.path.realpath(f"{root}/{link}")
+        may_be_folder = link in by_operator or survey.is_secret_folder_link(link)
+        if real.startswith(f"{root}/") and (os.path.isfile(real) or (may_be_folder and os.path.isdir(real))):
+            targets[link] = os.path.relpath(real, root)
+    return targets
 
 
 def _sparing(listing: Listing, paths: set[str], is_kept: Callable[[str], bool]) -> Iterator[str]:

@@ -15,6 +15,7 @@ BULK_FROM = 1000  # untracked files below one folder at the top of the tree
 SAMPLED = 500  # of the files in bulk, for each reason to read one
 
 Folders = Mapping[str, list[str]]  # the names of the files in each
+_COMPARED = 2000  # files of one type, nearest the top, among which the rarest names are sought
 _DIGITS = b"0123456789"
 _SETTINGS_SUFFIX = rf"\.({'|'.join(names.SETTINGS_SUFFIXES)})(?![a-z])"
 
@@ -84,10 +85,10 @@ def _maybe_settings(bulk: Folders, unnumbered: Folders, hinted: list[str]) -> It
     for folder, files in bulk.items():
         if _is_for_settings(folder.rpartition("/")[2]):
             in_settings_folders += [join(folder, name) for name in files]
-    for folder, files in unnumbered.items():
+    for folder, files in sorted(unnumbered.items(), key=lambda item: item[0].count("/")):
         suffixes = re.findall(_SETTINGS_SUFFIX, "/".join(files).lower())
         for suffix in set(suffixes):
-            if suffixes.count(suffix) < COLLECTION:
+            if len(by_suffix[suffix]) < _COMPARED and suffixes.count(suffix) < COLLECTION:
                 by_suffix[suffix] += [join(folder, name) for name in files if f".{suffix}" in name.lower()]
     for paths in (in_settings_folders, *by_suffix.values()):
         yield from _rarest(paths)

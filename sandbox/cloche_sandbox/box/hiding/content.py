@@ -38,6 +38,13 @@ _PLACEHOLDER = (
 _AS_IN_TESTS = r"^eyJ|(?i:example|fake|dummy|secret|abcdef|12345|xxxxx|00000)"  # expired JWTs, and typed-in tokens
 _INNER_TESTS = ("#[test]", "#[cfg(test)]", "/// ```", " >>> ")
 _USUAL_DEFAULTS = ("postgres", "mysql", "root", "admin", "guest", "user", "test", "write", "read", "inherit")
+_NOT_ASCII = "\x7f"
+_TO_ASCII = bytes(min(byte, ord(_NOT_ASCII)) for byte in range(256))
+
+
+def as_ascii(data: bytes) -> str:
+    """The text, with a stand-in for each byte that is not ASCII. Pure ASCII is several times quicker to search."""
+    return data.translate(_TO_ASCII).decode("ascii")
 
 
 def is_keystore(data: bytes) -> bool:
@@ -128,7 +135,7 @@ def _of_password(value: str, is_code: bool) -> Evidence:
     if re.search(_PLACEHOLDER, value):
         return Evidence.NONE
     is_label = re.fullmatch(r"(?i:[a-z_.:#/-]*(?:pass|pwd|secret)[a-z_.:/-]*)|[A-Z]+(?:_[A-Z]+)+", value)
-    is_phrase = " " in value or not value.isascii() or not re.search(r"\w", value) or "\\" in value
+    is_phrase = " " in value or _NOT_ASCII in value or not re.search(r"\w", value) or "\\" in value
     is_word = value.isalpha() and len(value) < 14 and (is_code or value.istitle() or value in _USUAL_DEFAULTS)
     return Evidence.WEAK if is_label or is_phrase or is_word or len(value) < 6 else Evidence.PASSWORD
 

@@ -8,6 +8,7 @@ from cloche_policy import tokens
 _SECRET_KEYS = "api-?key|access-?key|extraheader|pass|password|passphrase|pwd|token|secret|auth|helper|cookiefile"
 _IN_URLS = (
     (r"(?i)(\bhttps?://)[^/\s]*@", r"\1"),
+    (r'(?i)([?&][\w-]*(?:token|key|password|secret)=)[^&\s"]+', r"\1"),
     (r"(://[^/\s:@]*):[^/\s]*@", r"\1@"),
 )
 _IN_CONFIG = (

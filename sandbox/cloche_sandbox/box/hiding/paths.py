@@ -25,9 +25,18 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     by_path: list[str] = []
     for pattern in patterns:
         clean = pattern.rstrip("/")
-        (by_path if "/" in clean else by_name).append(fnmatch.translate(clean.removeprefix("./").lstrip("/")))
+        forms = map(fnmatch.translate, _forms(clean.removeprefix("./").lstrip("/")))
+        (by_path if "/" in clean else by_name).extend(forms)
     name, path = (re.compile("|".join(parts) or "(?!)").match for parts in (by_name, by_path))
     return lambda candidate: bool(name(candidate.rpartition("/")[2]) or path(candidate.lstrip("/")))
+
+
+def _forms(pattern: str) -> list[str]:
+    """The pattern with and without each `**/`, which also stands for no folder at all, as it does for git."""
+    before, stars, after = pattern.partition("**/")
+    if not stars:
+        return [pattern]
+    return [before + middle + rest for middle in (stars, "") for rest in _forms(after)]
 
 
 def matching(listing: Mapping[str, list[str]], patterns: tuple[str, ...]) -> list[str]:

@@ -37,7 +37,7 @@ def by_content(path: str, data: bytes) -> Verdict:
         kind = Kind.SOURCE
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # UTF-16, which PowerShell writes
         data = data[2:].replace(b"\0", b"")
-    text = data.removeprefix(b"\xef\xbb\xbf").decode("ascii", "replace")
+    text = content.as_ascii(data.removeprefix(b"\xef\xbb\xbf"))
     evidence = Evidence.PASSWORD if content.is_keystore(data) else content.evidence(text, is_code=kind is Kind.SOURCE)
     if evidence is Evidence.TOKEN:
         return Verdict.HIDDEN

@@ -58,7 +58,13 @@ def survey(root: str, listing: Listing, checkouts: Checkouts, *, is_git_dir: boo
 
 
 def is_secret_link(path: str) -> bool:
-    return rule.by_name(path) is Verdict.HIDDEN and not any(map(folders.holds_packages, path.split("/")))
+    has_secret_name = rule.by_name(path) is Verdict.HIDDEN or is_secret_folder_link(path)
+    return has_secret_name and not any(map(folders.holds_packages, path.split("/")))
+
+
+def is_secret_folder_link(path: str) -> bool:
+    name = path.rpartition("/")[2].lower()
+    return name in names.SECRET_FOLDERS and name != ".env"  # that one may lead to a virtual environment
 
 
 def _place(root: str, folder: str, above: Place, listing: Listing, checkouts: Checkouts) -> Place:
