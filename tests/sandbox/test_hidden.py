@@ -217,8 +217,11 @@ def test_what_lies_beside_a_big_data_folder_is_judged(tmp_path):
     [({}, ["CMakeCache.txt", "CMakeLists.txt"]), ({}, ["pyvenv.cfg", "setup.py"]), ({"app/a.py": ""}, ["pyvenv.cfg"])],
 )
 def test_a_project_that_was_built_in_place_keeps_its_secrets(tmp_path, tracked, made):
-    repository = checkout(tmp_path, tracked | {".gitignore": "local.yml"})
-    files = {f"app/{name}": "" for name in made} | {"app/ci/id_rsa": "", "app/local.yml": "a: b"}
+    repository = checkout(tmp_path, tracked | {".gitignore": "*"})
+    files = {f"app/{name}": "home = /usr" if name == made[0] else "" for name in made} | {
+        "app/ci/id_rsa": "",
+        "app/local.yml": "a: b",
+    }
     assert scan(tmp_path, files, repository).named == ("app/ci/id_rsa", "app/local.yml")
 
 

@@ -69,6 +69,7 @@ _HARMLESS = re.compile(
     r"|coverage(?:\..*)?|testmondata.*|dirstamp|depend|ninja_.*|terraform\.lock\.hcl|flutter-plugins.*|dmypy\.json)$"
     r"|-wrapper\.properties$|cache$|^\..*(?:cache|stamp)|[-.]lock\.(?:json|yaml)$"
     r"|^(?:rust-toolchain.toml|package.json|npm-shrinkwrap.json|tsconfig.*json|coverage.*json|.*manifest.json)$"
+    r"|^(?:pyvenv\.cfg|cmakecache\.txt)$"
 )
 _BACKUP = re.compile(r"(?:~|\.~\d+~|[._-](?:bak|backup|bk|old|orig|save|saved|copy|tmp|\d[\d_-]*)| copy| \(?\d+\)?)$")
 
