@@ -80,7 +80,7 @@ def _too_large(outcome: Outcome) -> Outcome:
     reason = f"its output is over {MAX_OUTPUT:,} bytes, which is too much to pass on; write it to a file in $TMPDIR"
     details = {name: outcome.details[name] for name in ("pid", "attempts", "usage") if name in outcome.details}
     too_large = failed("\n".join(filter(None, (reason, outcome.error))), **details)
-    too_large.lost_value = True
+    too_large.fatal = True
     return too_large
 
 

@@ -73,7 +73,7 @@ async def run_child(frame: Frame, step: PlanStep, key: str, directory: str, run_
     success, results = await run_steps(child)
     if not success:
         failure = failed(_failure(step["recipe"], results, child.halted()))
-        failure.lost_value = any(done.lost_value for _, done in results)
+        failure.fatal = any(done.fatal for _, done in results)
         return failure
     left_out = {*(BUILT_IN_NAMES if child.is_amplifier else ()), *(passed if frame.is_amplifier else ())}
     made = {name: value for name, value in context.values.items() if name not in left_out}

@@ -103,8 +103,7 @@ async def _run_step(frame: Frame, index: int, step: PlanStep) -> Outcome:
     if outcome.status == "failed" and frame.run.gate and step["kind"] in ("recipe", "loop"):
         outcome = Outcome("paused")
     if outcome.status == "failed":
-        is_final = outcome.fatal or outcome.lost_value or frame.halted()
-        outcome.details["tolerated"] = "tolerated" in step and not is_final
+        outcome.details["tolerated"] = "tolerated" in step and not outcome.fatal and not frame.halted()
     if frame.is_amplifier:
         amplifier.conclude(frame, step, outcome)
     elif outcome.status == "completed" and "output" in step:
@@ -119,7 +118,7 @@ def _if_it_fits(outcome: Outcome) -> Outcome:
     """A loop or a sub-recipe can gather more than one message holds."""
     if len(outcome.output) > MAX_BODY // 4 and len(encode(outcome.output)) > MAX_BODY:
         outcome = failed(f"its value is over {MAX_BODY >> 20} MiB; have its steps write to files in $TMPDIR")
-        outcome.lost_value = True
+        outcome.fatal = True
     return outcome
 
 

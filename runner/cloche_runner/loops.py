@@ -22,7 +22,7 @@ class _Rounds:
     def __init__(self, frame: Frame, step: PlanStep, key: str, run_steps: RunSteps) -> None:
         self.frame, self.step, self.key, self.run_steps = frame, step, key, run_steps
         self.errors: list[str] = []
-        self.lost_value = False
+        self.fatal = False
 
     async def run(self, number: int, context: Context) -> Any:
         """The value of the round's last step."""
@@ -41,14 +41,14 @@ class _Rounds:
         inner.is_collected = frame.is_collected or bool(spec["collect"]) or "output" in self.step
         success, results = await self.run_steps(inner)
         frame.skipping = frame.skipping or inner.skipping
-        self.lost_value |= any(outcome.lost_value for _, outcome in results)
+        self.fatal |= any(outcome.fatal for _, outcome in results)
         if not success:
             self.errors.append(f"{self.step['id']}[{number}]: {results[-1][1].error if results else frame.halted()}")
         values = [outcome.value for _, outcome in results if outcome.status != "skipped"]
         return values[-1] if success and values else None
 
     def has_failed(self) -> bool:
-        return self.lost_value or (bool(self.errors) and not self.step.get("tolerated"))
+        return self.fatal or (bool(self.errors) and not self.step.get("tolerated"))
 
     def may_go_on(self) -> bool:
         return not (self.frame.halted() or self.frame.skipping or self.has_failed())
@@ -59,7 +59,7 @@ async def run_loop(frame: Frame, step: PlanStep, key: str, run_steps: RunSteps) 
     values = await (_foreach if spec["items"] else _while)(rounds)
     if frame.halted() or rounds.has_failed():
         failure = failed("\n".join(rounds.errors) or frame.halted())
-        failure.lost_value = rounds.lost_value
+        failure.fatal = rounds.fatal
         return failure
     outcome = Outcome("skipped")
     if values:

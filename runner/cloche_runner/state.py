@@ -100,8 +100,7 @@ class Outcome:
         self.status, self.output, self.error = status, output, error
         self.details = details  # further fields of the `ended` message
         self.stored: dict[str, Any] = {}  # what goes into the context
-        self.fatal = False  # ends the recipe even if the step tolerates failure
-        self.lost_value = False  # it was too large. As `fatal`, but for every loop and recipe around the step too
+        self.fatal = False  # a limit that nothing tolerates: not the step, nor a loop or recipe around it
         self.cut_short = False  # by a timeout or a limit
         self.value: Any = None
         self.duration = 0.0

@@ -120,3 +120,9 @@ main()
 def test_nor_does_it_give_up_on_the_runner(project):
     command = [sys.executable, "-c", JUMPING_CLOCK, "recipe", "run", project.recipe("echo a; sleep .2"), "-f", "json"]
     assert project.finish(project.popen(command)).outputs == ["a"]
+
+
+def test_the_limit_on_steps_is_not_tolerated_around_a_sub_recipe(project):
+    project.recipe("true", "true", file="two.yaml")
+    done = project.run({"recipe": "two", "continue_on_error": True}, fields={"recursion": {"max_total_steps": 1}})
+    assert (done.code, "Total step limit" in done.steps[0]["error"]) == (1, True)
