@@ -77,6 +77,7 @@ _OTHERS = (
     ("@", r"""://[^\s/:"'?#]{0,256}+:(?!\$[{(A-Z_]|[{<]|%[s(]|#\{|\*+@)([^\s/"]{1,2048})@"""),
 )
 
+_FEW_WORDS = 100  # characters; not worth compiling the search for any prefix, which start-up would pay for
 _WORD_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.~+/="
 _WORD_MASK = bytes(ord("w") if byte in _WORD_BYTES else ord(" ") for byte in range(256))
 
@@ -105,7 +106,7 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
 def _expressions_for(text: str) -> Iterator[str]:
     """The expressions whose prefix or clue is in the text."""
     words = _long_words(text)
-    if words and _any_prefix().search(words):
+    if words and (len(words) < _FEW_WORDS or _any_prefix().search(words)):
         yield from (expression for prefix, expression in _prefixed() if prefix in words)
     yield from (expression for clue, expression in _OTHERS if clue in text)
 
