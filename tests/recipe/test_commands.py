@@ -185,7 +185,8 @@ def test_the_table_is_large_and_uses_the_network() -> None:
 
 
 def test_no_unsafe_command_is_idempotent() -> None:
-    assert [script for script in UNSAFE if read_script(script).idempotent] == []
+    _, more = labelled("more_commands.txt")
+    assert [script for script in UNSAFE + more if read_script(script).idempotent] == []
 
 
 def test_most_safe_commands_are_recognised() -> None:
