@@ -92,8 +92,9 @@ def diff(run: str | None, stat: bool, ignored: bool, workspace: str | None, outp
             apart.append(f"{paths[other]} changed too; --workspace {paths[other]} gives its patch.")
         withheld = review.withheld(area, redaction.files)
         for path, name in withheld.items():
+            shown = output.one_line(redaction.masker.text(path))
             apart.append(
-                f"Withheld from this patch: {output.one_line(path)}, which holds the secret {name}. "
+                f"Withheld from this patch: {shown}, which holds the secret {name}. "
                 "On a terminal, `cloche runs diff` shows it; `apply` and `export` give it whole."
             )
         output.write(sys.stdout.buffer, review.exact(area, withheld))

@@ -79,13 +79,18 @@ def is_spelt_by_name(name: str, value: str) -> bool:
     return value.strip().upper() in name.upper()
 
 
+def _is_telling(piece: str) -> bool:
+    """A URL's password may be a plain word, such as `postgres`, which would be masked wherever it stands."""
+    return len(piece) >= MIN_PART_LENGTH or (len(piece) >= MIN_LENGTH and not piece.isalpha() and not piece.isdigit())
+
+
 def parts_of(secret: str) -> list[str]:
     """The pieces of a secret that are secret on their own, and that a step may well print without the rest."""
     tokens = tokens_in(secret)
     lines = [line for token in tokens for line in token.split() if not line.startswith("-----")]  # of a private key
     address = re.fullmatch(r"https?://[^/@\s]+(/\S+)", secret)  # a webhook's path stands alone in the audit log
     pieces = [*tokens, *lines, *(address.groups() if address else ())]
-    parts = [piece for piece in pieces if len(piece) >= MIN_PART_LENGTH] + _secret_members(secret)
+    parts = [piece for piece in pieces if _is_telling(piece)] + _secret_members(secret)
     return [part for part in dict.fromkeys(parts) if part != secret]
 
 

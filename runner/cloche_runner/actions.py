@@ -53,7 +53,7 @@ async def execute(frame: Frame, step: PlanStep, key: str, run_steps: RunSteps) -
             outcome = await _agent(frame, step, key, directory, _prompt(frame, step))
         case "recipe":
             outcome = await run_child(frame, step, key, directory, run_steps)
-            if outcome.status == "failed" and step.get("recover") and not frame.halted():
+            if outcome.status == "failed" and step.get("recover") and not (frame.halted() or outcome.fatal):
                 outcome = await _recover(frame, step, key, directory, outcome)
         case "loop":
             from cloche_runner.loops import run_loop

@@ -71,7 +71,9 @@ async def run_agent(
         )
     error = last_lines(encode(answer.error), MAX_SHOWN) or last_lines(process.stderr, 2 * MAX_SHOWN).strip()
     said = "\n".join(filter(None, (cause, error.decode(errors="replace"))))
-    return failed(f"agent step failed: {cli} failed (exit {code}): {said}", exit_code=code, **details)
+    failure = failed(f"agent step failed: {cli} failed (exit {code}): {said}", exit_code=code, **details)
+    failure.fatal = frame.run.limits.is_named_in(cause)
+    return failure
 
 
 class _Events:

@@ -46,7 +46,7 @@ async def run_bash(frame: Frame, step: PlanStep, key: str, directory: str) -> Ou
             for stop, done in frame.nested.get(key, ()):  # what it started is part of it, and ends with it
                 stop.set("the step that started it has ended")
                 await done
-        if outcome.status != "failed" or frame.halted():
+        if outcome.status != "failed" or outcome.fatal or frame.halted():
             return {}
         verdict = await channel.ask(
             "may_retry",

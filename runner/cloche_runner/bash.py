@@ -75,6 +75,7 @@ async def run_script(
     detail = "\n".join(filter(None, (cause, process.error_text())))
     outcome = failed(f"bash step failed: Command failed (exit {code}): {detail}", pid=process.pid, exit_code=code)
     outcome.details["output_truncated"] = process.truncated and frame.is_amplifier
+    outcome.fatal = frame.run.limits.is_named_in(cause)
     outcome.output, outcome.cut_short = output if frame.is_amplifier else "", bool(cause)
     return outcome
 

@@ -90,6 +90,10 @@ class Limits:
             processes.kill_all()
         return self.hits[count] if count < len(self.hits) else ""
 
+    def is_named_in(self, cause: str) -> bool:
+        """Such a failure ended every step process, so no recipe may pass over it."""
+        return any(hit in cause for hit in self.hits)
+
     def explain_failure(self) -> str:
         """A folder that an earlier step filled is the likely cause when a later one fails."""
         return SCRATCH.format(self.full[0]) if self.full else ""

@@ -94,3 +94,8 @@ def test_a_default_that_amplihack_respelt_keeps_its_spelling_and_so_does_a_typed
     project.write({"r.yaml": "{name: r, context: {python: 3.10}, steps: [{id: a, command: 'echo {{python}}'}]}"})
     command = [BIN / "cloche-runner", "r.yaml", "--output-format", "json", "--set", f"python={passed}"]
     assert project.finish(project.popen(command)).outputs == [printed]
+
+
+def test_versions_are_compared_as_text_with_str(project):
+    steps = [{"command": "true", "condition": f"str(python) == '{version}'"} for version in ("3.1", "3.10")]
+    assert project.run(*steps, args=["-c", "python=3.10"]).statuses == ["skipped", "completed"]

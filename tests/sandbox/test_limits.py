@@ -74,7 +74,7 @@ SLEEPERS = "python3 -c 'import os, time\nfor _ in range(100):\n try: os.fork() o
 )
 def test_a_step_that_ignores_a_limit_still_fails(project, limits, command, cause):
     project.policy(limits=limits)
-    done = project.run(command, "echo never")
+    done = project.run({"command": command, "continue_on_error": True}, "echo never")
     assert (done.code, done.statuses, cause in done.steps[0]["error"]) == (1, ["failed"], True)
 
 

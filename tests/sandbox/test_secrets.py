@@ -237,3 +237,24 @@ def test_a_killed_runs_artifacts_are_withheld_if_its_secrets_are_unknown(project
     project.finish(process)
     shown = project.cloche("runs", "show", "-f", "json")
     assert "artifacts" not in shown.json and "could not be searched for the secret" in shown.stderr
+
+
+def test_a_file_stays_withheld_after_a_resume_with_another_value(project):
+    project.run("echo {{api_token}} > settings", GATE, args=["-c", "api_token=M4deUp-old"])
+    project.cloche("runs", "resume", "-c", "api_token=M4deUp-new", *OPEN).ok()
+    assert "M4deUp" not in project.cloche("runs", "diff").ok().stdout
+
+
+def test_a_secret_in_a_name_or_a_link_withholds_the_file(project):
+    project.env["MY_TOKEN"] = GITHUB
+    done = project.run(
+        "touch $MY_TOKEN $AMPLIHACK_WORKFLOW_ARTIFACT_DIR/$MY_TOKEN; ln -s $MY_TOKEN link", args=["--env", "MY_TOKEN"]
+    )
+    piped = project.cloche("runs", "diff").ok()
+    assert "artifacts" not in done.json
+    assert "M4deUp" not in done.stdout + done.stderr + piped.stdout + piped.stderr
+
+
+def test_a_urls_password_is_masked_alone_unless_it_is_a_plain_word(project):
+    flags = ["--env", "ONE=postgres://app:M4deUp12@db/app", "--env", "TWO=postgres://app:postgres@db/app"]
+    assert project.run("echo M4deUp''12 postgres", args=flags).outputs == ["***ONE*** postgres"]

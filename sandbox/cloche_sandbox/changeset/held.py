@@ -8,7 +8,7 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import advice
 from cloche_sandbox.box.variables import ARTIFACTS
-from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet
+from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet, load
 from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.redaction import Redaction
 from cloche_sandbox.faults import describe
@@ -17,10 +17,7 @@ from cloche_sandbox.store.records import Record, Store
 
 def keep(record: Record, frozen: ChangeSet, redaction: Redaction) -> dict[str, Any]:
     """Returns the facts to add to the record."""
-    if not redaction.is_idle:
-        blobs = Blobs(record.folder)
-        marked = [change._replace(secrets=secrets_in(change, blobs, redaction.files)) for change in frozen.changes]
-        frozen = frozen._replace(changes=marked)
+    frozen = _with_secrets_named(frozen, record, redaction)
     frozen.save(record.folder)
     facts: dict[str, Any] = {"changes": summary(frozen)}
     if withheld := _write_artifacts(record, frozen, redaction):
@@ -30,10 +27,25 @@ def keep(record: Record, frozen: ChangeSet, redaction: Redaction) -> dict[str, A
     return facts
 
 
+def _with_secrets_named(frozen: ChangeSet, record: Record, redaction: Redaction) -> ChangeSet:
+    """A resumed run may have been given another value, so a file that held a secret before still counts as one."""
+    is_resumed = (record.folder / "changes.json").exists()
+    earlier = {each[:2]: each.secrets for each in load(record.folder).changes if each.secrets} if is_resumed else {}
+    if redaction.is_idle and not earlier:
+        return frozen
+    blobs, marked = Blobs(record.folder), []
+    for change in frozen.changes:
+        names = secrets_in(change, blobs, redaction.files) or earlier.get(change[:2], ())
+        marked.append(change._replace(secrets=names))
+    return frozen._replace(changes=marked)
+
+
 def secrets_in(change: Change, blobs: Blobs, cutter: Cutter) -> list[str]:
-    """The names of the secrets that a file holds, before or after."""
+    """The names of the secrets that a file holds, before or after, or that its path does."""
     files = [node for node in (change.before, change.after) if node and node.type == "file"]
-    return sorted({name for node in files for name in cutter.held_in(blobs.pieces(node))})
+    contents = [[os.fsencode(change.path)], *(blobs.pieces(node) for node in files)]
+    contents += [[os.fsencode(node.content)] for node in (change.before, change.after) if node and node.type == "link"]
+    return sorted({name for content in contents for name in cutter.held_in(content)})
 
 
 def summary(frozen: ChangeSet) -> dict[str, Any]:
@@ -79,8 +91,8 @@ def _write_artifacts(record: Record, frozen: ChangeSet, redaction: Redaction) ->
         if not (is_artifact and change.after and change.after.type == "file"):
             continue
         name = change.path.removeprefix(f"{ARTIFACTS}/")
-        if held := redaction.files.cut_from(blobs.pieces(change.after)):
-            withheld.append(f"{name} (it holds the secret {held[0]})")
+        if held := redaction.files.cut_from(blobs.pieces(change.after)) or redaction.files.held_in([os.fsencode(name)]):
+            withheld.append(f"{redaction.masker.text(name)} (it holds the secret {held[0]})")
             continue
         if redaction.unknown:
             withheld.append(f"{name} (it could not be searched for the secret {redaction.unknown[0]})")
