@@ -76,6 +76,22 @@ _OTHERS = (
     # `$NAME`, `{name}`, `<name>`, `%s` and `***` stand for a password, and are not one.
     ("@", r"""://[^\s/:"'?#]{0,256}+:(?!\$[{(A-Z_]|[{<]|%[s(]|#\{|\*+@)([^\s/"]{1,2048})@"""),
 )
+# A program's name or an option, and what comes between it and a password on a command line.
+_SAME_COMMAND = r"\b[^\n|;&]{0,300}?[ \t]"
+_BEFORE_PASSWORD = (
+    ("curl", rf"""{_SAME_COMMAND}(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user)[ =]?["']?[^\s:"']{{0,100}}:"""),
+    ("mysql", rf"[a-z]{{0,8}}{_SAME_COMMAND}-p"),
+    ("mariadb", f"{_SAME_COMMAND}-p"),
+    ("sshpass", r"(?:[ \t]+-v)?[ \t]+-p[ \t]*"),
+    (" login", f"{_SAME_COMMAND}-p[ =]"),
+    ("mongo", rf"[a-z]{{0,8}}(?=[ \t]+-|[ \t]+\S+[ \t]+-[uh]){_SAME_COMMAND}-p[ =]"),
+    ("redis-cli", f"{_SAME_COMMAND}-a "),
+    ("sqlcmd", f"{_SAME_COMMAND}-P ?"),
+    ("ldap", rf"[a-z]{{3,8}}{_SAME_COMMAND}-w "),
+    ("-pass", r"(?:(?<=--pass)(?:word|wd|phrase)?[ =]|(?:in|out)? pass:)"),
+    ("pass ", r"(?:(?<=-storepass )|(?<=-keypass ))"),
+)
+_ARGUMENT = r"""(?:\\?"([^"\n]{1,200}?)\\?"|'([^'\n]{1,200})'|((?!-)(?:\\[^\s"]|[^\s"'`\\]){1,200}))"""
 
 _FEW_WORDS = 100  # characters; not worth compiling the search for any prefix, which start-up would pay for
 _WORD_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.~+/="
@@ -95,6 +111,14 @@ def tokens_in(text: str) -> list[str]:
             secrets.append(text[start:end])
             reached = end
     return list(dict.fromkeys(secrets))
+
+
+def passwords_in_commands(text: str) -> Iterator[tuple[int, int]]:
+    """Where a command line gives a password as an argument, as in `mysql -pWORD`. It may be a variable or a default."""
+    for clue, between in _BEFORE_PASSWORD:
+        if clue in text:
+            for match in re.finditer(clue + between + _ARGUMENT, text):
+                yield match.span(match.lastindex or 0)
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

@@ -24,7 +24,17 @@ def clean_config(data: bytes) -> bytes:
         # A branch's name may look like a token: `sk-1234-fix-the-login`.
         if not re.search(rf'\[branch "[^"\n]*{re.escape(token)}', text):
             text = text.replace(token, "")
-    return os.fsencode(text)
+    return os.fsencode(_without_command_passwords(text))
+
+
+def _without_command_passwords(text: str) -> str:
+    """A word stands in for each, since the command would otherwise take its next argument for the password."""
+    kept, reached = [], 0
+    for start, end in sorted(tokens.passwords_in_commands(text)):
+        if start >= reached and not re.fullmatch(r"\$(?:[A-Z_]+|[({].*)", text[start:end]):
+            kept += [text[reached:start], "removed"]
+            reached = end
+    return "".join([*kept, text[reached:]])
 
 
 def clean_log(data: bytes) -> bytes:
