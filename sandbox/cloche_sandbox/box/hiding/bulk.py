@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cloche_sandbox.box.hiding import names
-from cloche_sandbox.box.hiding.paths import containing, join, suffix_of
+from cloche_sandbox.box.hiding.paths import by_first_letter, containing, join, suffix_of
 from cloche_sandbox.box.hiding.rule import COLLECTION
 
 ALL_UP_TO = 5000  # untracked files in all
@@ -17,7 +17,6 @@ SAMPLED = 500  # of the files in bulk, for each reason to read one
 Folders = Mapping[str, list[str]]  # the names of the files in each
 _COMPARED = 2000  # files of one type, nearest the top, among which the rarest names are sought
 _DIGITS = b"0123456789"
-_SETTINGS_SUFFIX = rf"\.({'|'.join(names.SETTINGS_SUFFIXES)})(?![a-z])"
 
 
 class Choice(NamedTuple):
@@ -32,6 +31,8 @@ def to_judge(untracked: Folders) -> Choice:
     bulk = {folder: files for folder, files in untracked.items() if folder.partition("/")[0] not in whole}
     chosen = [folder for folder in untracked if folder not in bulk] + _small_folders(bulk)
     always = {join(folder, name) for folder in chosen for name in untracked[folder]}
+    if not bulk:
+        return Choice(always, set(), bulk)
     unnumbered = {folder: others for folder, files in bulk.items() if (others := _outside_series(files))}
     odd = [
         join(folder, name) for folder, files in unnumbered.items() if len(files) < len(bulk[folder]) for name in files
@@ -85,8 +86,9 @@ def _maybe_settings(bulk: Folders, unnumbered: Folders, hinted: list[str]) -> It
     for folder, files in bulk.items():
         if _is_for_settings(folder.rpartition("/")[2]):
             in_settings_folders += [join(folder, name) for name in files]
+    expression = re.compile(rf"\.({'|'.join(by_first_letter(names.SETTINGS_SUFFIXES))})(?![a-z])")
     for folder, files in sorted(unnumbered.items(), key=lambda item: item[0].count("/")):
-        suffixes = re.findall(_SETTINGS_SUFFIX, "/".join(files).lower())
+        suffixes = expression.findall("/".join(files).lower())
         for suffix in set(suffixes):
             if len(by_suffix[suffix]) < _COMPARED and suffixes.count(suffix) < COLLECTION:
                 by_suffix[suffix] += [join(folder, name) for name in files if f".{suffix}" in name.lower()]
@@ -114,12 +116,13 @@ def _outside_series(files: list[str]) -> list[str]:
     """The names that are left once a numbered series, such as `row_1.json` to `row_900.json`, is taken out."""
     if len(files) < 5:
         return files
-    joined = _shape("/".join(files))
+    text = "/".join(files)
+    joined = _shape(text)
+    if len(joined) == len(text):  # no digits
+        return files
     first = joined.partition(b"/")[0]
     if joined == b"/".join([first] * len(files)):  # the usual case, and far quicker to tell
         return files if _has_clue(first) else []
-    if len(joined) == len("/".join(files)):  # no digits
-        return files
     shapes = joined.split(b"/")
     usual = max(first, shapes[-1], shapes[len(shapes) // 2], key=shapes.count)
     if shapes.count(usual) * 2 < len(files) or _has_clue(usual):

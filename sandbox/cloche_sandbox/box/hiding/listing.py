@@ -18,21 +18,34 @@ def read_tree(root: str) -> Listing:
     while pending:
         folder = pending.pop()
         try:
-            with os.scandir(f"{root}/{folder}") as found:
-                entries = list(found)
+            names, inner, links = _read_folder(f"{root}/{folder}")
         except PermissionError:
             continue  # closed to steps as well
         except (FileNotFoundError, NotADirectoryError):
             continue
-        listing.names[folder] = listing.files[folder] = names = [entry.name for entry in entries]
-        # `filter` with the bare methods is several times quicker than a loop.
-        if links := {entry.name for entry in filter(os.DirEntry.is_symlink, entries)}:
+        listing.names[folder] = listing.files[folder] = names
+        if links:
             listing.links.extend(join(folder, name) for name in links)
-            entries = [entry for entry in entries if entry.name not in links]
-        if inner := {entry.name for entry in filter(os.DirEntry.is_dir, entries)}:
+        if inner:
             listing.files[folder] = [name for name in names if name not in inner]
             pending += [join(folder, name) for name in inner]
     return listing
+
+
+def _read_folder(path: str) -> tuple[list[str], set[str], set[str]]:
+    """All the names in a directory, those of its directories, and those of its links."""
+    # Given a descriptor, `scandir` builds no path for each entry, which is much of its work.
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with os.scandir(descriptor) as found:
+            entries = list(found)
+        names = [entry.name for entry in entries]
+        # `filter` with the bare methods is several times quicker than a loop.
+        if links := {entry.name for entry in filter(os.DirEntry.is_symlink, entries)}:
+            entries = [entry for entry in entries if entry.name not in links]
+        return names, {entry.name for entry in filter(os.DirEntry.is_dir, entries)}, links
+    finally:
+        os.close(descriptor)
 
 
 def read_file(path: str, limit: int | None = None) -> bytes | None:

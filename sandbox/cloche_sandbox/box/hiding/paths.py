@@ -2,7 +2,10 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
 
 
 def join(folder: str, name: str) -> str:
@@ -51,19 +54,29 @@ def matching(listing: Mapping[str, list[str]], patterns: tuple[str, ...]) -> lis
 def containing(listing: Mapping[str, list[str]], clues: Iterable[str]) -> list[str]:
     """The paths whose name, in lower case and after a slash, has one of the clues in it.
 
-    It makes one search per directory, since a call per file costs 30 ms in a tree of 100,000.
+    It searches all the names as one text, since a call per file costs 30 ms in a tree of 100,000.
     """
-    found: list[str] = []
-    for folder, names in listing.items():
-        joined = "/".join(["", *names]).lower()
-        if places := [place for clue in clues if clue in joined for place in places_of(clue, joined)]:
-            # The slashes up to a place tell which name it is in.
-            found += [join(folder, names[n]) for n in {joined.count("/", 0, place + 1) - 1 for place in places}]
-    return found
+    folders = [folder for folder, names in listing.items() if names]
+    texts = ["/".join(["", *listing[folder]]).lower() for folder in folders]
+    starts = [0, *accumulate(map(len, texts))]
+    text = "".join(texts)
+    found = set()
+    for expression in by_first_letter(clues):
+        index, counted_to, slashes = -1, 0, 0
+        for match in re.finditer(expression, text):
+            if match.start() >= starts[index + 1]:
+                index = bisect_right(starts, match.start()) - 1
+                counted_to, slashes = starts[index], 0
+            # The slashes up to a place tell which of the folder's names it is in.
+            slashes += text.count("/", counted_to, match.start() + 1)
+            counted_to = match.start() + 1
+            found.add((index, slashes - 1))
+    return [join(folders[index], listing[folders[index]][number]) for index, number in sorted(found)]
 
 
-def places_of(word: str, text: str) -> Iterator[int]:
-    place = text.find(word)
-    while place >= 0:
-        yield place
-        place = text.find(word, place + 1)
+def by_first_letter(words: Iterable[str]) -> list[str]:
+    """Expressions that find the words, one for each first letter, since a search skips to a known letter quickly."""
+    endings = defaultdict(list)
+    for word in sorted(words):
+        endings[re.escape(word[0])].append(re.escape(word[1:]))
+    return [f"{first}(?:{'|'.join(rest)})" for first, rest in endings.items()]
