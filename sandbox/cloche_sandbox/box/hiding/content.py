@@ -25,12 +25,15 @@ _ENDINGS = {"pass": "word|wd|phrase", "pwd": "", "secret": "", "token": "", "key
 _KEYS = {stem: re.compile(rf"""{stem}(?:{endings})?(?=["'\]>]|[ \t]*[:=,])""") for stem, endings in _ENDINGS.items()}
 _BEFORE_KEY = ("secret", "api", "access", "private", "license", "encryption", "signing", "master", "app", "auth")
 _ASSIGNED = (
-    r"""(?m)["'\]]{0,2}(?:[ \t]*:[ \t]*&?(?:str|string))?[ \t]*(?P<sign>=>|:=|[:=]|,(?=[ \t]*['"]))[ \t]*"""
+    r"""(?m)["'\]]{0,2}(?:[ \t]*:[ \t]*&?(?:str|string))?[ \t]*(?P<sign>=>|[:?]=|[:=]|,(?=[ \t]*['"]))[ \t]*"""
     r"""(?:(?P<quote>["'])(?P<quoted>[^\n]{4,200}?)(?P=quote)"""
     r"""|(?P<bare>[^\s"';]{4,200})(?=;|[ \t]*(?:\s#|\s\w+=|\r?$)))"""
     r"""|>(?P<element>[^\s<]{4,200})</|"[ \t]+value="(?P<attribute>[^"\n]{4,200})\""""
 )
 _HEADER = r"""(?i)authorization["']?[:=] ?["']?(?:bearer|basic|token) ([\w.~+/=-]{8,200})"""
+# A password's hash as crypt(3) writes it, and SQL that sets a password.
+_HASH = r"\$(?:2[aby]\$\d\d\$[./\w]{53}|(?:[156y]|apr1|argon2id?)\$[\w./=,$+]{30})"
+_IN_SQL = r"(?:identified (?:with \w+ )?by|(?:with|login|encrypted) password) '([^'\n]{4,200})'"
 _PLACEHOLDER = (
     r"(?i)^(?:[$%<@{\[(=!&*/~]|\.\.?/)(?![^\W_]*\d)|\$[{(]|\{\w*\}|\{\{|<.*>|example|change.?(?:me|this|it)|your|xxxx|\*\*\*"
     r"|\.\.\.|placeholder|redacted|dummy|replace|^(?:true|false|null|none|undefined|todo|string|required|optional)$"
@@ -57,6 +60,15 @@ def is_lone_key(text: str) -> bool:
     return bool(re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])(?!.*\d\.\d)[!-.0-~][!-~]{15,511}", word)) and word[0] not in "{["
 
 
+def is_key_as_numbers(text: str) -> bool:
+    """Whether a file is just a JSON list of 32 or 64 bytes, too varied to be counts or labels."""
+    if not re.fullmatch(r"\s*\[(?:\s*\d{1,3}\s*,){31,63}\s*\d{1,3}\s*\]\s*", text):
+        return False
+    numbers = [int(number) for number in re.findall(r"\d+", text)]
+    is_varied = len(set(numbers)) * 2 > len(numbers) and numbers != sorted(numbers)
+    return len(numbers) in (32, 64) and 128 <= max(numbers) < 256 and is_varied
+
+
 def is_environment(text: str) -> bool:
     """Whether a file has only `NAME=value` lines, sections and comments, whatever it is called."""
     lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] not in "#;["]
@@ -70,7 +82,23 @@ def has_inner_tests(code: str) -> bool:
 
 def evidence(text: str, *, is_code: bool) -> Evidence:
     """The strongest sign of a secret in a text. In code, only what is quoted is a literal."""
-    return max([*_of_tokens(text, is_code), *_of_assignments(text, is_code)], default=Evidence.NONE)
+    signs = [*_of_tokens(text, is_code), *_of_assignments(text, is_code), *_of_commands(text)]
+    if re.search(_HASH, text) or is_key_as_numbers(text):
+        signs.append(Evidence.PASSWORD)
+    return max(signs, default=Evidence.NONE)
+
+
+def _of_commands(text: str) -> Iterator[Evidence]:
+    """A word after an option is as often prose or a name, so only one with a digit or a sign in it counts in full."""
+    places = list(tokens.passwords_in_commands(text))
+    lower = text.lower()
+    if "identified " in lower or " password '" in lower:
+        places += [match.span(1) for match in re.finditer(_IN_SQL, lower)]
+    for start, end in places:
+        value = text[start:end]
+        if not re.match(r"\$[A-Za-z_\d]|[\d:]+$", value):  # a variable, or ports
+            strongest = Evidence.PASSWORD if re.search(r"[\d!#@]", value) else Evidence.WEAK
+            yield min(_of_password(value, is_code=True), strongest)
 
 
 def _of_tokens(text: str, is_code: bool) -> Iterator[Evidence]:

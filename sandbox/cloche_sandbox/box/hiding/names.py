@@ -23,12 +23,15 @@ _SUFFIXES = {
     Kind.SOURCE: """py pyi pyx pxd js mjs cjs jsx ts mts cts tsx vue svelte astro rb rake erb gemspec php go rs java kt
         kts scala sbt groovy gradle clj cljs cs fs vb c h cc cpp cxx hpp hh inc m mm swift dart ex exs erl hrl hs ml
         mli lua pl pm r jl zig nim el vim sh bash zsh fish bats ps1 psm1 bat cmd sql graphql proto tf nix cmake mk bzl
-        html htm css scss sass less j2 jinja twig hbs ipynb s asm f90 sol feature patch diff map d""",
+        html htm css scss sass less j2 jinja twig hbs ipynb s asm f90 sol feature patch diff map d m4 in ac am
+        mak def y l ll pxi hxx tcc rbs coffee""",
     Kind.PROSE: "md mdx markdown rst adoc tex org po pot",
-    Kind.DATA: "csv tsv jsonl ndjson geojson log lock sum snap sqlite sqlite3 db dat out pid tsbuildinfo lcov crt pub",
+    Kind.DATA: """csv tsv jsonl ndjson geojson log lock sum snap sqlite sqlite3 db dat out pid tsbuildinfo lcov crt pub
+        duckdb db-wal db-shm sqlite-wal sqlite-shm pc aux trs prof profraw""",
     Kind.BINARY: """png jpg jpeg gif webp ico svg bmp tif tiff pdf mp3 mp4 wav ogg mov webm ttf otf woff woff2 zip gz
         tgz bz2 xz zst tar jar war whl o a so dylib dll exe class pyc pyo rlib rmeta wasm node mo parquet arrow npy npz
-        h5 pt onnx safetensors""",
+        h5 pt onnx safetensors avif eot br 7z xlsx docx gem egg deb rpm apk nupkg obj lib pdb pyd gch pch ko gcno gcda
+        beam hi elc luac gmo qm dvi feather avro tflite ckpt pth joblib""",
     Kind.SETTINGS: """json jsonc json5 yaml yml toml ini cfg conf cnf config properties props env vars tfvars hcl plist
         xcconfig settings prefs rc neon edn secret secrets credentials ovpn rdp publishsettings pubxml user har""",
     Kind.KEYSTORE: """jks jceks bks keystore keychain keychain-db keytab key p8 pk8 pkcs8 pkcs12 pvk snk lic
@@ -39,6 +42,7 @@ SETTINGS_SUFFIXES = (*_SUFFIXES[Kind.SETTINGS].split(), *_SUFFIXES[Kind.KEYSTORE
 _SOURCE_NAMES = name_set(
     "makefile gnumakefile dockerfile containerfile rakefile gemfile justfile jenkinsfile configure"
 )
+_SCRIPT_ENDS = (".sh", ".bash", ".zsh", ".fish", ".ps1", ".bat", ".cmd", ".mk", ".mak")
 
 SECRET_FOLDERS = name_set(".ssh .aws .gnupg .kube .password-store .env")
 _SECRET_NAMES = name_set(
@@ -58,6 +62,7 @@ _TEMPLATE_WORDS = name_set("example examples sample template tmpl tpl dist")
 _SECRET_WORDS = ("secret", "passw", "passphrase", "credential", "creds", "apikey", "privkey", "mnemonic", "htdigest")
 _HINT_WORDS = name_set(
     "key keys token tokens pass pw pwd auth oauth private vault cookie cookies session login wallet recovery totp"
+    " keyfile keypair keyring logins mfa otp"
 )
 _SETTINGS_WORDS = name_set("conf env environment local prod production")
 SECRET_FOLDER_WORDS = name_set("secret secrets credentials creds keys private envs")
@@ -111,6 +116,11 @@ def is_well_known(name: str) -> bool:
     if name.startswith(_SECRET_STARTS) or name.endswith(_SECRET_ENDS):
         return not is_template(name) and not name.endswith(".d.ts") and name != "go.env"  # a part of Go
     return False
+
+
+def has_bare_words(name: str) -> bool:
+    """Whether source of this `original` name is for a shell or for make, where a literal needs no quotes."""
+    return "." not in name or name.partition(".")[0] in _SOURCE_NAMES or name.endswith(_SCRIPT_ENDS)
 
 
 def is_template(name: str) -> bool:

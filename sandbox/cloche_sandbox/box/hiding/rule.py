@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from enum import Enum, auto
 
-from cloche_sandbox.box.hiding import content, names
+from cloche_sandbox.box.hiding import content, names, plain
 from cloche_sandbox.box.hiding.content import Evidence
 from cloche_sandbox.box.hiding.names import Kind
 from cloche_sandbox.box.hiding.paths import ancestors, suffix_of
@@ -12,11 +12,25 @@ from cloche_sandbox.box.hiding.paths import ancestors, suffix_of
 SMALL = 256 << 10  # a larger file is not read
 COLLECTION = 25  # this many ignored files of one type in a folder are data, not settings
 _STAMP_WORDS = ("version", "revision", "commit", "sha", "hash", "checksum", "md", "digest", "stamp", "id", "head")
+# Lists and reports that tools write, which may well name a test or a package for passwords.
+_REPORT_WORDS = (
+    "requirements",
+    "constraints",
+    "manifest",
+    "sources",
+    "tags",
+    "coverage",
+    "junit",
+    "lcov",
+    "checksums",
+    "sums",
+)
+_PAPERS = (".zip", ".gz", ".tgz", ".tar", ".7z", ".pdf", ".xlsx", ".docx")  # what people keep keys and codes in
 
 
 class Verdict(Enum):
     SHOWN = auto()
-    SETTINGS = auto()  # hidden if git ignores it, unless it is one of a collection
+    SETTINGS = auto()  # or may be: hidden if git ignores it, unless it is one of a collection
     IF_IGNORED = auto()
     HIDDEN = auto()
 
@@ -26,7 +40,9 @@ def by_name(path: str) -> Verdict | None:
     name = names.original(path.rpartition("/")[2])
     if names.is_well_known(name):
         return Verdict.HIDDEN
-    return Verdict.SHOWN if names.kind(name) is Kind.BINARY and not names.says_secret(name) else None
+    if names.kind(name) is not Kind.BINARY or names.says_secret(name):
+        return None
+    return Verdict.SETTINGS if name.endswith(_PAPERS) and names.hints_at_secret(path) else Verdict.SHOWN
 
 
 def by_content(path: str, data: bytes) -> Verdict:
@@ -49,35 +65,61 @@ def by_content(path: str, data: bytes) -> Verdict:
     if kind is Kind.KEYSTORE:
         return Verdict.IF_IGNORED
     if kind is Kind.SOURCE:
-        return _of_source(path, name, evidence)
+        return _of_source(path, name, text, evidence)
     if evidence is Evidence.WEAK or names.says_secret(name):
         return Verdict.IF_IGNORED
-    if name.startswith(".") and kind in (Kind.SETTINGS, Kind.OTHER):
+    if name.endswith((".csv", ".tsv")) and not plain.is_plain_table(text):
         return Verdict.IF_IGNORED
-    return Verdict.SETTINGS if _looks_like_settings(path, name, kind, text) else Verdict.SHOWN
+    if name.startswith(".") and kind in (Kind.SETTINGS, Kind.OTHER):
+        is_pin = kind is Kind.OTHER and "version" in names.words(name) and plain.is_plain_text(text)
+        return Verdict.SHOWN if is_pin else Verdict.IF_IGNORED
+    return Verdict.SHOWN if _is_plain(path, name, kind, text) else Verdict.SETTINGS
 
 
-def _of_source(path: str, name: str, evidence: Evidence) -> Verdict:
-    """Generated code is ignored too, so ignored source goes only if it is a place for settings or secrets."""
+def _of_source(path: str, name: str, code: str, evidence: Evidence) -> Verdict:
+    """Generated code is ignored too, so ignored source is let in unless it is a place for secrets or may hold one."""
     is_script = name.endswith((".sh", ".ps1", ".bat", ".cmd"))
     holds_settings = is_script or names.hints_at_settings(name) or names.hints_at_secret(path)
-    return Verdict.IF_IGNORED if names.says_secret(name) or (holds_settings and evidence) else Verdict.SHOWN
+    if names.says_secret(name) or (holds_settings and evidence):
+        return Verdict.IF_IGNORED
+    if name.endswith(".sql") and not plain.is_plain_sql(code):
+        return Verdict.IF_IGNORED
+    if _is_stamp(name) or plain.is_generated(code):
+        return Verdict.SHOWN
+    is_plain = not evidence and plain.is_plain_source(code, has_bare_words=names.has_bare_words(name))
+    return Verdict.SHOWN if is_plain else Verdict.SETTINGS
 
 
-def _looks_like_settings(path: str, name: str, kind: Kind, text: str) -> bool:
+def _is_plain(path: str, name: str, kind: Kind, text: str) -> bool:
+    """Whether a file that is not source looks like what builds and tests read: data, a stamp or harmless text."""
     if not text or text.startswith("-----BEGIN CERTIFICATE"):
-        return False
+        return True
     if names.is_among_data(path):
-        return kind is Kind.SETTINGS and (names.hints_at_settings(name) or names.hints_at_secret(path))
+        if not plain.is_plain_data(text):
+            return False
+        if kind is Kind.SETTINGS:
+            return not (names.hints_at_settings(name) or names.hints_at_secret(path))
+        return not (names.hints_at_secret(path) and content.is_lone_key(text))
     if names.hints_at_secret(path):
-        return not name.endswith(".pub")
-    if kind is Kind.SETTINGS:
-        return not (name.endswith(".json") and text.lstrip().startswith("["))  # a list of records
-    if kind is not Kind.OTHER:
-        return False
+        return name.endswith(".pub")
+    if kind is Kind.SETTINGS:  # of these, only a JSON list is data
+        return name.endswith(".json") and text.lstrip().startswith("[") and plain.is_plain_data(text)
+    if kind is Kind.DATA:
+        return plain.is_plain_data(text)
+    if kind is Kind.PROSE:
+        return plain.is_plain_text(text)
     in_dot_folder = "/." in f"/{path}".rpartition("/")[0]
-    is_key = content.is_lone_key(text) and names.words(name).isdisjoint(_STAMP_WORDS)
-    return in_dot_folder or names.hints_at_settings(name) or is_key or content.is_environment(text)
+    is_environment = content.is_environment(text) and not plain.is_signed(text)  # libtool's files have that form too
+    if in_dot_folder or names.hints_at_settings(name) or is_environment:
+        return False
+    if _is_stamp(name) or not names.words(name).isdisjoint(_REPORT_WORDS):
+        return True
+    is_key = plain.is_lone_value(text) or plain.is_encoded(text) or content.is_lone_key(text)
+    return not is_key and plain.is_plain_text(text)
+
+
+def _is_stamp(name: str) -> bool:
+    return not names.words(name).isdisjoint(_STAMP_WORDS)
 
 
 def hidden_among(verdicts: dict[str, Verdict], ignored: Collection[str], bulk: Mapping[str, list[str]]) -> set[str]:
@@ -93,6 +135,10 @@ def hidden_among(verdicts: dict[str, Verdict], ignored: Collection[str], bulk: M
             alike[outermost, suffix_of(path)].append(path)
     for (folder, suffix), paths in alike.items():
         is_collection = len(paths) >= COLLECTION or (folder in ignored and _has_collection(bulk, folder, suffix))
+        if folder in ignored and names.kind(f"a.{suffix}") in (Kind.SOURCE, Kind.PROSE):
+            # Of compiled code or generated pages, only a few are ever in doubt, so the plain ones count too.
+            siblings = [path for path in verdicts if path.startswith(f"{folder}/") and path.endswith(f".{suffix}")]
+            is_collection = is_collection or len(siblings) >= COLLECTION
         is_data = is_collection and not _is_for_settings(folder, paths)
         hidden.update(path for path in paths if not is_data or names.hints_at_secret(path) or _is_named_settings(path))
     return hidden

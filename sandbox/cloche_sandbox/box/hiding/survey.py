@@ -1,5 +1,6 @@
 """Walks a tree's listing, and puts each untracked file that people may have written to the rule."""
 
+from collections import defaultdict
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -53,6 +54,7 @@ def survey(root: str, listing: Listing, checkouts: Checkouts, *, is_git_dir: boo
         elif above is Place.ORDINARY:
             generated_tops.append(folder)
     found.secrets.update(_among_ordinary(root, bulk.to_judge(untracked), checkouts))
+    found.secrets.update(_copies(root, found.secrets, output))
     found.secrets.update(_among_generated(root, {top: listing.files[top] for top in generated_tops}, output))
     return found
 
@@ -82,12 +84,11 @@ def _place(root: str, folder: str, above: Place, listing: Listing, checkouts: Ch
 
 def _is_generated(folder: str, name: str, listing: Listing, checkouts: Checkouts) -> bool:
     inside = listing.names[folder]
-    if ".git" in inside:  # a checkout is someone's work, whatever it is called
-        return False
-    if folders.is_always_generated(name):
-        return True
-    has_usual_name = bool(folder) and folders.has_usual_name(name, listing.names[folder.rpartition("/")[0]])
-    return (has_usual_name or folders.has_mark(inside)) and not checkouts.of(folder).has_work_in(folder)
+    if not folders.is_always_generated(name):
+        has_usual_name = bool(folder) and folders.has_usual_name(name, listing.names[folder.rpartition("/")[0]])
+        if not (has_usual_name or folders.has_mark(inside)) or checkouts.of(folder).has_work_in(folder):
+            return False
+    return ".git" not in inside  # a checkout is someone's work, whatever it is called
 
 
 def _judge(root: str, path: str) -> Verdict:
@@ -98,12 +99,14 @@ def _judge(root: str, path: str) -> Verdict:
 
 
 def _among_ordinary(root: str, chosen: bulk.Choice, checkouts: Checkouts) -> set[str]:
-    paths = chosen.always | checkouts.ignored(chosen.if_ignored)
-    verdicts = {path: _judge(root, path) for path in paths}
+    verdicts = {path: _judge(root, path) for path in chosen.always}
     in_doubt = [path for path, verdict in verdicts.items() if verdict in (Verdict.SETTINGS, Verdict.IF_IGNORED)]
-    above = {f"{folder}/" for path in in_doubt for folder in ancestors(path)}
-    ignored = {path.rstrip("/") for path in checkouts.ignored([*in_doubt, *above])}
-    return rule.hidden_among(verdicts, ignored, chosen.bulk)
+    ignored = checkouts.ignored([*in_doubt, *chosen.if_ignored])
+    verdicts |= {path: _judge(root, path) for path in chosen.if_ignored & ignored}
+    # Only settings can be part of a collection, so git is seldom asked twice.
+    settings = [path for path in ignored if verdicts[path] is Verdict.SETTINGS]
+    above = checkouts.ignored({f"{folder}/" for path in settings for folder in ancestors(path)})
+    return rule.hidden_among(verdicts, ignored | {folder.rstrip("/") for folder in above}, chosen.bulk)
 
 
 def _among_generated(root: str, tops: dict[str, list[str]], output: dict[str, list[str]]) -> list[str]:
@@ -111,4 +114,28 @@ def _among_generated(root: str, tops: dict[str, list[str]], output: dict[str, li
     at_top = [join(top, name) for top, files in tops.items() if len(files) < bulk.BULK_FROM for name in files]
     settings = [path for path in at_top if names.kind(path.rpartition("/")[2].lower()) is not names.Kind.SOURCE]
     copies = [path for path in containing(output, ["/.env"]) if rule.by_name(path) is Verdict.HIDDEN]
-    return copies + [path for path in settings if _judge(root, path) is Verdict.HIDDEN]
+    # Some builds make a key, and leave it one folder down.
+    near_top = {folder: files for folder, files in output.items() if folder.rpartition("/")[0] in tops}
+    keys = [path for path in containing(near_top, ["key", "secret", "credential"]) if _may_be_own_key(path)]
+    return copies + [path for path in (*settings, *keys) if _judge(root, path) is Verdict.HIDDEN]
+
+
+def _may_be_own_key(path: str) -> bool:
+    """Not a program, nor a resource that a build has copied, as to `target/test-classes`."""
+    folder, _, name = path.rpartition("/")
+    is_copied = any(word in folder.rpartition("/")[2].lower() for word in ("test", "classes", "resources"))
+    return not is_copied and names.kind(name.lower()) in (names.Kind.SETTINGS, names.Kind.KEYSTORE)
+
+
+def _copies(root: str, secrets: set[str], output: dict[str, list[str]]) -> list[str]:
+    """The files in build output that have a secret file's name and content, as Maven's and .NET's resources do."""
+    by_name = defaultdict(list)
+    for path in secrets:
+        by_name[path.rpartition("/")[2]].append(path)
+    copies = []
+    for folder, files in output.items():
+        for name in by_name.keys() & files:
+            data = read_file(f"{root}/{folder}/{name}", rule.SMALL)
+            if data and any(data == read_file(f"{root}/{path}", rule.SMALL) for path in by_name[name]):
+                copies.append(join(folder, name))
+    return copies
