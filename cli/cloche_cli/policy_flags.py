@@ -10,6 +10,7 @@ import click
 
 from cloche_cli.completion import mode_names
 from cloche_policy.layers import Layer, flag, settle
+from cloche_policy.model import Typed
 
 # flag, the key that it sets, how click reads it
 _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
@@ -67,6 +68,8 @@ def _layers(name: str, key: str, value: Any) -> list[Layer]:
         return [flag(name, key, [path if path.startswith("~/") else str(Path(path).absolute()) for path in value])]
     if name == "--mode" and os.path.isfile(value) and ("/" in value or value.endswith(".md")):
         return [flag(name, key, os.path.abspath(value))]
+    if name == "--show":
+        return [flag(name, key, [Typed(pattern) for pattern in value])]
     if name == "--credential":
         return [flag(name, key, {credential: {} for credential in value})]
     if name == "--env":

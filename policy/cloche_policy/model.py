@@ -33,6 +33,10 @@ def _check_variable(name: str) -> None:
         raise ValueError(f"'{name}' is not a variable name")
 
 
+class Typed(str):
+    """A pattern that was typed for this run, where one in a policy stands for all. It is stored as plain text."""
+
+
 class Section:
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid", "alias_generator": key_of}
 
@@ -173,6 +177,8 @@ def to_data(value: Any) -> Any:
         return {key_of(each.name): to_data(getattr(value, each.name)) for each in fields(value)}
     if isinstance(value, dict):
         return {key: to_data(member) for key, member in value.items()}
+    if isinstance(value, Typed):
+        return str(value)
     return [to_data(item) for item in value] if isinstance(value, tuple | list) else value
 
 

@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cloche_sandbox.box.hidden import Scan
+from cloche_policy.model import Typed
+from cloche_sandbox.box.hidden import Scan, matches_nothing
 from cloche_sandbox.box.workspace import Area
 
 MAX_NAMED = 5
@@ -17,22 +18,46 @@ def few(names: list[str]) -> str:
     return ", ".join(name.replace("\n", "\\n") for name in names[:MAX_NAMED]) + more
 
 
-def hidden_files(areas: list[Area], scans: list[Scan], own: list[str]) -> list[str]:
-    """A line that names the hidden files, and one more if git has copies of any. `own` are Cloche's folders."""
-    paths: list[str] = []
-    tracked: list[str] = []
-    for area, scan in zip(areas, scans, strict=True):
-        prefix = "" if area == areas[0] else f"{area.path}/"
-        paths += [prefix + path for path in scan.named if f"{area.source}/{path}" not in own]
-        tracked += [prefix + each.path for each in scan.tracked]
+def hidden_paths(areas: list[Area], scans: list[Scan], own: list[str]) -> list[str]:
+    """Each hidden file and folder, from the top of the workspace or else in full. `own` are Cloche's folders."""
+    return [
+        _prefix(area, areas) + path
+        for area, scan in zip(areas, scans, strict=True)
+        for path in scan.named
+        if f"{area.source}/{path}" not in own
+    ]
+
+
+def hidden_files(areas: list[Area], scans: list[Scan], paths: list[str]) -> list[str]:
+    """A line that names the first of the hidden `paths`, and one more if git has copies of any."""
     if not paths:
         return []
+    tracked: list[str] = []
+    links: dict[str, str] = {}
+    for area, scan in zip(areas, scans, strict=True):
+        prefix = _prefix(area, areas)
+        tracked += [prefix + each.path for each in scan.tracked]
+        links |= {prefix + path: prefix + link for path, link in scan.linked}
+    names = [f"{path} (which {links[path]} links to)" if path in links else path for path in paths]
+    the_rest = " (--verbose lists all)" if len(paths) > MAX_NAMED else ""
     first = paths[0].rpartition("/")[2] if paths[0].startswith("/") else paths[0]
     pattern = shlex.quote(re.sub(r"[*?\[]", r"[\g<0>]", first))
-    lines = [f"Hidden from the run: {few(paths)}. To let steps read one: --show {few([pattern])}"]
+    lines = [f"Hidden from the run: {few(names)}{the_rest}. To let steps read one: --show {few([pattern])}"]
     if tracked:
         lines.append(f"Git tracks {few(tracked)}, so steps can still read what its history and index hold.")
     return lines
+
+
+def idle_show_flags(areas: list[Area], scans: list[Scan], show: Iterable[str]) -> list[str]:
+    """A warning about `--show` flags that match nothing. A policy's patterns serve many projects, so they get none."""
+    idle = [shlex.quote(each) for each in show if isinstance(each, Typed) and matches_nothing(each, areas, scans)]
+    if not idle:
+        return []
+    return [f"Warning: no file matches --show {few(idle)}. Give a name, or a path from the top of the workspace."]
+
+
+def _prefix(area: Area, areas: list[Area]) -> str:
+    return "" if area == areas[0] else f"{area.path}/"
 
 
 def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[str]:

@@ -31,7 +31,7 @@ from cloche_sandbox.gateway.network import Network
 from cloche_sandbox.request import Job, places_for
 from cloche_sandbox.store import history, recovery
 from cloche_sandbox.store.records import Record, Store, write_json
-from cloche_sandbox.store.results import PAUSED, Facts
+from cloche_sandbox.store.results import MAX_HIDDEN, PAUSED, Facts
 
 if TYPE_CHECKING:
     from cloche_sandbox.agent.agent_grant import AgentGrant
@@ -60,10 +60,18 @@ class Execution:
                 if not recovery.go_back(self.record, facts):
                     self.record.remove()
         held.settle(self.record, facts, self.policy.workspace.changes, store)
-        facts["notes"] += advice.hidden_files(stage.areas, stage.scans, own_folders(self.environ))
+        self._name_hidden(stage)
         facts["notes"] += advice.missing_programs(report.missing_programs, self.environ) + network.notes(
             failed=facts["status"] != "success"
         )
+
+    def _name_hidden(self, stage: Stage) -> None:
+        paths = advice.hidden_paths(stage.areas, stage.scans, own_folders(self.environ))
+        for path in paths:
+            self.report.notice(f"Hidden: {path}", detail=True)
+        self.facts.update(hidden=self.report.masker.value(paths[:MAX_HIDDEN]), hidden_count=len(paths))
+        self.facts["notes"] += advice.hidden_files(stage.areas, stage.scans, paths)
+        self.facts["notes"] += advice.idle_show_flags(stage.areas, stage.scans, self.policy.workspace.show)
 
     def _mounted_or_copied(self, engine: Engine, network: Network) -> Stage:
         """Only the engine can tell whether it can mount our files, so a failure to is followed by a try at copying."""

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from cloche_sandbox.store.results import MAX_HIDDEN
 from tests.support.programs import unavailable
 from tests.support.secrets import OPAQUE, PRIVATE_KEY, SECRET_FILES, TOKEN
 
@@ -172,3 +173,29 @@ def test_a_repository_of_the_home_directory_does_not_answer_for_a_mount(project)
     project.write({"../home/tools/.env": OPAQUE})
     project.sh("cd; git init -q; git add tools")
     assert project.run(f"ls -A {project.home}/tools", args=["--mount", project.home / "tools"]).outputs == [""]
+
+
+def test_every_hidden_file_is_listed_on_request(project):
+    names = [f"{number:04}.env" for number in range(MAX_HIDDEN + 1)]
+    project.write(dict.fromkeys(names, ""))
+    quiet, verbose = project.run("true"), project.run("true", args=["-v"])
+    assert (quiet.json["hidden"], quiet.json["hidden_count"]) == (names[:-1], len(names))
+    assert "more (--verbose lists all)" in quiet.stderr and names[-1] not in quiet.stderr
+    assert all(f"Hidden: {name}\n" in verbose.stderr for name in names)
+    assert project.cloche("runs", "show", "-f", "json").json["hidden"] == names[:-1]
+
+
+def test_show_takes_a_full_path_and_only_a_flag_that_matches_nothing_is_warned_of(project):
+    project.write({".env": "a", "../home/more/.env": "b"})
+    project.policy(workspace={"show": ["standing"], "hide": ["absent"]})
+    flags = ["--mount", "~/more", "--show", "~/more/.env", "--show", project.dir / ".env", "--show", ".evn"]
+    done = project.run(f"cat .env {project.home}/more/.env", args=flags)
+    assert done.outputs == ["ab"]
+    assert [note.partition(". Give")[0] for note in done.json["notes"]] == ["Warning: no file matches --show .evn"]
+    assert ".evn" in project.cloche("policy", "show", "--show", ".evn", "-f", "yaml").ok().stdout
+
+
+def test_the_note_names_the_link_that_hid_a_file(project):
+    project.write({"values": "a"})
+    project.sh("ln -s values .env")
+    assert "Hidden from the run: .env, values (which .env links to). " in project.run("true").stderr

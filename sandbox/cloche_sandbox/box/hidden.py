@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cloche_policy.model import Workspace
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
-from cloche_sandbox.box.hiding import git_folder, survey
+from cloche_sandbox.box.hiding import git_folder, patterns, survey
 from cloche_sandbox.box.hiding.checkouts import Checkouts, index_sparing
 from cloche_sandbox.box.hiding.listing import Listing, read_tree
 from cloche_sandbox.box.hiding.paths import ancestors, matcher, matching
@@ -31,6 +31,7 @@ class Scan(NamedTuple):
     listing: dict[str, list[str]]  # the names in each directory when the run began
     named: tuple[str, ...] = ()  # the same as `hidden`, less what git merely does not need
     tracked: tuple[HiddenTracked, ...] = ()
+    linked: tuple[tuple[str, str], ...] = ()  # each path that is hidden only for a link's sake, and that link
 
     def to_stored(self) -> tuple[list[str], list[str], dict[str, str]]:
         """What it takes to freeze the changes of a run that died."""
@@ -102,20 +103,25 @@ def scan(
     checkouts = Checkouts(root, repository, tops)
     found = survey.survey(root, listing, checkouts, is_git_dir=is_git_dir, is_installed=is_installed)
     in_git = git_folder.examine(root, listing, found.git_folders)
-    is_shown = _or_below(matcher(rules.show))
+    hide = patterns.within(root, rules.hide)
+    is_shown = _or_below(matcher(patterns.within(root, rules.show)))
 
     def is_kept(path: str) -> bool:
         return is_shown(path) or checkouts.of(path).tracks(path)
 
     by_operator = set()
     if not is_git_dir:
-        by_operator = {path for path in matching(listing.names, rules.hide) if "/.git/" not in f"/{path}"}
+        by_operator = {path for path in matching(listing.names, hide) if "/.git/" not in f"/{path}"}
         # A pattern such as `logs` is not meant for git's own files, unless it says so.
-        by_operator.update(matching(listing.names, tuple(each for each in rules.hide if ".git/" in each)))
+        by_operator.update(matching(listing.names, tuple(each for each in hide if ".git/" in each)))
     secret_links = [path for path in listing.links if path in by_operator or survey.is_secret_link(path)]
     targets = _targets(root, [path for path in secret_links if not is_shown(path)], by_operator)
-    by_rule = found.secrets | in_git.secrets | set(targets.values())
-    by_operator |= {target for link, target in targets.items() if link in by_operator}
+    by_rule = found.secrets | in_git.secrets
+    linked = {target: link for link, target in targets.items() if target not in by_rule and target not in by_operator}
+    by_rule |= set(targets.values())
+    # A link that a wildcard merely caught does not take a tracked file with it.
+    is_named = matcher(each for each in hide if not patterns.has_wildcard(each))
+    by_operator |= {target for link, target in targets.items() if is_named(link)}
     # Config that lies among the project's files is hidden whole: a changed copy would be taken for the run's work.
     git_folders = set(found.git_folders)
     rewritten = {path: data for path, data in in_git.rewritten.items() if not is_kept(path)}
@@ -133,6 +139,16 @@ def scan(
         listing=listing.names,
         named=tuple(path for path in topmost if path in named),
         tracked=tuple(_tracked(topmost, checkouts)),
+        linked=tuple((path, linked[path]) for path in topmost if path in linked),
+    )
+
+
+def matches_nothing(pattern: str, areas: list[Area], scans: list[Scan]) -> bool:
+    """Whether no area has a path, hidden or not, that one of the operator's patterns matches."""
+    return not any(
+        matching(each.listing, patterns.within(area.source, [pattern]))
+        for area, each in zip(areas, scans, strict=True)
+        if area.source
     )
 
 

@@ -10,6 +10,7 @@ from cloche_sandbox.channel.steps import Step, Steps, every_step, failure_contex
 from cloche_sandbox.store.records import Record, read_frames
 
 PAUSED = "paused_for_approval"
+MAX_HIDDEN = 1000  # paths in `hidden`; `hidden_count` counts them all
 Facts = dict[str, Any]  # what `run.json` holds
 
 
@@ -34,6 +35,8 @@ class Result(TypedDict):
     image_id: NotRequired[str]
     transfer: NotRequired[str]
     changes: NotRequired[dict[str, Any]]
+    hidden: NotRequired[list[str]]
+    hidden_count: NotRequired[int]
     artifacts: NotRequired[str]
     session_id: NotRequired[str]
     stage_name: NotRequired[str]
