@@ -237,7 +237,7 @@ def test_a_token_is_found_amid_any_content():
         before, after = ("".join(chance.choices(pieces, k=chance.randrange(400))) for _ in range(2))
         name = chance.choice(["a.py", "a", "a.json", ".a", "a.md", "a.csv", "a.o.txt", "tests/a.js"])
         data = f"x{before} {TOKEN} {after}".encode("latin-1")
-        assert (rule.by_name(name) or rule.by_content(name, data)) is rule.Verdict.HIDDEN
+        assert (rule.by_name(name) or rule.by_content(name, data, is_ignored=False)) is rule.Verdict.HIDDEN
 
 
 def test_a_secret_folder_is_hidden_though_it_is_a_checkout(tmp_path):
@@ -346,6 +346,7 @@ def test_ignored_files_that_are_plainly_harmless_are_let_in(tmp_path):
         "src/table.c": f'char *a = "{OPAQUE}";\n' * 400,
         "src/about.ts": f'export const commit = "{digest}";',
         "src/version.h": f'#define V "{digest}"',
+        "lib/url.js": "// proto://user:password" + "@host/path",
         "lib/radix.js": 'const digits = "0123456789abcdefA1B2C3";',
         "config.mak": "CFLAGS := -O2 -std=gnu11 -march=x86-64\nprefix = /usr/lib64\n",
         "run.sh": "mkdir -p out1234; docker run -u 1000:1000 -p 8080:80 app; mysql -p shop2024",

@@ -17,7 +17,10 @@ def test_ignored_secrets_are_hidden_named_and_can_be_shown(anyone, transfer):
     listing = "find . -name .git -prune -o -type f -print | sort"
     done = anyone.run(listing, env=transfer)
     assert done.outputs == ["./.env.example\n./.gitignore"]
-    assert f"and {len(SECRET_FILES) - 5} more. To let steps read one: --show .bundle/config" in done.stderr
+    assert (
+        f"and {len(SECRET_FILES) - 5} more (--verbose lists all). To let steps read one: --show .bundle/config"
+        in done.stderr
+    )
     assert anyone.run("cat .bundle/config", env=transfer, args=["--show", ".bundle/config"]).outputs == ["a: b"]
 
 

@@ -109,7 +109,7 @@ def _of_tokens(text: str, is_code: bool) -> Iterator[Evidence]:
             if has_body or (not is_code and "..." not in token and re.search("(?m)^-----BEGIN", text)):
                 yield Evidence.TOKEN
         elif not tokens.holds_token(token):  # it was a secret only by its place in a URL
-            yield _of_password(token, is_code)
+            yield Evidence.NONE if token == "password" else _of_password(token, is_code)
         elif is_code and not re.search(r"\d|[A-Za-z]{16}", token):  # a name, such as a style's `sk-circle-fadeDelay`
             yield Evidence.WEAK
         elif re.search(_AS_IN_TESTS, token):

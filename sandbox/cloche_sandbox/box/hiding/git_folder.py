@@ -101,7 +101,8 @@ def _files_below(listing: Listing, top: str) -> Iterator[str]:
 
 
 def _holds_secret(root: str, path: str) -> bool:
-    verdict = rule.by_name(path) or rule.by_content(path, read_file(f"{root}/{path}", rule.SMALL) or b"")
+    data = read_file(f"{root}/{path}", rule.SMALL) or b""
+    verdict = rule.by_name(path) or rule.by_content(path, data, is_ignored=False)
     return verdict is rule.Verdict.HIDDEN
 
 

@@ -45,7 +45,7 @@ def by_name(path: str) -> Verdict | None:
     return Verdict.SETTINGS if name.endswith(_PAPERS) and names.hints_at_secret(path) else Verdict.SHOWN
 
 
-def by_content(path: str, data: bytes) -> Verdict:
+def by_content(path: str, data: bytes, *, is_ignored: bool) -> Verdict:
     """`data` is empty for a file that is not small."""
     name = names.original(path.rpartition("/")[2])
     kind = names.kind(name)
@@ -60,7 +60,7 @@ def by_content(path: str, data: bytes) -> Verdict:
     if evidence is Evidence.PASSWORD:
         is_made_up = names.illustrates(path) or (kind is Kind.SOURCE and content.has_inner_tests(text))
         return Verdict.IF_IGNORED if is_made_up else Verdict.HIDDEN
-    if names.is_template(name) or names.is_harmless(name):
+    if not is_ignored or names.is_template(name) or names.is_harmless(name):
         return Verdict.SHOWN
     if kind is Kind.KEYSTORE:
         return Verdict.IF_IGNORED

@@ -91,18 +91,18 @@ def _is_generated(folder: str, name: str, listing: Listing, checkouts: Checkouts
     return ".git" not in inside  # a checkout is someone's work, whatever it is called
 
 
-def _judge(root: str, path: str) -> Verdict:
+def _judge(root: str, path: str, *, is_ignored: bool) -> Verdict:
     if verdict := rule.by_name(path):
         return verdict
     data = read_file(f"{root}/{path}", rule.SMALL)
-    return Verdict.SHOWN if data is None or path.rpartition("/")[2] == ".git" else rule.by_content(path, data)
+    if data is None or path.rpartition("/")[2] == ".git":
+        return Verdict.SHOWN
+    return rule.by_content(path, data, is_ignored=is_ignored)
 
 
 def _among_ordinary(root: str, chosen: bulk.Choice, checkouts: Checkouts) -> set[str]:
-    verdicts = {path: _judge(root, path) for path in chosen.always}
-    in_doubt = [path for path, verdict in verdicts.items() if verdict in (Verdict.SETTINGS, Verdict.IF_IGNORED)]
-    ignored = checkouts.ignored([*in_doubt, *chosen.if_ignored])
-    verdicts |= {path: _judge(root, path) for path in chosen.if_ignored & ignored}
+    ignored = checkouts.ignored(chosen.always | chosen.if_ignored)
+    verdicts = {path: _judge(root, path, is_ignored=path in ignored) for path in chosen.always | ignored}
     # Only settings can be part of a collection, so git is seldom asked twice.
     settings = [path for path in ignored if verdicts[path] is Verdict.SETTINGS]
     above = checkouts.ignored({f"{folder}/" for path in settings for folder in ancestors(path)})
@@ -117,7 +117,7 @@ def _among_generated(root: str, tops: dict[str, list[str]], output: dict[str, li
     # Some builds make a key, and leave it one folder down.
     near_top = {folder: files for folder, files in output.items() if folder.rpartition("/")[0] in tops}
     keys = [path for path in containing(near_top, ["key", "secret", "credential"]) if _may_be_own_key(path)]
-    return copies + [path for path in (*settings, *keys) if _judge(root, path) is Verdict.HIDDEN]
+    return copies + [path for path in (*settings, *keys) if _judge(root, path, is_ignored=False) is Verdict.HIDDEN]
 
 
 def _may_be_own_key(path: str) -> bool:
