@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 LOOPBACK_NAME = "host.docker.internal"
+OWN_LOOPBACK = ("localhost", "127.0.0.1", "::1")  # in a step these are the container, and bypass the gateway
 WEB_PORTS = (443, 80)
 PRESETS = {
     "pypi": ("pypi.org", "files.pythonhosted.org"),
@@ -127,6 +128,14 @@ def address_refusal(target: Target, address: Address, rule: Rule, rules: Iterabl
     if kind == "private" and not (rule.private or rule_for(literal, rules)):
         return f"{target.host} resolves to the private address {address}. To allow that: --allow-host {literal}"
     return ""
+
+
+def loopback_advice(target: Target) -> str:
+    outside = Target(LOOPBACK_NAME, target.port)
+    return (
+        f"in a step, {target.host} is the container itself. "
+        f"For a server on this machine, use {outside} in the URL, with --allow-host {outside}"
+    )
 
 
 def flag_for(target: Target) -> str:

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cloche_policy.hosts import Rule, Target, parse_rules, rule_for
+from cloche_policy.hosts import Rule, Target, flag_for, loopback_advice, parse_rules, rule_for
 from cloche_policy.model import Credential, Policy, rules_of
 
 GITHUB_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN")
@@ -67,16 +67,37 @@ def grants(policy: Policy, environ: Mapping[str, str]) -> tuple[list[Grant], lis
     return found, warnings
 
 
+class Unusable(NamedTuple):
+    """A host of a credential that has no usable secret."""
+
+    rule: Rule
+    remedy: str
+
+
 class Access(NamedTuple):
     rules: list[Rule]
     implied: list[Rule]  # the hosts of credentials, where no rule says otherwise
     injections: list[Injection]
+    unusable: tuple[Unusable, ...] = ()
 
     def rule_for(self, target: Target) -> Rule | None:
         return rule_for(target, self.rules) or rule_for(target, self.implied)
 
     def headers_for(self, target: Target) -> dict[str, str]:
         return {each.header: each.value for each in self.injections if each.rule.matches(target)}
+
+    def missing_secret(self, target: Target) -> str:
+        """What to set, if a credential would allow the target. A plain rule would send the request with no token."""
+        return next((each.remedy for each in self.unusable if each.rule.matches(target)), "")
+
+    def refusal(self, target: Target) -> str:
+        return f"{target} is not allowed. To allow it: {self.missing_secret(target) or flag_for(target)}"
+
+    @property
+    def warnings(self) -> list[str]:
+        """A rule for 127.0.0.1 gets none, since it also lets an allowed name resolve to that address."""
+        targets = [Target(rule.host, rule.ports[-1]) for rule in self.rules + self.implied if rule.host == "localhost"]
+        return [f"Warning: the policy allows {target}, but {loopback_advice(target)}." for target in targets]
 
     @property
     def ends_tls(self) -> bool:
@@ -85,4 +106,11 @@ class Access(NamedTuple):
 
 def access(policy: Policy, granted: list[Grant]) -> Access:
     implied = [rule for grant in granted for rule in credential_hosts(grant.name, policy.credentials[grant.name])]
-    return Access(allowed(policy), implied, [injection for grant in granted for injection in grant.injections])
+    injections = [injection for grant in granted for injection in grant.injections]
+    unusable = tuple(
+        Unusable(rule, f"set ${source_variables(credential)[0]}, for the credential {name}")
+        for name, credential in policy.credentials.items()
+        if all(grant.name != name for grant in granted)
+        for rule in credential_hosts(name, credential)
+    )
+    return Access(allowed(policy), implied, injections, unusable)

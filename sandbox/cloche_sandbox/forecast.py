@@ -21,7 +21,6 @@ from cloche_sandbox.request import Request, places_for, workspace_for
 
 ADVICE = "This is advice, from a reading of shell text: scripts, tools and agents may need more, skipped steps less."
 _AGENT_CLIS = ("claude", "codex", "copilot")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")  # the container's own, which needs no grant
 _SECTIONS = ("hosts", "credentials", "programs", "agents")
 
 
@@ -57,7 +56,7 @@ def forecast(request: Request, policy: Policy, environ: Mapping[str, str]) -> di
         },
         "steps": survey.steps,
         "flags": _flags(items),
-        "warnings": survey.warnings + judge.warnings,
+        "warnings": survey.warnings + judge.warnings + judge.access.warnings,
         "advice": ADVICE,
     }
 
@@ -104,7 +103,9 @@ class _Judge:
             target = hosts.parse_target(authority, 443 if scheme == "https" else 80)
         except ValueError:
             return [_unknown("a URL whose host cannot be read")]
-        return [] if target.host in _LOOPBACK else [self._host(target)]
+        if target.host in hosts.OWN_LOOPBACK:  # it needs no grant, and works only if a step starts that server
+            return [Item("hosts", str(target), None, hosts.loopback_advice(target))]
+        return [self._host(target)]
 
     def _host(self, target: Target) -> Item:
         # With its port, a host that is called `github` is not taken for the preset.
@@ -112,6 +113,8 @@ class _Judge:
         name = hosts.bracketed(target.host) if plain else str(target)
         if rule := self.access.rule_for(target):
             return Item("hosts", name, True, "read only" if rule.read_only else "")
+        if remedy := self.access.missing_secret(target):
+            return Item("hosts", name, False, remedy)
         try:
             hosts.parse_rules(name)
         except ValueError as error:
@@ -123,6 +126,10 @@ class _Judge:
             return _unknown("a tool that picks its own hosts")
         rules = [rule for host in PRESETS[name] if (rule := self.access.rule_for(Target(host, 443)))]
         if len(rules) < len(PRESETS[name]):
+            targets = [Target(host, 443) for host in PRESETS[name]]
+            remedies = [self.access.missing_secret(target) for target in targets if not self.access.rule_for(target)]
+            if all(remedies):
+                return Item("hosts", name, False, remedies[0])
             return Item("hosts", name, False, "only some of its hosts" if rules else "", ("--allow-host", name))
         return Item("hosts", name, True, "read only" if any(rule.read_only for rule in rules) else "")
 

@@ -152,3 +152,28 @@ def test_the_engine_is_not_imported() -> None:
     write("curl https://a.example")
     code = "import sys; from cloche_cli.recipe_plan import plan_command as p; p(['r.yaml'], standalone_mode=False); assert 'docker' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "[::1]"])
+def test_localhost_is_not_called_granted(host: str) -> None:
+    write(f"curl -f 'http://{host}:8000/a'")
+    found = plan()
+    assert (granted(found["hosts"]), found["flags"]) == ({f"{host}:8000": None}, "")
+    assert "--allow-host host.docker.internal:8000" in found["hosts"][0]["note"]
+    assert "grants all" not in printed()
+
+
+def test_a_rule_for_localhost_gets_a_warning() -> None:
+    write("true")
+    (warning,) = plan("--allow-host", "localhost:8000")["warnings"]
+    assert "--allow-host host.docker.internal:8000" in warning
+
+
+def test_an_unset_credential_is_not_replaced_by_a_plain_rule() -> None:
+    write("gh pr list", "curl https://api.github.com/user https://a.example")
+    found = plan("--credential", "github")
+    assert found["flags"] == "--allow-host a.example"
+    notes = {host["name"]: host["note"] for host in found["hosts"] if not host["granted"]}
+    assert notes["github"] == notes["api.github.com"] == "set $GH_TOKEN, for the credential github"
+    write("gh pr list")
+    assert "grants all" not in printed("--credential", "github")

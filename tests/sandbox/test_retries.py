@@ -1,5 +1,7 @@
 import json
 import re
+import socket
+import threading
 import time
 from email.utils import formatdate
 from itertools import product
@@ -181,3 +183,43 @@ def test_plan_and_the_run_agree(project):
     planned = project.cloche("recipe", "plan", "planned.yaml", "-f", "json").json["steps"]
     assert [step["attempts"] for step in done.steps] == [1, 3, 1, 3, 3, 1, 1, 1, 1]
     assert [step["retry"] == "transient" for step in planned] == [step["attempts"] == 3 for step in done.steps]
+
+
+@pytest.mark.parametrize("sent", [b"", b"HTTP/1.1 200 O", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nabc"])
+def test_a_dropped_connection_is_called_that(project, sent):
+    def drop():
+        for _ in range(2):
+            with server.accept()[0] as connection:
+                connection.recv(65536)
+                connection.sendall(sent)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=drop, daemon=True).start()
+        host = f"host.docker.internal:{server.getsockname()[1]}"
+        project.policy(retries={**QUICK, "attempts": 2}, network={"allow": [host]})
+        done = project.run(f"curl -fsS http://{host}")
+    assert done.steps[0]["attempts"] == 2
+    assert f"{host}: the server closed the connection before its answer was complete" in done.stderr
+    assert "malformed" not in done.stderr
+
+
+def test_a_failure_on_localhost_names_the_way_to_this_machine(project):
+    project.policy(retries={"attempts": 1})
+    done = project.run("curl -fsS http://localhost:8123", args=["--allow-host", "localhost:8123"])
+    for start in ("Warning: the policy allows localhost:8123", "Nothing answered at localhost:8123"):
+        assert re.search(f"{start}.*--allow-host host.docker.internal:8123", done.stderr)
+
+
+def test_a_step_reaches_its_own_server_with_no_rule(project):
+    serve = "python3 -m http.server 8123 --bind 127.0.0.1 >/dev/null 2>&1 &"
+    fetch = "curl -fsS --retry 20 --retry-delay 1 --retry-connrefused -o /dev/null http://127.0.0.1:8123"
+    done = project.run(f"{serve} {fetch} && kill $!").ok()
+    assert "host.docker.internal" not in done.stderr
+
+
+def test_a_refusal_names_the_variable_of_an_unset_credential(project):
+    host = f"host.docker.internal:{free_port()}"
+    project.policy(credentials={"mine": {"from_env": "MY_TOKEN", "hosts": [host]}})
+    done = project.run(f"curl -fsS http://{host}")
+    assert "To allow it: set $MY_TOKEN, for the credential mine" in done.stderr
+    assert "--allow-host" not in done.stderr

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
-from cloche_policy.hosts import LOOPBACK_NAME, Rule, Target, address_of, address_refusal
+from cloche_policy.hosts import LOOPBACK_NAME, OWN_LOOPBACK, Rule, Target, address_of, address_refusal
 from cloche_sandbox.gateway.peer import Peer, Refusal
 
 CONNECT_SECONDS = 30
@@ -71,7 +71,7 @@ class Dialler:
         def variable(name: str) -> str:
             return self.environ.get(name) or self.environ.get(name.upper(), "")
 
-        if target.host in ("localhost", "127.0.0.1", "::1"):
+        if target.host in OWN_LOOPBACK:
             return ""
         if not (proxy := variable(f"{scheme}_proxy") or variable("https_proxy")):
             return ""

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cloche_policy import network, retry
-from cloche_policy.hosts import flag_for, parse_target
+from cloche_policy.hosts import OWN_LOOPBACK, Target, loopback_advice, parse_target
 from cloche_policy.model import Policy
 from cloche_runner.frames import MAX_CONNECTIONS, PROXY_PORT, Message
 from cloche_sandbox.box.container import HOSTNAME
@@ -34,6 +34,14 @@ _TRUST_VARIABLES = (
 )
 
 
+def _unanswered_loopback(error: str) -> Target | None:
+    """The address on the container's own loopback that a client says it could not connect to, if any."""
+    if not re.search(r"(?i)failed to connect|connection refused|ECONNREFUSED", error):
+        return None
+    match = re.search(r"\b(localhost|127\.0\.0\.1)(?::| port |', port=)(\d{1,5})\b", error)
+    return Target(match[1], int(match[2])) if match else None
+
+
 class Network(ExitStack):
     def __init__(self, policy: Policy, environ: Mapping[str, str], report: Report) -> None:
         super().__init__()
@@ -43,9 +51,10 @@ class Network(ExitStack):
         self.is_open = bool(self.access.rules or self.grants)
         self.ledger = Ledger(report)
         self.placeholder = f"cloche-placeholder-{os.urandom(8).hex()}"
+        self._unanswered: Target | None = None  # on the container's own loopback, by a step that failed
         self._building = threading.Lock()
         self.callback(self.ledger.close)
-        for warning in self.warnings:
+        for warning in self.warnings + self.access.warnings:
             report.notice(warning)
 
     @cached_property
@@ -73,7 +82,7 @@ class Network(ExitStack):
         """Before the runner is set up. Returns the handlers for its frames."""
         stage, setup = session.stage, session.stage.setup
         variables = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), PROXY_URL)
-        variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"localhost,127.0.0.1,::1,{HOSTNAME}")
+        variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join((*OWN_LOOPBACK, HOSTNAME)))
         setup["fixed"] |= {**variables, "NODE_USE_ENV_PROXY": "1"}
 
         def begin(message: Message, _body: bytes) -> None:
@@ -116,11 +125,12 @@ class Network(ExitStack):
         if match := re.match(rb"([A-Z]{1,10}) (?:(https?)://)?([^/ ]+)", body):
             with suppress(ValueError):
                 target = parse_target(match[3].decode("latin-1"), 80 if match[2] == b"http" else 443)
-                reason = f"{target} is not allowed. To allow it: {flag_for(target)}"
+                reason = self.access.refusal(target)
                 self.ledger.record({"method": match[1].decode(), "host": str(target), "refused": reason})
 
     def _retry(self, message: Message, script: str) -> dict[str, object]:
         failure = retry.Failure(message["attempt"], message["exit_code"], message["error"], message["timed_out"])
+        self._unanswered = _unanswered_loopback(failure.error) or self._unanswered
         traffic, rules = self.ledger.traffic(message["key"]), self.policy.retries
         traffic = traffic if self.is_open else traffic._replace(refusal="the policy allows no host")
         verdict = retry.decide(script, message.get("idempotent"), failure, traffic, rules.attempts)
@@ -131,6 +141,8 @@ class Network(ExitStack):
         notes = [f"The gateway could not complete a request: {ledger.last_failure}"] * (
             failed and bool(ledger.last_failure)
         )
+        if failed and self._unanswered:
+            notes.append(f"Nothing answered at {self._unanswered}: {loopback_advice(self._unanswered)}.")
         # A credential that is not used allows no host either, so that may be the real cause.
         notes += [f"Refused: {refusal}" for refusal in ledger.refusals] + self.warnings * bool(ledger.refusals)
         return [note.replace("\n", "\\n") for note in notes]

@@ -26,8 +26,17 @@ class Peer:
         self.read_size = READ_SIZE
 
     def next(self) -> Any:
-        while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(self.socket.recv(self.read_size))
+        try:
+            while (event := self.http.next_event()) is h11.NEED_DATA:
+                self.http.receive_data(self.socket.recv(self.read_size))
+        except h11.RemoteProtocolError:
+            _, has_closed = self.http.trailing_data
+            if not has_closed:
+                raise
+            # To h11, an early end is one more breach of the protocol.
+            if self.http.our_role is h11.SERVER:
+                raise ConnectionError("the step closed the connection before its request was complete") from None
+            raise ConnectionError("the server closed the connection before its answer was complete") from None
         return event
 
     def body(self) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import h11
 
-from cloche_policy.hosts import LOOPBACK_NAME, Rule, Target, bracketed, flag_for, parse_target
+from cloche_policy.hosts import LOOPBACK_NAME, Rule, Target, bracketed, parse_target
 from cloche_policy.network import Access
 from cloche_policy.retry import TRANSIENT_STATUSES, retry_after
 from cloche_sandbox.channel.masking import Masker
@@ -94,7 +94,7 @@ class Proxy:
     def _rule(self, target: Target, entry: Entry) -> Rule:
         entry["host"] = str(target)
         if not (rule := self.access.rule_for(target)):
-            raise Refusal(f"{target} is not allowed. To allow it: {flag_for(target)}")
+            raise Refusal(self.access.refusal(target))
         return rule
 
     def _connect(self, client: Peer, request: h11.Request, entry: Entry) -> None:
