@@ -12,6 +12,8 @@ _TOOLS = {
     **dict.fromkeys(("npm", "pnpm", "yarn"), "npm"),
     "cargo": "crates",
 }
+# These use the network whatever their subcommand is.
+_CLIENTS = ("aws", "az", "crane", "gcloud", "glab", "gsutil", "helm", "kubectl", "oras", "rclone", "skopeo", "vault")
 _VERBS = "add|audit|ci|download|fetch|get|install|i|lock|login|publish|pull|push|search|sync|update|upgrade|view"
 
 
@@ -41,5 +43,7 @@ class Needs:
         if tool == "gh":
             self.services.append("github")
             self.credentials.append("github")
+        elif tool in _CLIENTS:
+            self.services.append("other")
         elif tool in _TOOLS and any(re.fullmatch(_VERBS, word) for word in words):
             self.services.append(_TOOLS[tool])

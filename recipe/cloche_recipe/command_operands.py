@@ -4,7 +4,7 @@ import re
 
 from cloche_recipe.command_files import Use
 from cloche_recipe.command_options import MAY_BE_OPTION, Arguments
-from cloche_recipe.command_table import Known
+from cloche_recipe.command_row import Known
 from cloche_recipe.graphql_text import only_queries
 
 # Seds disagree on whether a delimiter inside brackets ends a pattern, so none may be there.
@@ -35,6 +35,12 @@ def objection_to(known: Known, arguments: Arguments) -> str:
             re.fullmatch(r"\$\{[^/]*", w) for w in words
         ):
             return MAY_BE_OPTION
+        case "curl" if arguments.values("-d --data --data-urlencode") and not arguments.values("-G --get"):
+            return "with data sends a POST"
+        case "gpg" if (words and arguments.values("--dearmor")) or (
+            arguments.marked(">") and not arguments.values("--yes")
+        ):
+            return "may stop to ask before it overwrites a file"
         case "endpoint" if words == ["graphql"]:
             queries = [field.partition("=")[2] for field in arguments.values(_FIELDS) if field.startswith("query=")]
             if not queries or any("${" in query or not only_queries(query) for query in queries):
@@ -58,12 +64,16 @@ def _operand_uses(kind: str, arguments: Arguments) -> list[Use]:
     words = [word.text for word in arguments.operands]
     deep = bool(arguments.values("-r -R -a --recursive"))
     match kind:
-        case "files" | "sums":
+        case "files" | "sums" | "gpg":
             return [Use("read", path) for path in words]
         case "folders":
             return [Use("read", path, deep=True) for path in words or ["."]]
-        case "filter" | "sed" | "awk":  # a program, and then its input
-            return [Use("read", path) for path in (words if arguments.values("-e") and kind == "sed" else words[1:])]
+        case "grep" if arguments.values("-r -R"):
+            return [Use("read", ".", deep=True)]
+        case "grep" | "sed" if arguments.values("-e -f"):
+            return [Use("read", path) for path in words]
+        case "filter" | "grep" | "sed" | "awk":  # a program, and then its input
+            return [Use("read", path) for path in words[1:]]
         case "test" if any(re.fullmatch(r"-([^nz]|nt|ot|ef)", word) for word in words):
             return [Use("read", word) for word in words if not word.startswith("-")]
         # No fetch moves the branch that is checked out.
@@ -77,8 +87,10 @@ def _operand_uses(kind: str, arguments: Arguments) -> list[Use]:
             return [Use("update", path) for path in words]
         case "modes":  # it fails on a file that is yet to be written, and would not in the next attempt
             return [Use(action, path) for path in words[1:] for action in ("update", "read")]
-        case "client" if words[:1] == ["show"] and "://" not in words[-1]:
-            return [Use("read", words[-1], deep=True)]
+        case "chart":
+            return [Use("read", path, deep=True) for path in words if "://" not in path]
+        case "target":
+            return [Use("update", path, deep=True) for path in words[-1:]]
         case "tee":
             return [Use("replace", path) for path in words]
         case "removed":  # without -f it fails where there is nothing to remove

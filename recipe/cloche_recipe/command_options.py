@@ -37,8 +37,8 @@ def _flags_in(text: str, marks: dict[str, tuple[str, str]]) -> list[tuple[str, s
     """The flags in one word, each with the value that is joined to it."""
     if text in marks:
         return [(text, None)]
-    if text.startswith("--"):
-        flag, equals, value = text.partition("=")
+    flag, equals, value = text.partition("=")
+    if text.startswith("--") or (len(flag) > 2 and flag in marks):  # Go's tools give long flags one dash
         return [(flag, value if equals else None)]
     if "-NUM" in marks and text[1:].isdigit():
         return [("-NUM", None)]

@@ -15,6 +15,7 @@ from cloche_recipe.command_table import COMMANDS
 MAX_PARTS = 5000
 _MAX_VALUE = 2000
 _STREAMS = ("-", "/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
+_PROGRAM_FOLDERS = r"/bin|/usr/bin|/usr/local/bin|(\./)?\.?venv/bin"
 _VOLATILE = ("RANDOM", "SRANDOM", "SECONDS", "BASHPID", "EPOCHSECONDS", "EPOCHREALTIME")
 
 
@@ -39,6 +40,7 @@ class Findings:
         self._in_chance_branch = False
         self._may_have_strayed = False  # one attempt may have exited, or failed to enter a folder, and another not
         self._captured = False  # output goes into a pipe or a variable
+        self._has_no_input = False  # of the command that is being followed
         self._redirected = False  # the next command's output goes into a file
 
     def script(self, text: str) -> None:
@@ -51,7 +53,8 @@ class Findings:
             raise TooIntricate
         for part in parts:
             match part:
-                case syntax.Call(words):
+                case syntax.Call(words, has_no_input):
+                    self._has_no_input = has_no_input
                     self._call([self._expanded(word) for word in words])
                     self._redirected = False
                 case syntax.Assignment(name, values):
@@ -142,13 +145,13 @@ class Findings:
         elif first.text not in table.BUILTINS:
             self.needs.programs.append(first.text)
         is_known = " " not in name and name in COMMANDS
-        if not is_known or ("/" in first.text and folder not in ("/bin", "/usr/bin", "/usr/local/bin")):
+        if not is_known or ("/" in first.text and not re.fullmatch(_PROGRAM_FOLDERS, folder)):
             self._object(first.text, "is not a known command")
         if is_known:
             self._known(name, rest)
-        elif name in (*self.functions, "find"):  # as in `retry git push`, or after `-exec`
+        if name in (*self.functions, "find"):  # as in `retry git push`, or after `-exec`
             self._call(list(itertools.dropwhile(lambda word: word.text not in ("curl", "gh", "git"), rest)))
-        else:
+        elif not is_known:
             self.needs.add_unknown(name, [word.text for word in rest])
 
     def _known(self, name: str, words: list[Word]) -> None:
@@ -160,10 +163,13 @@ class Findings:
         for clause in (known.never, *arguments.objections, objection_to(known, arguments)):
             self._object(name, clause)
         uses = uses_of(known, arguments)
-        # A clone or a new folder, in a place that the attempt has cleared, is the same each time.
-        is_cleared = known.operands in ("clone", "made") and all(self.files.owns(use.path) for use in uses)
-        if name == "mkdir" and not (is_cleared or arguments.values("-p --parents")):
-            self._object(name, "is known to be safe only with `-p`")
+        updated = [use.path for use in uses if use.action == "update" and use.path not in _STREAMS]
+        # What goes into a place that the attempt has cleared is the same each time.
+        is_cleared = bool(updated) and all(self.files.owns(path) for path in updated)
+        meets_leftovers = not is_cleared and not arguments.values(known.unless)
+        if known.collides and meets_leftovers:
+            remedy = f"with `{known.unless.split()[0]}`" if known.unless else "in a folder that the step has cleared"
+            self._object(name, f"is known to be safe only {remedy}")
         for use in uses:
             self._use(use)
         if known.reaches:
@@ -171,8 +177,8 @@ class Findings:
             self._varies = True
             if self.one_way:
                 self._object(self.one_way, table.ONE_WAY)
-        reports_changes = known.reaches and known.updates and (self._redirected or self._captured)
-        if reports_changes or (known.one_way and not is_cleared and not arguments.values(known.unless)):
+        reports_changes = known.reaches and updated and (self._redirected or self._captured)
+        if reports_changes or (known.one_way and meets_leftovers):
             self.one_way = name
             if len(self.needs.services) > 1 or arguments.values("--recurse-submodules"):
                 self._object(name, table.ONE_WAY)
@@ -206,6 +212,8 @@ class Findings:
             self._may_have_strayed |= self._varies
         elif kind == "sums" and arguments.values("-c --check"):  # of any file, so none may be fetched later
             self.one_way = name
+        elif kind == "handshake" and not self._has_no_input:
+            self._object(name, "sends its input, which is not known to be empty")
         elif kind == "clock":
             self._varies = True
 

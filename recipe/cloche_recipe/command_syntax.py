@@ -30,6 +30,7 @@ class Word(NamedTuple):
 
 class Call(NamedTuple):
     words: list[Word]
+    has_no_input: bool = False  # it plainly reads /dev/null, or a pipe from a bare `echo`
 
 
 class Assignment(NamedTuple):
@@ -120,9 +121,15 @@ class _Tree:
         assigned = self._each(settings)
         if node.type == "command":  # they hold for this command alone
             assigned = [Block("plain", assigned)]
-        call = Call([self._word(word) for word in words])
+        call = Call([self._word(word) for word in words], self._has_no_input(node, redirects))
         globs = [] if self._start(node).startswith("rm ") else _glob_reads(call.words)
         return [*self._each(words), *globs, *assigned, *self._each(redirects), call]
+
+    def _has_no_input(self, node: Node, redirects: list[Node]) -> bool:
+        if inputs := [self._start(each) for each in redirects if "<" in self._start(each)]:
+            return all(re.fullmatch(r"< */dev/null", text) for text in inputs)
+        before = (b"\n" + self.source[max(node.start_byte - 80, 0) : node.start_byte])[-80:]
+        return bool(re.search(rb"(?<!\\)([\n;(]|&&) *(echo|true) *\| *\Z", before))
 
     def _compound(self, node: Node) -> list[Part]:
         kind, children, field = node.type, node.children, node.child_by_field_name
