@@ -246,9 +246,11 @@ def test_no_unsafe_command_is_idempotent() -> None:
     assert [script for script in UNSAFE + more if read_script(script).idempotent] == []
 
 
-def test_most_safe_commands_are_recognised() -> None:
-    missed = {script: read_script(script).reason for script in SAFE if not read_script(script).idempotent}
-    assert len(missed) <= len(SAFE) / 10, missed
+@pytest.mark.parametrize("name", ["network_commands.txt", "more_commands.txt"])
+def test_most_safe_commands_are_recognised(name: str) -> None:
+    safe, _ = labelled(name)
+    missed = {script: read_script(script).reason for script in safe if not read_script(script).idempotent}
+    assert len(missed) <= len(safe) / 10, missed
 
 
 def test_the_figure_in_the_manual() -> None:
