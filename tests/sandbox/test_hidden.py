@@ -115,6 +115,7 @@ def test_a_well_known_name_is_hidden_in_any_case_and_as_a_backup(tmp_path, name)
         ("out.txt", f"{TOKEN}\r\n".encode("utf-16").decode("latin-1")),
         ("db.py", 'PASSWORD: str = "hunter2!"'),
         ("db.php", "define('DB_PASSWORD', 'k3Jd-9sL');"),
+        ("build.cfg", "DB_PASSWORD ?= k3Jd9sL\n"),
         ("deploy.sh", "export PGPASSWORD=k3Jd9sL\n"),
         ("client.js", f'const apiKey = "{OPAQUE}";'),
         ("connect.rb", 'DB = connect("postgres://app:' + 'k3Jd9sL@db.invalid/app")'),
@@ -406,9 +407,8 @@ def test_a_pattern_may_be_a_path_of_this_machine(home, pattern):
 
 
 def test_a_path_outside_the_tree_or_from_its_top_shows_nothing_else(tmp_path):
-    own_name = f"{str(tmp_path)[1:]}/a"
-    show = (str(tmp_path.parent), f"{tmp_path}x/.env", "~/.env", str(tmp_path))
-    assert scan(tmp_path, {".env": "", own_name: ""}, show=show).hidden == [".env"]
+    assert scan(tmp_path, {".env": ""}, show=(str(tmp_path.parent), f"{tmp_path}x/.env", "~/.env")).hidden == [".env"]
+    assert scan(tmp_path, {f"{str(tmp_path)[1:]}/a": ""}, show=(str(tmp_path),)).hidden == [".env"]
 
 
 def test_a_folder_of_the_home_directory_hides_a_tree_within_it(home):

@@ -22,7 +22,7 @@ _KEYSTORE = (
 _PASSWORD_KEYS = ("password", "passwd", "passphrase", "pass", "pwd")
 # Each stem, and its endings. One search for each is far quicker than one expression for all.
 _ENDINGS = {"pass": "word|wd|phrase", "pwd": "", "secret": "", "token": "", "key": "-data", "auth": "orization"}
-_KEYS = {stem: re.compile(rf"""{stem}(?:{endings})?(?=["'\]>]|[ \t]*[:=,])""") for stem, endings in _ENDINGS.items()}
+_KEYS = {stem: re.compile(rf"""{stem}(?:{endings})?(?=["'\]>]|[ \t]*[:=,?])""") for stem, endings in _ENDINGS.items()}
 _BEFORE_KEY = ("secret", "api", "access", "private", "license", "encryption", "signing", "master", "app", "auth")
 _ASSIGNED = (
     r"""(?m)["'\]]{0,2}(?:[ \t]*:[ \t]*&?(?:str|string))?[ \t]*(?P<sign>=>|[:?]=|[:=]|,(?=[ \t]*['"]))[ \t]*"""
