@@ -75,7 +75,9 @@ async def _answer_git(setup: Setup) -> None:
         code = -1
         if (program := processes.which("git", environment)) and os.path.isdir(order["directory"]):
             argv = [program, "-c", "safe.directory=*", "-c", "core.fsmonitor=false", *order["arguments"]]
-            process = processes.Process(argv, environment, order["directory"], key="git", stdin=order["stdin"].encode())
+            process = processes.Process(
+                argv, environment, order["directory"], key="git", stdin=os.fsencode(order["stdin"])
+            )
             code = -1 if (ended := await process.wait(loop.now() + order["seconds"], loop.Future())) is None else ended
         channel.send("exited", code=code)
 
@@ -83,6 +85,7 @@ async def _answer_git(setup: Setup) -> None:
 async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> None:
     home = setup["fixed"]["HOME"]
     _furnish(setup)
+    os.umask(setup["umask"])
     proxy.listen(setup["proxy"])
     callers: dict[str, Frame] = {}
 

@@ -31,6 +31,7 @@ class Setup(TypedDict):
     fixed: dict[str, str]  # context never replaces these
     environment_budget: int | None
     disk: int
+    umask: int
     grace: float
 
 

@@ -34,6 +34,12 @@ def choose(workspace: Workspace, environ: Mapping[str, str], *, rootless: bool) 
     return Account(uid, gid, name, "/home/cloche" if taken or re.search("[:\n]", home) else home)
 
 
+def umask() -> int:
+    """The caller's. `os.umask` tells it only by changing it, which other threads would feel."""
+    found = re.search(r"(?m)^Umask:\s*([0-7]+)", Path("/proc/self/status").read_text(errors="replace"))
+    return int(found[1], 8) if found else 0o022
+
+
 def etc_files(account: Account, cache: Path) -> Path:
     users = {0: ("root", 0, "/root"), 65534: ("nobody", 65534, "/"), account.uid: (account.name, *account[1::2])}
     groups = {0: "root", 65534: "nogroup"}

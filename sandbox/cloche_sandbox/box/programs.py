@@ -112,6 +112,15 @@ def venv_warning(workspace: Workspace, visible: list[str]) -> list[str]:
     return []
 
 
+def git_lfs(workspace: Workspace, environ: Mapping[str, str]) -> list[str]:
+    """The operator's git-lfs, if a repository of the run uses LFS and the program is not the machine's own."""
+    found = shutil.which("git-lfs", path=environ.get("PATH", ""))
+    uses = any(area.repository and os.path.isdir(f"{area.repository.common_dir}/lfs") for area in workspace.areas)
+    if not (found and uses) or os.path.realpath(found).startswith("/usr/") or holder(found, workspace.areas):
+        return []
+    return [found]
+
+
 def asset_resolver(workspace: Workspace, environ: Mapping[str, str]) -> str:
     """amplihack's helper program, if the operator has it."""
     home = folders.home(environ)

@@ -12,8 +12,7 @@ from cloche_policy.folders import cache_folder
 from cloche_policy.model import Policy, size_in_bytes
 from cloche_runner.errors import ClocheError
 from cloche_runner.messages import Setup
-from cloche_sandbox import git
-from cloche_sandbox.box import account, container, hidden, images, kit, programs, transfer, variables
+from cloche_sandbox.box import account, container, git_settings, hidden, images, kit, programs, transfer, variables
 from cloche_sandbox.box.engine import Engine
 from cloche_sandbox.box.workspace import PROGRAMS, Area, own_folders
 from cloche_sandbox.request import Job
@@ -79,6 +78,8 @@ def prepare(
     tools = [*policy.workspace.tools, *job.tools]
     if resolver := programs.asset_resolver(workspace, environ) if image.name == "host" else "":
         tools.append(resolver)
+    if image.name == "host":
+        tools += programs.git_lfs(workspace, environ)
     if agent and image.name == "host":
         agent = agent_grant.on_host(agent, environ)
         tools += [] if agent.refusal else [agent.cli]
@@ -89,6 +90,8 @@ def prepare(
     labels = {container.RUN_LABEL: record.id, container.STATE_LABEL: state_label(record.state)}
     began = time.time_ns()
     scans = hidden.scan_areas(areas, policy.workspace, own_folders(environ), granted.programs.values())
+    git_inside = git_settings.for_run(areas, scans, environ)
+    git_settings.rewrite(areas, scans, git_inside.rewritten)
 
     etc = account.etc_files(who, cache)
     files = {kit.INSIDE: str(kit.ensure(cache)), **{f"/etc/{name}": str(etc / name) for name in ("passwd", "group")}}
@@ -126,7 +129,7 @@ def prepare(
     named = {"USER": who.name, "LOGNAME": who.name, "RECIPE_RUNNER_RS_PATH": f"{PROGRAMS}/{NESTED}"}
     named |= {"AMPLIHACK_ASSET_RESOLVER": os.path.realpath(resolver)} if resolver else {}
     nested = {} if NESTED in granted.programs else {f"{PROGRAMS}/{NESTED}": NESTED_SCRIPT}
-    notes += variables.warnings(policy, environ)
+    notes += variables.warnings(policy, environ) + git_inside.warnings
     if agent and agent.refusal:
         notes += [f"Warning: agent steps will fail: {agent.refusal}"] * job.calls_agents
     elif agent:
@@ -139,13 +142,14 @@ def prepare(
         "directory": workspace.directory,
         "witness": f"{areas[0].path}/{witness}",
         "programs": granted.programs,
-        "files": {f"{who.home}/.gitconfig": git.identity_config(areas[0].repository), **nested, **job.files},
+        "files": {f"{who.home}/.gitconfig": git_inside.config, **git_inside.files, **nested, **job.files},
         "proxy": "",
         "has_agent": bool(agent and not agent.refusal),
         "environment": inherited,
         "fixed": variables.fixed(record.id, workspace, policy, named | passed, environ) | personal,
         "environment_budget": variables.whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
         "disk": size_in_bytes(policy.limits.disk),
+        "umask": account.umask(),
         "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
     }
     return Stage(config, setup, areas, scans, began, list(job.stale), copied, image, notes), agent
