@@ -21,6 +21,7 @@ from cloche_sandbox.box.stage import Stage, prepare
 from cloche_sandbox.box.workspace import own_folders
 from cloche_sandbox.caller import Caller
 from cloche_sandbox.changeset import held
+from cloche_sandbox.changeset.repos.start import Starts
 from cloche_sandbox.channel.report import Report
 from cloche_sandbox.channel.session import Abandoned, CannotMount, Handlers, Session
 from cloche_sandbox.channel.steps import fatal_failure
@@ -50,7 +51,7 @@ class Execution:
             with closing(Engine(self.environ)) as engine:
                 with Network(self.policy, self.environ, report) as network:
                     recovery.sweep(store, engine, report.notice)
-                    history.tidy(store, report.notice)
+                    history.tidy(store, report.notice, facts["workspaces"])
                     stage = self._mounted_or_copied(engine, network)
                 self._wrap_up(engine)
         finally:
@@ -117,6 +118,8 @@ class Execution:
         ):
             handlers = {**network.attach(session), **self._handlers(session.wire, agent, network)}
             handlers["choose"] = partial(chosen.reply, session.wire)
+            # While the runner starts, which takes longer.
+            Starts(self.record).note(stage.areas, stage.scans, is_resumed="before_resume" in facts)
             session.open()
             facts["pid"] = running.pid
             self.report.notice(

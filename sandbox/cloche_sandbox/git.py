@@ -95,7 +95,9 @@ def run(
     timeout: float | None = None,
     variables: dict[str, str] | None = None,
     settings: Iterable[str] = (),
+    may_ask: bool = False,
 ) -> bytes:
+    """Returns what git printed. With `may_ask` it keeps the terminal, as a signing program needs for a passphrase."""
     if not (program := _program(repository)):
         raise GitError("git is not installed")
     version(program)
@@ -112,7 +114,7 @@ def run(
             env=environment,
             cwd=repository.top if repository else "/",
             timeout=timeout,
-            start_new_session=True,  # Ctrl-C is ours to handle
+            start_new_session=not may_ask,  # otherwise Ctrl-C is ours to handle
         )
     except subprocess.TimeoutExpired:
         raise GitError(f"git {arguments[0]} did not finish in {timeout} s") from None
@@ -144,17 +146,6 @@ def ignored(repository: Repository, paths: list[str]) -> set[str]:
     return set(found) - tracked(repository, found) if found else set()
 
 
-def identity_config(repository: Repository | None) -> str:
-    """A `.gitconfig` with the caller's name and email. Variables would override the repository's own."""
-    found = _listing(repository, "config", "-z", "--get-regexp", r"^(user\.(name|email)|init\.defaultbranch)$")
-    lines = ["[safe]\n\tdirectory = *\n"]
-    for key, value in dict(item.partition("\n")[::2] for item in found).items():
-        section, name = key.split(".")
-        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
-        lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
-    return "".join(lines)
-
-
 def without_filters(repository: Repository) -> list[str]:
     """Settings for a command that writes the index, which may pass a recently changed file through its filter."""
     printed = run(repository, "config", "-z", "--name-only", "--get-regexp", r"^filter\.", ok=(0, 1))
@@ -168,7 +159,12 @@ def without_filters(repository: Repository) -> list[str]:
 def paths_in_config(repository: Repository) -> list[Path]:
     """The hooks, programs and further config that the repository's config names."""
     found = _listing(
-        repository, "config", "-z", "--get-regexp", r"^(core\.(hookspath|fsmonitor)|include(if\..*)?\.path)$"
+        repository,
+        "config",
+        "-z",
+        "--type=path",
+        "--get-regexp",
+        r"^(core\.(hookspath|fsmonitor)|include(if\..*)?\.path)$",
     )
     pairs = (item.partition("\n")[::2] for item in found)
     return [Path(repository.top if key.startswith("core.") else repository.git_dir, value) for key, value in pairs]

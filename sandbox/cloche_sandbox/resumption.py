@@ -17,8 +17,9 @@ from cloche_sandbox import advice
 from cloche_sandbox.box import variables
 from cloche_sandbox.caller import Caller
 from cloche_sandbox.changeset import changes
-from cloche_sandbox.changeset.apply import edited_since
-from cloche_sandbox.changeset.changes import Blobs, ChangeSet
+from cloche_sandbox.changeset.changes import ChangeSet
+from cloche_sandbox.changeset.conflicts import edited_since
+from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.channel.gaps import Filler
 from cloche_sandbox.channel.redaction import given_to
 from cloche_sandbox.request import Job, Request, make_job

@@ -18,8 +18,8 @@ from cloche_runner.values import PLACEHOLDER
 from cloche_sandbox.box.hidden import Scan
 from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.changeset import patch, protected
-from cloche_sandbox.changeset.changes import Blobs
 from cloche_sandbox.changeset.freeze import Freezer, is_git_path
+from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.channel import wire
 from cloche_sandbox.channel.masking import Masker
 from cloche_sandbox.channel.steps import Steps

@@ -8,10 +8,15 @@ import time
 
 import pytest
 
+from tests.support.programs import require
 from tests.support.project import CLOCHE, snapshot
 
 NAMES = ["a", "b", "c", "sp ace", "é", "new\nline", "-dash", "q'\"", "\udcff", "*"]
 FIRST = {"a/a": "1\n", "a/b/a": "2\n", "a/b/c/é": "3", "b/a": "4\r\n", "b/sp ace/c": b"\0\xff", "c": "x\ny\nz\n"}
+
+ON_A_SIDE_BRANCH = (
+    "rm plain; git switch -qc sly; {}; git add -A; git commit -qm x; git switch -q main; touch plain".format
+)
 
 
 def random_script(seed):
@@ -124,14 +129,25 @@ def test_a_hidden_file_is_neither_replaced_nor_removed(project, transfer):
         "echo x > hooks/pre-commit",
         "mkdir -p bare/objects bare/refs; echo 'ref: refs/heads/x' > bare/HEAD",
         "git checkout -qb sly; echo x >> .github/workflows/ci.yml; git commit -qam x; git checkout -q main",
+        ON_A_SIDE_BRANCH("echo x > hooks/post-checkout"),
+        ON_A_SIDE_BRANCH("git rm -qr hooks; ln -s elsewhere hooks"),
+        ON_A_SIDE_BRANCH("ln -s /etc/passwd out"),
+        ON_A_SIDE_BRANCH(
+            "mkdir -p b/objects b/refs; touch b/HEAD; git add b; git commit -qm x; touch b/objects/x b/refs/x"
+        ),
+        ON_A_SIDE_BRANCH("touch .envrc; git add .envrc; git commit -qm x; rm .envrc"),
+        "echo x > hooks/post-checkout; git stash -qu",
+        "echo x > hooks/post-checkout; git add hooks; rm hooks/post-checkout",
+        "git worktree add -q tree; echo x > tree/hooks/post-checkout",
     ],
 )
 def test_protected_paths_need_consent(project, command):
     project.git_init({".github/workflows/ci.yml": "ci", "hooks/README": ""})
     project.sh("git config core.hooksPath hooks")
-    done = project.run(f"touch plain; {command}", args=["--apply"])
+    done = project.run(f"touch plain; {command}; touch plain", args=["--apply"])
     assert (done.code, done.json["success"], done.json["changes"]["state"]) == (1, False, "held"), done
     assert "--allow-protected" in refused(project, "apply")
+    assert "protected: " in str(project.cloche("runs", "diff", "-f", "json").json["warnings"])
     project.cloche("runs", "apply", "--allow-protected").ok()
     assert (project.dir / "plain").exists()
 
@@ -173,21 +189,30 @@ main()
 
 @pytest.mark.parametrize("action", ["apply", "undo"])
 def test_a_kill_at_any_point_leaves_the_old_tree_or_the_new(project, action):
-    project.git_init(FIRST)
+    require("git-lfs")
+    project.write(FIRST)
+    project.sh(
+        "git init -q; git lfs install; git lfs track '*.bin'; git add -A; git commit -qm first; git branch spare"
+    )
 
     def state():
-        return snapshot(project.dir, skip=(".git",)), project.sh(
-            "git for-each-ref; git ls-files -s; find . -name .cloche*"
-        )
+        in_git = "git for-each-ref; git branch; git stash list; git ls-files -s; git lfs fsck --objects"
+        return snapshot(project.dir, skip=(".git",)), project.sh(f"{in_git}; find . -name '*cloche*' -o -name '*.lock'")
 
     states = {"held": state()}
-    project.run("mv a z; echo 5 > c; chmod 700 b; ln -s c l; git add -A; git commit -qm moved", args=["--apply"]).ok()
+    project.run(
+        "git switch -qc topic; git branch -D spare; echo 6 > c; git stash -q",
+        "mv a z; echo 5 > c; chmod 700 b; ln -s c l; echo large > new.bin; git add -A; git commit -qm moved",
+        args=["--apply"],
+    ).ok()
     states["applied"] = state()
     start, back = ("held", "undo") if action == "apply" else ("applied", "apply")
     if action == "apply":
         project.cloche("runs", back).ok()
     seen = set()
-    for point in range(1, 1000, int(os.environ.get("STRIDE", "4"))):
+    for point in range(1, 1000, int(os.environ.get("STRIDE", "5"))):
+        if action == "apply":
+            project.sh("rm -rf .git/lfs/objects")  # so that each try has to bring it
         done = project.finish(project.popen([sys.executable, "-c", KILL_AT, point, "runs", action]))
         now = project.cloche("runs", "list", "-f", "json").json[0]["changes"]["state"]
         assert state() == states[now], point

@@ -1,7 +1,10 @@
 """Commits, branches, worktrees and repositories come back; nothing else of `.git` does."""
 
+import re
+
 import pytest
 
+from tests.support.git_states import git_state
 from tests.support.project import snapshot
 
 COMMIT = "echo {0} > {0}; git add {0}; git commit -qm {0}".format
@@ -56,20 +59,153 @@ def test_head_follows_the_run(project, before, inside, head):
     )
 
 
-def test_any_other_move_is_kept_aside(project):
+def test_a_rewrite_lands_as_it_would_directly_and_names_what_it_drops(project):
     project.git_init()
-    project.sh("git worktree add -q -b elsewhere ../side; git tag v1")
+    project.sh(f"git tag v1; git switch -qc spare; {COMMIT('spare')}; git switch -q main")
+    spare, before = project.sh("git rev-parse spare"), project.sh("git for-each-ref")
+    done = project.run("git commit -q --amend -m rewritten; git tag -f v1; git branch -D spare", args=["--apply"]).ok()
+    assert project.sh("git log --format=%s main v1; git branch") == "rewritten\n* main"
+    assert f"spare was at {spare[:12]}, which no ref has now" in done.stderr
+    project.cloche("runs", "undo").ok()
+    assert project.sh("git for-each-ref") == before
+
+
+def test_a_ref_that_the_user_has_moved_or_checked_out_stays(project):
+    project.git_init()
+    project.sh("git worktree add -q -b elsewhere ../side; git tag v1; git branch spare")
     done = project.run(
-        "git commit -q --amend -m rewritten; git tag -f v1; echo x > README; git stash -q",
+        "git commit -q --amend -m rewritten; git tag -f v1; git branch -D spare",
         "git update-ref refs/heads/elsewhere $(git commit-tree -p elsewhere -m on HEAD^{tree})",
+    ).ok()
+    project.sh("git commit -q --allow-empty -m mine; git tag -f v1; git branch -f spare")
+    applied, aside = project.cloche("runs", "apply").ok(), f"refs/cloche/{done.json['run_id'][:8]}"
+    assert project.sh("git log --format=%s main v1 elsewhere spare") == "mine\nfirst"
+    assert project.sh("git for-each-ref --format='%(refname)' refs/cloche").split() == [
+        f"{aside}/{name}" for name in ("elsewhere", "main", "tags/v1")
+    ]
+    assert f"kept as {aside}/main" in applied.stdout and "The run deleted spare, which stays" in applied.stdout
+
+
+def test_when_both_commit_the_advice_loses_nothing(project):
+    project.git_init({"README": "hello\n", "loose": ""})
+    project.run(f"echo run > README; git add README; {COMMIT('theirs')}; echo run > loose; echo run > new").ok()
+    project.sh(COMMIT("mine"))
+    (advice,) = re.findall(r"yours: (git .*)", project.cloche("runs", "apply").ok().stdout)
+    project.sh(advice)
+    assert set(project.sh("git log --no-merges --format=%s").split()) == {"first", "mine", "theirs"}
+    assert project.sh("git status -s; cat README loose; git stash list") == "M loose\n?? new\nrun\nrun"
+
+
+def test_what_the_user_does_in_git_during_a_run_is_not_undone(project, transfer):
+    project.git_init({"README": "", "mine": ""})
+    process = project.start(f"{COMMIT('one')}; git pack-refs --all; echo waiting; sleep 600", env=transfer)
+    project.wait_for_log("waiting")
+    project.sh("git branch side; echo stashed > mine; git stash -q; echo staged > mine; git add mine")
+    process.terminate()
+    project.finish(process)
+    project.cloche("runs", "apply").ok()
+    assert (
+        project.sh("git status -s; git branch; git stash list | wc -l; git log -1 --format=%s")
+        == "M  mine\n* main\n  side\n1\none"
+    )
+
+
+def test_a_resumed_run_keeps_a_commit_that_the_user_made_in_between(project, transfer):
+    project.git_init()
+    project.run(COMMIT("one"), 'test -n "$OPEN"', COMMIT("two"), env=transfer)
+    project.sh("git commit -q --allow-empty -m mine")
+    project.cloche("runs", "resume", "--env", "OPEN=1", "--apply").ok()
+    assert (
+        project.sh("git log --format=%s main; git log --format=%s --glob=refs/cloche") == "mine\nfirst\ntwo\none\nfirst"
+    )
+
+
+def test_a_new_repository_in_the_old_ones_place_drops_no_commit(project, transfer):
+    project.git_init()
+    project.sh("git branch spare")
+    project.run(f"rm -rf .git; git init -q; {COMMIT('one')}", args=["--apply"], env=transfer).ok()
+    assert project.sh("git log --format=%s main spare; git log --format=%s --glob=refs/cloche") == "first\none"
+
+
+CONFLICT = "git switch -qc side; echo side > README; git commit -qam side; git switch -q main; echo main > README; git commit -qam main"
+CLONE = (
+    "git clone -q . ../origin; git remote add origin file://$PWD/../origin; git fetch -q; git branch -qu origin/main"
+)
+
+
+@pytest.mark.parametrize(
+    ("before", "inside"),
+    [
+        (
+            "git sparse-checkout set near",
+            "mkdir far; echo 2 > far/f; git add --sparse far; git commit -qm far; git sparse-checkout reapply",
+        ),
+        ("git sparse-checkout set --sparse-index near", "git merge -q ahead"),
+        (f"{CONFLICT}; git merge side || true", "echo both > README; git commit -qam merged"),
+        (f"{CONFLICT}; git merge side || true", "git merge --abort"),
+        (
+            f"{CONFLICT}; git rebase side || true",
+            "echo both > README; git add README; GIT_EDITOR=true git rebase --continue",
+        ),
+        (CONFLICT, "git merge side; true"),
+        (CONFLICT, "git cherry-pick side; true"),
+        (
+            f"{CLONE}; git -C ../origin merge -q origin/ahead; git -C ../origin branch topic",
+            "git pull -q; git switch -q topic",
+        ),
+        (
+            f"{CLONE}; git rev-parse HEAD > .git/shallow; git -C ../origin switch -q ahead; git -C ../origin commit -q --allow-empty -m far",
+            "git fetch -q --depth 1 origin ahead",
+        ),
+        ("true", "git mv README moved"),
+        ("true", "echo 1 > README; git add README; echo 2 > README; touch new; git add -N new"),
+    ],
+)
+def test_git_status_is_as_after_a_direct_run(project, transfer, before, inside):
+    project.git_init({"README": "hello\n", "near/f": "1\n", "far/f": "1\n"})
+    project.sh("git switch -qc ahead; echo 3 | tee near/f far/f; git commit -qam ahead; git switch -q main")
+    project.sh(f"{before}; cp -a . ../direct; mkdir -p ../origin")
+
+    def state(top):
+        return git_state(project, top) + project.sh("git status; git fsck --no-dangling 2>&1", cwd=top)
+
+    first = state(project.dir)
+    project.sh(f"set +e; {inside}", cwd=project.base / "direct")
+    project.run(inside, args=["--apply", "--mount", project.base / "origin"], env=transfer).ok()
+    assert state(project.dir) == state(project.base / "direct")
+    project.cloche("runs", "undo").ok()
+    assert state(project.dir) == first
+
+
+def test_a_rebase_that_the_run_left_open_brings_no_commands_back(project):
+    project.git_init()
+    done = project.run(f"{COMMIT('one')}; git rebase -x false -x 'touch ran' HEAD~; true", args=["--apply"]).ok()
+    assert "stopped in a rebase" in done.stderr and not list(project.dir.glob(".git/rebase-*"))
+
+
+def test_an_upstream_can_only_be_one_of_the_users_remotes(project):
+    project.git_init()
+    project.run(
+        "git branch x; git config branch.x.remote 'ext::touch ran'; git config branch.x.merge refs/heads/x",
         args=["--apply"],
     ).ok()
-    aside = f"refs/cloche/{done.json['run_id'][:8]}"
-    assert project.sh("git log --format=%s main v1 elsewhere") == "first"
-    assert project.sh("git for-each-ref --format='%(refname)' refs/cloche").split() == [
-        f"{aside}/{name}" for name in ("elsewhere", "main", "stash", "tags/v1")
-    ]
-    assert f"kept as {aside}/main" in done.stderr
+    assert "ext::" not in (project.dir / ".git/config").read_text()
+
+
+@pytest.mark.parametrize(
+    "command", ["git tag blob $(echo unseen | git hash-object -w --stdin)", "git tag tree HEAD^{tree}"]
+)
+def test_a_ref_to_what_is_no_commit_is_refused(project, command):
+    project.git_init()
+    assert "not a commit" in project.run(command, args=["--apply"]).stderr
+    assert project.sh("git tag") == ""
+
+
+def test_an_excluded_path_is_not_staged_but_its_commit_is_followed(project):
+    project.git_init({"a": "0\n", "b": "0\n"})
+    project.run("echo 1 > a; git commit -qam a; echo 1 > b; git add b").ok()
+    project.cloche("runs", "apply", "--exclude", "a", "--exclude", "b").ok()
+    assert project.sh("git status --porcelain=v2 | cut -d' ' -f2,9") == ".M a"
 
 
 def test_a_repository_that_the_run_made_is_made_again(anyone, transfer):
@@ -174,14 +310,14 @@ def test_every_stash_comes_back(project):
     project.git_init()
     project.sh("echo precious > README")
     project.run("git stash -q; echo other > README; git stash -q", args=["--apply"]).ok()
-    assert project.sh("git show $(git for-each-ref --format='%(refname):README' refs/cloche)") == "other\nprecious"
+    assert project.sh("git show $(git stash list --format=%H:README)") == "other\nprecious"
 
 
 def test_what_the_user_staged_after_the_run_is_kept(project):
     project.git_init()
     project.run("echo run > README; git commit -qam run").ok()
     project.sh("echo mine > README; git add README; git show HEAD:README > README")
-    assert "you staged README after the run" in project.cloche("runs", "apply").stderr
+    assert "README: you staged it after the run" in project.cloche("runs", "apply").stderr
     assert project.sh("git show :README; cat README") == "mine\nhello"
 
 

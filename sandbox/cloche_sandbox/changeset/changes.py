@@ -1,16 +1,15 @@
 """A run's frozen changes: `changes.json` lists them, and `blobs` holds each file's content from before and after."""
 
-import hashlib
-import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from cloche_runner.errors import ClocheError
-from cloche_runner.frames import CHUNK
 from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.box.workspace import Area
+from cloche_sandbox.changeset.nodes import Node
+from cloche_sandbox.changeset.repos import history
+from cloche_sandbox.changeset.repos.history import History
 from cloche_sandbox.git import Repository
 from cloche_sandbox.store.records import read_json, write_json
 
@@ -21,19 +20,6 @@ STATES = {
     "discarded": "had its changes discarded, as the policy said",
     "lost": "lost its changes",
 }
-
-
-class Node(NamedTuple):
-    type: Literal["file", "dir", "link", "special"]
-    mode: int = 0
-    content: str = ""  # a file's SHA-256, or a link's target
-    size: int = 0
-    offset: int = 0  # in `blobs`
-    mtime: int = 0
-
-
-def same(one: Node | None, other: Node | None) -> bool:
-    return (one and one[:3]) == (other and other[:3])
 
 
 class Change(NamedTuple):
@@ -50,25 +36,6 @@ class Change(NamedTuple):
         return "modified" if self.before and self.after else "added" if self.after else "deleted"
 
 
-class Checkout(NamedTuple):
-    top: str
-    repository: Repository | None  # None: the run made it
-    head_before: str
-    head: str  # a branch's full name, or a commit
-    staged: dict[str, str]  # by the user, when the run ended
-
-
-class History(NamedTuple):
-    """What a run did to one repository."""
-
-    repository: Repository | None  # None: the run made it, at the first of `checkouts`
-    refs: dict[str, str]
-    checkouts: list[Checkout]
-    pack: Node | None  # None: git in the container could not make it
-    shallow: list[str]
-    prerequisites: list[str]  # the user's commits that the pack builds on, and leaves out
-
-
 class ChangeSet(NamedTuple):
     areas: list[Area]
     changes: list[Change]  # parents first
@@ -76,11 +43,15 @@ class ChangeSet(NamedTuple):
     git: list[History]
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "changes.json", self._asdict())
+        write_json(folder / "changes.json", {**self._asdict(), "git": [each.to_stored() for each in self.git]})
 
     def name(self, change: Change) -> str:
         """Relative in the first workspace, and absolute in a second."""
         return f"{self.areas[change.area].path}/{change.path}" if change.area else change.path
+
+    def short(self, path: str) -> str:
+        """The same name for an absolute path."""
+        return path.removeprefix(f"{self.areas[0].path}/")
 
     def visible(self) -> list[Change]:
         """Less the directories that their content implies."""
@@ -120,54 +91,5 @@ def load(folder: Path) -> ChangeSet:
     def changes(rows: list[Any]) -> list[Change]:
         return [Change(a, path, old and Node(*old), new and Node(*new), *rest) for a, path, old, new, *rest in rows]
 
-    def repository(row: list[str] | None) -> Repository | None:
-        return Repository(*row) if row else None
-
-    histories = [
-        History(
-            repository(own),
-            refs,
-            [Checkout(c[0], repository(c[1]), *c[2:]) for c in rows],
-            pack and Node(*pack),
-            shallow,
-            prerequisites,
-        )
-        for own, refs, rows, pack, shallow, prerequisites in data["git"]
-    ]
+    histories = [history.from_stored(row) for row in data["git"]]
     return ChangeSet(areas_from(data["areas"]), changes(data["changes"]), changes(data["private"]), histories)
-
-
-class Blobs:
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / "blobs"
-
-    def pieces(self, node: Node) -> Iterator[bytes]:
-        """A file's content. It ends in an error unless it is exactly what was frozen."""
-        digest, end = hashlib.sha256(), node.offset + node.size
-        if node.size:
-            with self.path.open("rb", buffering=0) as file:
-                for offset in range(node.offset, end, CHUNK):
-                    digest.update(data := os.pread(file.fileno(), min(CHUNK, end - offset), offset))
-                    yield data
-        if digest.hexdigest() != node.content:
-            raise ClocheError(f"{self.path} is damaged, so this run's changes cannot be used; run the recipe again.")
-
-    def read(self, node: Node) -> bytes:
-        return b"".join(self.pieces(node))
-
-    def write(self, node: Node, path: str, *, sync: bool = False) -> None:
-        """Make `path`, which must not exist. A directory is left open to its owner, to be filled."""
-        if node.type == "dir":
-            os.mkdir(path, node.mode & 0o777 | 0o700)
-        elif node.type == "link":
-            os.symlink(node.content, path)
-        elif node.type == "special":
-            os.mkfifo(path)
-        else:
-            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.writelines(self.pieces(node))
-                file.flush()
-                os.fchmod(file.fileno(), node.mode)
-                os.utime(file.fileno(), ns=(node.mtime, node.mtime))
-                if sync:
-                    os.fsync(file.fileno())

@@ -9,10 +9,14 @@ from pathlib import Path
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.box.variables import ARTIFACTS
-from cloche_sandbox.changeset import changes, git_return
-from cloche_sandbox.changeset.changes import Blobs, ChangeSet
+from cloche_sandbox.changeset import changes
+from cloche_sandbox.changeset.changes import ChangeSet
 from cloche_sandbox.changeset.host_tree import hand_over
+from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.protected import link_leaves
+from cloche_sandbox.changeset.repos import made
+from cloche_sandbox.changeset.repos.bundle import write_bundle
+from cloche_sandbox.changeset.repos.store import BadObjects, opened
 from cloche_sandbox.faults import explained
 from cloche_sandbox.store import history, results
 from cloche_sandbox.store.records import Record
@@ -77,22 +81,17 @@ def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: 
         return str(roots[index] / os.path.relpath(top, frozen.areas[index].path))
 
     for number, each in enumerate(frozen.git, 1):
-        if each.repository is None:
-            with tempfile.TemporaryDirectory(dir=report) as scratch:
-                checkouts = [checkout._replace(top=moved(checkout.top)) for checkout in each.checkouts]
-                try:
-                    made = git_return.prepare(each._replace(checkouts=checkouts), blobs, record.id, Path(scratch)).made
-                except ClocheError as error:
-                    notes.append(str(error))
+        try:
+            with opened(each, blobs) as store, tempfile.TemporaryDirectory(dir=report) as scratch:
+                if each.repository:
+                    write_bundle(store, report / f"commits-{number}.bundle")
                     continue
-                for built, path in made:
+                checkouts = [checkout._replace(top=moved(checkout.top)) for checkout in store.history.checkouts]
+                for built, path in made.repository(
+                    store.history._replace(checkouts=checkouts), store, blobs, Path(scratch)
+                ):
                     os.makedirs(os.path.dirname(path), exist_ok=True)
                     os.rename(built, path)
-        elif each.pack and each.refs:
-            sha256 = b"@object-format=sha256\n" if len(min(each.refs.values())) == 64 else b""
-            needed = "".join(f"-{commit} \n" for commit in each.prerequisites)
-            refs = os.fsencode(needed + "".join(f"{commit} {name}\n" for name, commit in each.refs.items()))
-            with (report / f"commits-{number}.bundle").open("wb") as file:
-                file.write(b"# v%d git bundle\n%s%s\n" % (3 if sha256 else 2, sha256, refs))
-                file.writelines(blobs.pieces(each.pack))
+        except BadObjects as error:
+            notes.append(str(error))
     return notes

@@ -1,7 +1,6 @@
 """Turns the runner's report of its files into the frozen change set. The report is untrusted."""
 
 import hashlib
-import os
 import re
 import stat
 from collections.abc import Callable
@@ -15,8 +14,10 @@ from cloche_sandbox.box.hiding.checkouts import Checkouts
 from cloche_sandbox.box.hiding.git_folder import is_git_folder
 from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.box.workspace import Area
-from cloche_sandbox.changeset.changes import Change, ChangeSet, Node, same
+from cloche_sandbox.changeset.changes import Change, ChangeSet
 from cloche_sandbox.changeset.host_tree import HostTree
+from cloche_sandbox.changeset.nodes import Node, same
+from cloche_sandbox.changeset.paths import is_git_path, is_plain
 from cloche_sandbox.channel.gaps import Cutter
 
 if TYPE_CHECKING:
@@ -31,18 +32,8 @@ TOO_LARGE = "it did not fit in limits.disk"
 UNREADABLE = "you cannot read it"
 
 
-def is_git_path(path: str) -> bool:
-    """In any spelling that some file system takes for `.git`."""
-    plain = path if path.isascii() else re.sub("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]", "", path)
-    return bool(re.search(r"(?i)(?:^|[/\\])(?:\.git|git~1)[. ]*(?:$|[/\\:])", plain))
-
-
 def check_path(path: str) -> None:
-    try:
-        parts = os.fsencode(path).split(b"/")
-    except UnicodeEncodeError:
-        parts = [b""]
-    if any(part in (b"", b".", b"..") or b"\0" in part for part in parts):
+    if not is_plain(path):
         raise FrameError(f"a path that is not plain: {path[:200]!r}")
 
 
@@ -120,6 +111,9 @@ class Freezer:
         whole = produce(write) and self._blobs.tell() <= self.budget
         return Node("file", 0o444, digest.hexdigest(), self._blobs.tell() - offset, offset) if whole else None
 
+    def flush(self) -> None:
+        self._blobs.flush()
+
     def close(self) -> None:
         self._blobs.close()
 
@@ -133,6 +127,8 @@ class Freezer:
             changes = []
             for path, after in sorted(self._complete(index, host).items(), key=lambda item: item[0].split("/")):
                 if area.role != "workspace" or is_git_path(path):
+                    if _is_as_given(self.scans[index], path, after):
+                        continue
                     problem = TOO_LARGE if (index, path) in self.omitted else ""
                     frozen.private.append(Change(index, path, None, after, problem))
                 elif change := self._change(index, host, path, after):
@@ -165,8 +161,9 @@ class Freezer:
             # The secret itself is never stored. Git may have written the same again, from its history.
             return None if _is_same_file(host, path, after) else Change(index, path, None, after, HIDDEN)
         if path in scan.rewritten:  # a bare repository's config, say, which the run saw less its credentials
-            untouched = after and after.content == hashlib.sha256(scan.rewritten[path]).hexdigest()
-            return None if untouched or not after else Change(index, path, None, after, YOURS_STAYS)
+            return (
+                None if _is_as_given(scan, path, after) or not after else Change(index, path, None, after, YOURS_STAYS)
+            )
         if (index, path) in self.omitted:
             return Change(index, path, None, after, TOO_LARGE)
         after = None if after and after.type == "special" else after  # sockets and FIFOs die with the run
@@ -204,6 +201,11 @@ def _names(host: HostTree, path: str) -> list[str]:
         return host.names(path)
     except PermissionError:
         return []
+
+
+def _is_as_given(scan: Scan, path: str, node: Node | None) -> bool:
+    """A file that went in changed lies in an overlay's upper layer from the start, as if the run had written it."""
+    return bool(node and path in scan.rewritten and node.content == hashlib.sha256(scan.rewritten[path]).hexdigest())
 
 
 def _is_same_file(host: HostTree, path: str, node: Node | None) -> bool:

@@ -8,7 +8,8 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import advice
 from cloche_sandbox.box.variables import ARTIFACTS
-from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet, load
+from cloche_sandbox.changeset.changes import Change, ChangeSet, load
+from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.redaction import Redaction
 from cloche_sandbox.faults import describe
@@ -51,7 +52,7 @@ def secrets_in(change: Change, blobs: Blobs, cutter: Cutter) -> list[str]:
 def summary(frozen: ChangeSet) -> dict[str, Any]:
     counts = Counter("ignored" if change.ignored else change.verb for change in frozen.visible())
     totals = {name: counts[name] for name in ("added", "modified", "deleted", "ignored")}
-    totals["git"] = sum(len(each.refs) + sum(c.head != c.head_before for c in each.checkouts) for each in frozen.git)
+    totals["git"] = sum(history.size() for history in frozen.git)
     state = "held" if frozen.changes or frozen.git else "none"
     return {"state": state, **totals, **({} if frozen.areas[0].source else {"scratch": True})}
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from cloche_runner import tree
 from cloche_runner.frames import CHUNK
-from cloche_sandbox.changeset.changes import Node
+from cloche_sandbox.changeset.nodes import Node
 
 
 class HostTree:

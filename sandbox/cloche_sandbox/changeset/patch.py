@@ -8,7 +8,8 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from cloche_sandbox.changeset.changes import Blobs, Change, Node
+from cloche_sandbox.changeset.changes import Change
+from cloche_sandbox.changeset.nodes import Blobs, Node
 
 CONTEXT = 3
 MAX_TEXT_BYTES = 16 << 20

@@ -2,14 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from cloche_sandbox import git
-from cloche_sandbox.box.hiding.paths import matcher
-from cloche_sandbox.changeset.changes import Change, ChangeSet, same
-from cloche_sandbox.changeset.freeze import is_git_path
+from cloche_sandbox.box.hiding.paths import ancestors, matcher
+from cloche_sandbox.changeset.changes import Change, ChangeSet
 from cloche_sandbox.changeset.host_tree import HostTree
+from cloche_sandbox.changeset.nodes import Node, same
+from cloche_sandbox.changeset.paths import is_git_path
+from cloche_sandbox.changeset.repos.history import LINK
+from cloche_sandbox.changeset.repos.store import NO_FILE, FileChange, ObjectStore
 
 # At any depth, with everything below them.
 NAMES = (
@@ -60,51 +65,143 @@ def link_leaves(path: str, target: str) -> bool:
     )
 
 
-def _reached_indirectly(root: str, repository: git.Repository | None) -> tuple[str, ...]:
-    """What the user's own links and git config turn into hooks and settings."""
-    paths = [Path(root, name) for name in os.listdir(root) if is_protected(name)]
-    paths += [Path(root, ".github", name) for name in _IN_GITHUB]
-    if repository:
+class Written(NamedTuple):
+    """A path that a change, a commit or an index writes or removes."""
+
+    path: str  # absolute
+    exists: bool  # afterwards
+    link: str | None = None  # its target, if it is a link
+    is_ignored: bool = False
+
+
+def _reached_indirectly(top: str) -> list[str]:
+    """The paths below a folder that the user's own links and git config turn into hooks and settings."""
+    if not os.path.isdir(top):
+        return []
+    paths = [Path(top, name) for name in os.listdir(top) if is_protected(name)]
+    paths += [Path(top, ".github", name) for name in _IN_GITHUB]
+    if repository := git.repository_at(Path(top)):
         hooks = Path(repository.common_dir, "hooks")
         paths += [hooks, *hooks.glob("*"), *git.paths_in_config(repository)]
-    real = (os.path.realpath(path) for path in paths if path.name not in _TEMPLATES)
-    return tuple(f"{path[len(root) + 1 :]}/" for path in real if path.startswith(f"{root}/"))
+    # Both as it is named and as it resolves, since a change may replace a link on the way.
+    named = (
+        resolve(path)
+        for path in paths
+        if path.name not in _TEMPLATES
+        for resolve in (os.path.abspath, os.path.realpath)
+    )
+    return [path[len(top) + 1 :].casefold() for path in named if path.startswith(f"{top}/")]
 
 
-def find(frozen: ChangeSet, changes: list[Change]) -> Iterator[tuple[Change, str]]:
-    """Each change that needs the operator's consent, and why."""
-    present = {(change.area, change.path) for change in changes if change.after}
-    for index in sorted({change.area for change in changes}):
-        area = frozen.areas[index]
-        indirect = (
-            _reached_indirectly(area.source, area.repository) if area.source and os.path.isdir(area.source) else ()
-        )
-        host = HostTree(area.source)
-        for change in changes:
-            if change.area != index or all(not node or node.type == "dir" for node in (change.before, change.after)):
-                continue
-            path, after = change.path, change.after
-            folder, _, name = path.rpartition("/")
-            reason = ""
-            if is_protected(path) or f"{path}/".startswith(indirect) or name.casefold() == ".github":
-                reason = "tools act on it unasked"
-            elif after and after.type == "link" and not change.ignored and link_leaves(path, after.content):
-                reason = "it is a link that leaves the tree"
-            elif after and name in ("HEAD", "config", "commondir"):
-                siblings = (os.path.join(folder, sibling) for sibling in ("HEAD", "commondir", "objects", "refs"))
-                head, common, objects, refs = ((index, each) in present or host.info(each) for each in siblings)
-                reason = "git would take its folder for a repository" if head and (common or (objects and refs)) else ""
-            if reason and not _is_own_copy(frozen, change):
-                yield change, reason
+class Judge:
+    """The one rule for what needs the operator's consent, be it in a file, a commit or an index."""
 
+    def __init__(self, frozen: ChangeSet, written: Iterable[Written]) -> None:
+        """`written` is all that will be judged, since several paths together can make a repository."""
+        self._roots = [area.path for area in frozen.areas if area.role == "workspace"]
+        self._made = {path for each in written if each.exists for path in (each.path, *ancestors(each.path))}
+        # A new worktree goes by the config of the repository that it belongs to.
+        self._originals = {
+            checkout.top: history.repository.top
+            for history in frozen.git
+            for checkout in history.checkouts
+            if history.repository and checkout.repository is None
+        }
+        self._indirect = cache(_reached_indirectly)
+        self._tops = cache(self._tops_above)
 
-def _is_own_copy(frozen: ChangeSet, change: Change) -> bool:
-    """A new worktree has the repository's settings too, and that is no change to them."""
-    path = f"{frozen.areas[change.area].path}/{change.path}"
-    for history in frozen.git:
-        for checkout in history.checkouts:
-            if history.repository and checkout.repository is None and path.startswith(f"{checkout.top}/"):
-                original = HostTree(history.repository.top).node(path[len(checkout.top) + 1 :])
-                if original and change.after and same(original._replace(mode=change.after.mode), change.after):
+    def _tops_above(self, folder: str) -> list[str]:
+        """The workspace that holds a folder, and each checkout between the two."""
+        above = [folder, *map(str, Path(folder).parents)]
+        root = next((path for path in above if path in self._roots), folder)
+        inner = above[: above.index(root)]
+        return [root, *(path for path in inner if path in self._originals or os.path.lexists(f"{path}/.git"))]
+
+    def _is_reached(self, written: Written) -> bool:
+        for top in self._tops(os.path.dirname(written.path)):
+            path = written.path[len(top) + 1 :].casefold()
+            for reached in self._indirect(self._originals.get(top, top)):
+                if f"{path}/".startswith(f"{reached}/") or (
+                    written.link is not None and reached.startswith(f"{path}/")
+                ):
                     return True
-    return False
+        return False
+
+    def _makes_repository(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        if name not in ("HEAD", "config", "commondir"):
+            return False
+        siblings = (f"{folder}/{sibling}" for sibling in ("HEAD", "commondir", "objects", "refs"))
+        head, common, objects, refs = (each in self._made or os.path.lexists(each) for each in siblings)
+        return head and (common or (objects and refs))
+
+    def reason(self, written: Written) -> str:
+        """Why it is protected, or nothing."""
+        path = written.path[len(self._tops(os.path.dirname(written.path))[0]) + 1 :]
+        if is_protected(path) or self._is_reached(written) or os.path.basename(path).casefold() == ".github":
+            return "tools act on it unasked"
+        if written.link is not None and not written.is_ignored and link_leaves(path, written.link):
+            return "it is a link that leaves the tree"
+        if written.exists and self._makes_repository(written.path):
+            return "git would take its folder for a repository"
+        return ""
+
+    def is_own_copy(self, path: str, node: Node | None) -> bool:
+        """A new worktree has the repository's settings too, and that is no change to them."""
+        for top, original_top in self._originals.items():
+            if node and path.startswith(f"{top}/"):
+                original = HostTree(original_top).node(path[len(top) + 1 :])
+                if original and same(original._replace(mode=node.mode), node):
+                    return True
+        return False
+
+
+def _in_files(frozen: ChangeSet, changes: Iterable[Change]) -> dict[Written, Node | None]:
+    found = {}
+    for change in changes:
+        after = change.after
+        link = after.content if after and after.type == "link" else None
+        found[Written(f"{frozen.areas[change.area].path}/{change.path}", bool(after), link, change.ignored)] = after
+    return found
+
+
+def _in_git(store: ObjectStore, top: str, changes: Sequence[FileChange]) -> list[Written]:
+    links = {change.new_id for change in changes if change.new_mode == LINK}
+    targets = {name: os.fsdecode(each.content) for name, each in store.read(links).items()} if links else {}
+    return [
+        Written(f"{top}/{each.path}", each.new_mode != NO_FILE, targets[each.new_id] if each.new_mode == LINK else None)
+        for each in changes
+    ]
+
+
+def find(
+    frozen: ChangeSet,
+    changes: Sequence[Change],
+    stores: Sequence[ObjectStore],
+    is_wanted: Callable[[str], bool] = lambda _: True,
+) -> dict[str, str]:
+    """Each path that needs the operator's consent, by its name, and why.
+
+    `is_wanted` is false for an absolute path that was excluded, which leaves out what is staged there but no commit.
+    """
+    in_files = _in_files(frozen, changes)
+    committed, staged = [], []
+    for store in stores:
+        committed += _in_git(store, store.history.top, [each for commit in store.commits for each in commit.files])
+        for checkout in store.history.checkouts:
+            staged += [each for each in _in_git(store, checkout.top, store.staged(checkout)) if is_wanted(each.path)]
+    judge = Judge(frozen, [*in_files, *committed, *staged])
+    found = {}
+    for written in staged:
+        if reason := judge.reason(written):
+            found[frozen.short(written.path)] = f"{reason}, and the run staged it"
+    for change, (written, node) in zip(changes, in_files.items(), strict=True):
+        is_file = any(side and side.type != "dir" for side in (change.before, change.after))
+        if is_file and (reason := judge.reason(written)) and not judge.is_own_copy(written.path, node):
+            found[frozen.short(written.path)] = reason
+    for written in dict.fromkeys(committed):
+        if reason := judge.reason(written):
+            found[frozen.short(written.path)] = (
+                f"{reason}, and a new commit changes it; --exclude .git leaves the commits out"
+            )
+    return found

@@ -1,13 +1,16 @@
 """What a run changed, for a person or a program to read."""
 
 from collections.abc import Container, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
 from cloche_sandbox.changeset import changes, held, patch, protected
-from cloche_sandbox.changeset.changes import Blobs, Change, ChangeSet, Node
+from cloche_sandbox.changeset.changes import Change, ChangeSet
+from cloche_sandbox.changeset.nodes import Blobs, Node
+from cloche_sandbox.changeset.repos.store import opened
 from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.masking import Masker, without_tokens
 from cloche_sandbox.store.records import Record
@@ -22,7 +25,12 @@ class Review:
         self.frozen = changes.load(record.folder)
         self.listed = [change for change in self.frozen.visible() if with_ignored or not change.ignored]
         self.folded = {} if with_ignored else self.frozen.ignored_folders()
-        self.guarded = {self.frozen.name(c): why for c, why in protected.find(self.frozen, self.frozen.changes)}
+        self.guarded = self._protected()
+
+    def _protected(self) -> dict[str, str]:
+        with ExitStack() as held:
+            stores = [held.enter_context(opened(history, self.blobs)) for history in self.frozen.git]
+            return protected.find(self.frozen, self.frozen.changes, stores)
 
     def warnings(self) -> dict[str, str]:
         """The paths that `apply` would stop at, ignored ones too."""
@@ -87,10 +95,10 @@ def _mode(node: Node | None) -> str | None:
 
 def git_moves(frozen: ChangeSet) -> Iterator[dict[str, str]]:
     for history in frozen.git:
-        top = history.repository.top if history.repository else history.checkouts[0].top
-        for name, commit in history.refs.items():
-            yield {"repository": top, "kind": "ref", "name": name, "to": commit}
+        top = history.top
+        for name, move in history.refs.items():
+            yield {"repository": top, "kind": "ref", "name": name, "to": move.new}
         for checkout in history.checkouts:
-            if checkout.head != checkout.head_before:
+            if checkout.head.new != checkout.head.old:
                 kind = "head" if checkout.repository else "repository" if checkout.top == top else "worktree"
-                yield {"repository": top, "kind": kind, "name": checkout.top, "to": checkout.head}
+                yield {"repository": top, "kind": kind, "name": checkout.top, "to": checkout.head.new}

@@ -4,21 +4,17 @@ New files are built in a staging folder. They then change places with the old on
 can be reversed. A journal in the state directory says what to reverse; the run's record says whether to.
 """
 
-import fcntl
 import os
 import stat
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 from cloche_policy.folders import JOURNALS
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
-from cloche_sandbox.changeset import git_return
-from cloche_sandbox.changeset.git_return import Setting
-from cloche_sandbox.store.records import Record, Store, read_json, write_json
+from cloche_sandbox.changeset.repos import made, update
+from cloche_sandbox.store.records import Record, write_json
 
 
 class Transaction:
@@ -30,7 +26,8 @@ class Transaction:
         self.takes: list[tuple[str, str, bool]] = []  # a path, its place in a staging folder, whether with content
         self.puts: list[tuple[str, str]] = []
         self.modes: dict[str, list[int | None]] = {}  # a directory's mode before and after
-        self.settings: list[Setting] = []
+        self.updates: list[update.Update] = []
+        self.objects: list[tuple[list[made.Built], str]] = []  # each with the git directory that gets them
         self._count = 0
 
     def place_for(self, path: str, root: str) -> str:
@@ -52,6 +49,21 @@ class Transaction:
         self.takes.append((path, self.place_for(path, root), whole))
 
     def commit(self, facts: dict[str, Any]) -> None:
+        """Nothing moves until git's locks are held. The record's new `facts` are what makes it final."""
+        self.journal.mkdir(exist_ok=True)
+        write_json(
+            self.journal / "git.json", {"goal": self.goal, "settings": update.to_stored(self.updates)}, durable=True
+        )
+        with update.locked(self.updates, self.record.id):
+            self._move_files()
+            for built, git_dir in self.objects:
+                made.install(built, git_dir)
+            for each in self.updates:
+                update.put(each)
+            _set_modes(self.modes, 1)
+            self.record.write(facts, durable=True)
+
+    def _move_files(self) -> None:
         moves = [(path, place, False) for path, place, _ in sorted(self.takes, reverse=True)]
         whole = {path for path, _, with_content in self.takes if with_content}
         moves += [(path, place, True) for path, place in self.puts]
@@ -60,8 +72,6 @@ class Transaction:
                 if (mode := stat.S_IMODE(os.lstat(folder).st_mode)) & 0o700 != 0o700:
                     self.modes[folder] = [mode, mode]
         marked = [(*move, _mark(move[1]) if move[2] else None) for move in moves]
-        self.journal.mkdir(exist_ok=True)
-        write_json(self.journal / "git.json", {"goal": self.goal, "settings": self.settings}, durable=True)
         plan = {"goal": self.goal, "moves": marked, "modes": self.modes, "since": time.time_ns()}
         write_json(self.journal / "moves.json", plan, durable=True)
         _open_up(self.modes)
@@ -72,9 +82,6 @@ class Transaction:
             if not is_put and path not in whole and _is_folder(path) and os.listdir(path):
                 raise ClocheError(f"{path} got new files while the changes were being made, so none were.")
             os.rename(*((place, path) if is_put else (path, place)))
-        git_return.put_all(self.settings)
-        _set_modes(self.modes, 1)
-        self.record.write(facts, durable=True)
 
 
 def _is_folder(path: str) -> bool:
@@ -112,7 +119,7 @@ def _set_modes(modes: dict[str, list[int | None]], side: int) -> None:
             _chmod(folder, mode)
 
 
-def _roll_back(moves: list[Any], modes: dict[str, list[int | None]], since: int) -> None:
+def roll_back(moves: list[Any], modes: dict[str, list[int | None]], since: int) -> None:
     _open_up(modes)
     for path, place, is_put, mark in reversed(moves):
         if is_put and not os.path.lexists(place) and _mark(path) == mark:
@@ -132,44 +139,3 @@ def _keep_strangers(folder: str, since: int) -> None:
         if not stat.S_ISDIR(info.st_mode) and info.st_ctime_ns > since and ".git" not in path.split("/"):
             os.makedirs(os.path.dirname(kept := f"{folder}.kept-by-cloche/{path}"), exist_ok=True)
             os.rename(f"{folder}/{path}", kept)
-
-
-def _settle(record: Record, journal: Path) -> bool:
-    """Leave the old tree or the new one, and no journal. Returns whether it is the old."""
-
-    def unfinished(name: str) -> dict[str, Any] | None:
-        data = read_json(journal / name) if (journal / name).exists() else None
-        return data if data and data["goal"] != state else None
-
-    state = ""
-    with suppress(ClocheError):
-        state = record.read()["changes"]["state"]
-    if moves := unfinished("moves.json"):
-        _roll_back(moves["moves"], moves["modes"], moves["since"])
-    (journal / "moves.json").unlink(missing_ok=True)
-    # Before git's values are put back, since that needs the space.
-    for stage in read_json(journal / "stages.json")["stages"] if (journal / "stages.json").exists() else ():
-        tree.remove(stage)
-    if settings := unfinished("git.json"):
-        git_return.take_back(git_return.settings_from(settings["settings"]))
-    tree.remove(str(journal))
-    return bool(moves or settings)
-
-
-@contextmanager
-def exclusive(store: Store) -> Iterator[list[str]]:
-    """One transaction at a time, so any journal that is found here is a dead one's. Yields the runs rolled back."""
-    (store.folder / JOURNALS).mkdir(exist_ok=True)
-    fd = os.open(store.folder / JOURNALS, os.O_RDONLY)
-
-    def settle_all() -> list[str]:
-        return [name for name in store.ids(JOURNALS) if _settle(store.record(name), store.folder / JOURNALS / name)]
-
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        yield settle_all()
-    finally:
-        try:
-            settle_all()
-        finally:
-            os.close(fd)

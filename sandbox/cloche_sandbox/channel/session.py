@@ -1,6 +1,7 @@
 """One conversation with a runner, from `setup` to the frozen changes."""
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
@@ -9,7 +10,7 @@ from itertools import chain
 from typing import Any
 
 from cloche_runner import tree
-from cloche_runner.frames import MAX_BODY, FrameError, Message, pack
+from cloche_runner.frames import FrameError, Message, pack
 from cloche_runner.messages import Start
 from cloche_runner.plan import Plan
 from cloche_sandbox.box import transfer
@@ -17,8 +18,10 @@ from cloche_sandbox.box.container import Container, check_protections
 from cloche_sandbox.box.engine import EngineError
 from cloche_sandbox.box.stage import Stage
 from cloche_sandbox.box.variables import ARTIFACTS
-from cloche_sandbox.changeset.changes import ChangeSet, Node
+from cloche_sandbox.changeset.changes import ChangeSet
 from cloche_sandbox.changeset.freeze import Freezer
+from cloche_sandbox.changeset.nodes import Blobs, Node
+from cloche_sandbox.changeset.repos.start import Starts
 from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.report import Report
 from cloche_sandbox.channel.wire import Closed, Wire
@@ -31,6 +34,7 @@ START_SECONDS = 120
 STOP_SECONDS = 15  # how long the runner gets to obey, before the container is removed under it
 SILENCE_SECONDS = 1800
 GIT_SECONDS = 600
+MAX_GIT_TEXT = 256 << 20  # an index of two million paths
 TICK_SECONDS = 1
 TOO_MUCH_PRINTED = "the steps printed more than the disk limit; raise limits.disk in the policy"
 NEVER = float("inf")
@@ -139,7 +143,7 @@ class Session(ExitStack):
         }
         only = {index: ARTIFACTS for index, area in enumerate(stage.areas) if area.role == "results" and not resumable}
         self.wire.send("collect", look=look, only=only)
-        freezer = Freezer(self.record.folder, stage, cutter)
+        freezer, starts = Freezer(self.record.folder, stage, cutter), Starts(self.record)
         deadline = self._now + SILENCE_SECONDS
 
         def take(message: Message, body: bytes) -> None:
@@ -152,15 +156,21 @@ class Session(ExitStack):
             self._until("collected", handlers, lambda: self._left(deadline, "the runner stopped reporting changes"))
             frozen = freezer.finish()
             if any(stage.areas[change.area].role != "results" for change in frozen.private):
-                from cloche_sandbox.changeset.git_capture import capture
+                from cloche_sandbox.changeset.repos.capture import Inside, capture
 
-                frozen.git.extend(capture(frozen, stage.scans, self._git_text, partial(self._git_pack, freezer)))
+                freezer.flush()
+                inside = Inside(self._git_text, partial(self._git_pack, freezer))
+                frozen.git.extend(capture(frozen, stage.scans, Blobs(self.record.folder), starts, inside))
+            elif resumable:
+                starts.forget_all()
+            if not resumable:
+                starts.remove()
             return frozen
         finally:
             freezer.close()
 
     def _git(self, directory: str, arguments: list[str], stdin: bytes, keep: Callable[[bytes], None]) -> bool:
-        self.wire.send("git", directory=directory, arguments=arguments, stdin=stdin.decode(), seconds=GIT_SECONDS)
+        self.wire.send("git", directory=directory, arguments=arguments, stdin=os.fsdecode(stdin), seconds=GIT_SECONDS)
         deadline = self._now + GIT_SECONDS + STOP_SECONDS
 
         def log(message: Message, body: bytes) -> None:
@@ -172,10 +182,8 @@ class Session(ExitStack):
 
     def _git_text(self, directory: str, arguments: list[str], stdin: bytes) -> bytes | None:
         text = bytearray()
-        succeeded = self._git(
-            directory, arguments, stdin, lambda data: text.extend(data[: max(MAX_BODY - len(text), 0)])
-        )
-        return bytes(text) if succeeded else None
+        succeeded = self._git(directory, arguments, stdin, lambda data: text.extend(data[: MAX_GIT_TEXT - len(text)]))
+        return bytes(text) if succeeded and len(text) < MAX_GIT_TEXT else None
 
     def _git_pack(self, freezer: Freezer, directory: str, arguments: list[str], stdin: bytes) -> Node | None:
         return freezer.store(partial(self._git, directory, arguments, stdin))

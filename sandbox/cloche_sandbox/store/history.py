@@ -1,8 +1,9 @@
 """What can be done with past runs, short of applying their changes."""
 
 import fcntl
+import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
@@ -30,18 +31,24 @@ def open_store(environ: Mapping[str, str], say: Callable[[str], None]) -> Store:
     return store
 
 
-def finish_applying(store: Store, say: Callable[[str], None]) -> None:
-    if store.ids(JOURNALS):
-        from cloche_sandbox.changeset.transaction import exclusive
+def finish_applying(store: Store, say: Callable[[str], None], workspaces: Sequence[str] = ()) -> None:
+    """Settle what a killed `apply` or `undo` left. Raises ClocheError if that fails for one of `workspaces`."""
+    if not store.ids(JOURNALS):
+        return
+    from cloche_sandbox.changeset import journal
 
-        with exclusive(store) as rolled_back:
-            for run_id in rolled_back:
-                say(f"Applying or undoing run {run_id[:8]} was cut short, so the workspace is back as it was before.")
+    settled = journal.settle_all(store)
+    for run_id in settled.rolled_back:
+        say(f"Applying or undoing run {run_id[:8]} was cut short, so the workspace is back as it was before.")
+    journal.require_none(settled.stuck, workspaces)
+    for stuck in settled.stuck:
+        if stuck.stops([os.getcwd()]):
+            say(f"Warning: {stuck.message}")
 
 
-def tidy(store: Store, say: Callable[[str], None]) -> None:
-    """Before a run. Once a day, this also removes old records that hold no changes."""
-    finish_applying(store, say)
+def tidy(store: Store, say: Callable[[str], None], workspaces: Sequence[str]) -> None:
+    """Before a run in these workspaces. Once a day, this also removes old records that hold no changes."""
+    finish_applying(store, say, workspaces)
     stamp = store.folder / "pruned"
     if stamp.exists() and stamp.stat().st_mtime > time.time() - 86400:
         return

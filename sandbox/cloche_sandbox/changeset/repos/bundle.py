@@ -1,0 +1,24 @@
+"""A run's commits as a git bundle. `git bundle create` drops a ref that has no new commit, so we write the header."""
+
+from pathlib import Path
+
+from cloche_sandbox.changeset.repos.reading import lines, object_ids
+from cloche_sandbox.changeset.repos.store import ObjectStore, is_sha256
+
+
+def write_bundle(store: ObjectStore, path: Path) -> None:
+    """Nothing is written if the run left no ref to fetch."""
+    history = store.history
+    refs = {name: move.new for name, move in history.refs.items() if move.new}
+    stashes = [each.commit for each in history.stash.new if each not in history.stash.old]
+    refs |= {f"refs/stash-{number}" if number else "refs/stash": commit for number, commit in enumerate(stashes)}
+    if not refs:
+        return
+    new = store.walk(refs.values(), history.had)
+    tips = object_ids(store.run("rev-list", "--no-walk", "--stdin", stdin=lines(list(refs.values()))))
+    needed = sorted({*tips, *(parent for parents in new.values() for parent in parents)} - new.keys())
+    header = ["# v3 git bundle", "@object-format=sha256"] if is_sha256(history) else ["# v2 git bundle"]
+    header += [*(f"-{commit} " for commit in needed), *(f"{commit} {name}" for name, commit in refs.items()), ""]
+    revisions = [*refs.values(), *(f"^{commit}" for commit in needed)]
+    pack = store.run("pack-objects", "--revs", "--stdout", "-q", stdin=lines(revisions))
+    path.write_bytes(lines(header) + pack)

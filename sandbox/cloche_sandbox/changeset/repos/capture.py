@@ -1,0 +1,327 @@
+"""Asks git inside the container, once the files are frozen, what the run did to each repository.
+
+Only names, object ids, a few messages and a pack come out. All are checked before the host uses them.
+"""
+
+import os
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from cloche_sandbox import git
+from cloche_sandbox.box.hidden import Scan
+from cloche_sandbox.changeset.changes import ChangeSet
+from cloche_sandbox.changeset.nodes import Blobs, Node
+from cloche_sandbox.changeset.paths import is_git_path
+from cloche_sandbox.changeset.repos import reading, start
+from cloche_sandbox.changeset.repos.history import (
+    Checkout,
+    FileMove,
+    History,
+    Move,
+    Staged,
+    Stashed,
+    StashMove,
+    is_branch,
+)
+from cloche_sandbox.changeset.repos.reading import OBJECT_ID, REF, Ask, Index
+from cloche_sandbox.changeset.repos.start import Start, Starts
+
+MAX_CHECKOUTS = 200
+MAX_STATE_BYTES = 1 << 20
+# Not replacements, which would change what the user's own commits seem to be.
+RETURNED = ("refs/heads/", "refs/tags/", "refs/notes/", "refs/remotes/")
+OWN_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUTOSTASH")
+_REF_STORE = r"(?:worktrees/[^/]+/)?(?:[A-Z_]+|packed-refs|reftable/.*|refs/.*|logs/refs/stash|rebase-.*|sequencer.*)"
+# These come back, if their content has this form. They are data, and git runs nothing in them.
+_STATE_FILES = {
+    "MERGE_HEAD": f"(?:{OBJECT_ID}\n)+",
+    "MERGE_MODE": "(?:no-ff)?",
+    "MERGE_MSG": "(?s).*",
+    "SQUASH_MSG": "(?s).*",
+}
+# These are only ever removed, when the run ends what the user began: a rebase's list of things to do can name commands.
+_ENDED_ONLY = r"(?:rebase-merge|rebase-apply|sequencer)/.*|REBASE_HEAD|AUTO_MERGE|MERGE_RR"
+
+
+class Inside(NamedTuple):
+    """Git in the container. Each takes a directory, arguments and input, and gives None if git fails."""
+
+    text: Callable[[str, list[str], bytes], bytes | None]
+    stored: Callable[[str, list[str], bytes], Node | None]  # the output goes into the run's blobs
+
+    def at(self, top: str) -> Ask:
+        def ask(*arguments: str, stdin: bytes = b"") -> bytes | None:
+            return self.text(top, list(arguments), stdin)
+
+        return ask
+
+
+class Written:
+    """What the run wrote in git directories, by absolute path."""
+
+    def __init__(self, frozen: ChangeSet, blobs: Blobs) -> None:
+        in_git = (change for change in frozen.private if frozen.areas[change.area].role != "results")
+        self.nodes = {f"{frozen.areas[change.area].path}/{change.path}": change.after for change in in_git}
+        self._blobs = blobs
+        # The files of the workspace that have a new size, with that size.
+        self.resized = {
+            f"{frozen.areas[change.area].path}/{change.path}": change.after.size
+            for change in frozen.changes
+            if change.before and change.after and change.before.size != change.after.size
+        }
+
+    def below(self, folder: str, pattern: str) -> list[str]:
+        """The paths in a folder that match, relative to it."""
+        inner = (path[len(folder) + 1 :] for path in self.nodes if path.startswith(f"{folder}/"))
+        return [path for path in inner if re.fullmatch(pattern, path)]
+
+    def has_ref(self, folder: str, name: str) -> bool:
+        return any(f"{folder}/{file}" in self.nodes for file in (name, "packed-refs", "reftable/tables.list"))
+
+    def text(self, path: str) -> str | None:
+        node = self.nodes.get(path)
+        if node is None or node.type != "file" or node.size > MAX_STATE_BYTES:
+            return None
+        return os.fsdecode(self._blobs.read(node))
+
+
+def capture(frozen: ChangeSet, scans: Sequence[Scan], blobs: Blobs, starts: Starts, inside: Inside) -> list[History]:
+    """A history for each repository that the run changed or made."""
+    written, known = Written(frozen, blobs), start.repositories(frozen.areas, scans)
+    groups: dict[str, list[str]] = {}  # git directory -> the checkouts that the run made of it
+    unwritten = []
+    for repository in known:
+        moved_refs = bool(written.below(repository.common_dir, _REF_STORE))
+        staged = f"{repository.git_dir}/index" in written.nodes
+        if moved_refs or staged or f"{repository.common_dir}/config" in written.nodes:
+            groups[repository.common_dir] = []
+        unwritten.append((repository, not moved_refs, not staged))
+    for top in _made(frozen)[:MAX_CHECKOUTS]:
+        places = os.fsdecode(inside.at(top)("rev-parse", "--git-dir", "--git-common-dir") or b"").splitlines()
+        if len(places) == 2:
+            own, common = (os.path.normpath(os.path.join(top, place)) for place in places)
+            groups.setdefault(common, []).insert(0 if own == common else MAX_CHECKOUTS, top)
+    histories = []
+    for common, made in sorted(groups.items()):
+        existing = [each for each in known if each.common_dir == common]
+        if history := _Capture(common, existing, made, written, starts, inside).history():
+            histories.append(history)
+    for repository, refs, index in unwritten:
+        starts.forget(repository, refs=refs, index=index)
+    return histories
+
+
+def _made(frozen: ChangeSet) -> list[str]:
+    """The tops of the repositories and worktrees that the run made."""
+    tops = []
+    for change in frozen.private:
+        area = frozen.areas[change.area]
+        folder, _, name = change.path.rpartition("/")
+        is_new = area.source is None or not os.path.lexists(f"{area.path}/{change.path}")
+        if area.role == "workspace" and name == ".git" and change.after and not is_git_path(folder) and is_new:
+            tops.append(os.path.normpath(f"{area.path}/{folder}"))
+    return tops
+
+
+def _is_runs(value: object, at_start: object, on_host: object) -> bool:
+    """What the user changes during a run can show through, and is not the run's work."""
+    return value != at_start and value != on_host
+
+
+class _Capture:
+    """Of one repository, with all of its checkouts."""
+
+    def __init__(
+        self,
+        common: str,
+        existing: list[git.Repository],
+        made: list[str],
+        written: Written,
+        starts: Starts,
+        inside: Inside,
+    ) -> None:
+        self.common, self.existing, self.made = common, existing, made
+        self.written, self.starts, self.inside = written, starts, inside
+        self.repository = existing[0] if existing else None
+        self.top = existing[0].top if existing else made[0]
+        self.ask = inside.at(self.top)
+        self.notes: list[str] = []
+
+    def history(self) -> History | None:
+        now = start.current(self.repository) if self.repository else Start({}, "", [])
+        refs = reading.refs(self.ask)
+        if now is None or refs is None:
+            return None  # git cannot read it, here or there
+        first = (self.repository and self.starts.of(self.repository)) or now
+        had = self._had(first)
+        # With none of the user's commits left, it is another repository in the same place.
+        knows_start = self.starts.are_whole and bool(had or not first.refs)
+        checkouts = [self._new_checkout(top) for top in self.made] + [self._checkout(each) for each in self.existing]
+        history = History(
+            repository=self.repository,
+            refs=self._moves(refs, first, now, may_delete=knows_start),
+            checkouts=[checkout for checkout in checkouts if checkout.head.new],
+            pack=None,
+            had=had,
+            shallow=self._shallow(),
+            stash=self._stash(first, now, may_drop=knows_start),
+            upstreams=self._upstreams(refs),
+            published=self._published(refs),
+            lfs=self._lfs_objects(),
+            knows_start=knows_start,
+        )
+        has_stashed = history.stash.old != history.stash.new
+        changed = (
+            history.refs or has_stashed or history.upstreams or any(each.has_changed for each in history.checkouts)
+        )
+        return self._packed(history)._replace(notes=self.notes) if history.checkouts and changed else None
+
+    def _had(self, first: Start) -> list[str]:
+        """The user's tips that the container still has."""
+        starts = [first, *filter(None, map(self.starts.of, self.existing))]
+        tips = {*first.refs.values(), *(each.commit for each in first.stashes)}
+        tips |= {each.head for each in starts if each.head and not is_branch(each.head)}
+        found = os.fsdecode(self.ask("cat-file", "--batch-check", stdin=reading.lines(sorted(tips))) or b"")
+        return sorted(tips.intersection(re.findall(f"(?m)^({OBJECT_ID}) (?:commit|tag)", found)))
+
+    def _moves(self, refs: Mapping[str, str], first: Start, now: Start, *, may_delete: bool) -> dict[str, Move]:
+        moves = {}
+        for name in sorted({*refs, *(first.refs if may_delete else ())}):
+            move = Move(first.refs.get(name, ""), refs.get(name, ""))
+            is_written = self.repository is None or self.written.has_ref(self.common, name)
+            if name.startswith(RETURNED) and is_written and _is_runs(move.new, move.old, now.refs.get(name, "")):
+                moves[name] = move
+        return moves
+
+    def _stash(self, first: Start, now: Start, *, may_drop: bool) -> StashMove:
+        if not (
+            self.written.has_ref(self.common, "refs/stash") or self.written.has_ref(self.common, "logs/refs/stash")
+        ):
+            return StashMove()
+        users_own = [each for each in now.stashes if each not in first.stashes]
+        stashes = [each for each in reading.stashes(self.ask) if each not in users_own]
+        old: list[Stashed] = [each for each in first.stashes if may_drop or each in stashes]
+        return StashMove(old, stashes) if stashes != old else StashMove()
+
+    def _upstreams(self, refs: Mapping[str, str]) -> dict[str, Move]:
+        """The run can give a branch with no upstream one of the user's own remotes, and drop that of a deleted one."""
+        if self.repository is None or f"{self.common}/config" not in self.written.nodes:
+            return {}
+        on_host = reading.on_host(self.repository)
+        users, runs = reading.upstreams(on_host), reading.upstreams(self.ask)
+        remotes = {".", *os.fsdecode(on_host("remote") or b"").splitlines()}
+        moves: dict[str, Move] = {}
+        for section in {key.rpartition(".")[0] for key in (*users, *runs)}:
+            remote, merge = f"{section}.remote", f"{section}.merge"
+            branch = f"refs/heads/{section.removeprefix('branch.')}"
+            is_valid = runs.get(remote) in remotes and re.fullmatch(REF, runs.get(merge, ""))
+            if branch in refs and is_valid and remote not in users and merge not in users:
+                moves |= {key: Move("", runs[key]) for key in (remote, merge)}
+            elif branch not in refs and self.written.has_ref(self.common, branch) and remote not in runs:
+                moves |= {key: Move(users[key], "") for key in (remote, merge) if key in users}
+        return moves
+
+    def _published(self, refs: Mapping[str, str]) -> list[str]:
+        fetched = [
+            self.written.text(f"{self.common}/{path}") for path in self.written.below(self.common, ".*FETCH_HEAD")
+        ]
+        commits = reading.object_ids(os.fsencode("\n".join(filter(None, fetched))))
+        return sorted({*commits, *(commit for name, commit in refs.items() if name.startswith("refs/remotes/"))})
+
+    def _shallow(self) -> list[str]:
+        users = git.read_small(Path(self.common, "shallow")) if self.repository else ""
+        return sorted(
+            set(reading.object_ids(os.fsencode(f"{users}\n{self.written.text(f'{self.common}/shallow') or ''}")))
+        )
+
+    def _lfs_objects(self) -> list[Node]:
+        """Only those whose content has the hash that they are named for."""
+        paths = self.written.below(self.common, "lfs/objects/../../[0-9a-f]{64}")
+        nodes = ((path[-64:], self.written.nodes[f"{self.common}/{path}"]) for path in paths)
+        return [node for name, node in nodes if node and node.type == "file" and node.content == name]
+
+    def _new_checkout(self, top: str) -> Checkout:
+        ask = self.inside.at(top)
+        index = _staged(reading.index(ask) or Index(), Index(), Index())
+        return Checkout(top, None, Move("", reading.head(ask)), reading.resolve(ask, "HEAD"), index)
+
+    def _checkout(self, repository: git.Repository) -> Checkout:
+        ask, on_host, folder = self.inside.at(repository.top), reading.on_host(repository), repository.git_dir
+        users_head = reading.head(on_host)
+        first = self.starts.of(repository)
+        old = first.head if first else users_head
+        new = reading.head(ask) if self.written.has_ref(folder, "HEAD") else old
+        head = Move(old, new) if new and _is_runs(new, old, users_head) else Move(new or old, new or old)
+        if ask("rev-parse", "--show-toplevel") != os.fsencode(f"{repository.top}\n"):
+            return Checkout(repository.top, repository, Move(old, old))  # the run removed it
+        touched = [name for name in OWN_REFS if self.written.has_ref(folder, name)]
+        own = {name: Move(reading.resolve(on_host, name), reading.resolve(ask, name)) for name in touched}
+        moved = {name: move for name, move in own.items() if move.old != move.new}
+        index, files = self._index(repository), self._state_files(repository)
+        return Checkout(repository.top, repository, head, reading.resolve(ask, "HEAD"), index, moved, files)
+
+    def _index(self, repository: git.Repository) -> dict[str, Staged]:
+        if not self.written.nodes.get(f"{repository.git_dir}/index"):
+            return {}
+        runs, users = reading.index(self.inside.at(repository.top)), reading.index(reading.on_host(repository))
+        if runs is None or users is None:
+            self.notes.append(f"The index of {repository.top} could not be read, so it stays as you have it.")
+            return {}
+        staged = _staged(runs, self.starts.index_of(repository) or users, users)
+        return self._checked_out_again(repository, runs, staged) | staged
+
+    def _checked_out_again(self, repository: git.Repository, runs: Index, staged: Container[str]) -> dict[str, Staged]:
+        """Git takes a file for modified if its size is not the one noted, as after a checkout that converts line ends.
+
+        Where the run's git noted the new size, the user's entry is written afresh, which makes git compare content.
+        """
+        sizes = {path.removeprefix(f"{repository.top}/"): size for path, size in self.written.resized.items()}
+        paths = {path for path in sizes if path not in staged and not path.startswith("/")}
+        noted = reading.noted_sizes(self.inside.at(repository.top)) if paths else {}
+        entries = runs.entries({path for path in paths if noted.get(path) == sizes[path]})
+        return {path: Staged(entry, entry) for path, entry in entries.items() if entry.stages}
+
+    def _state_files(self, repository: git.Repository) -> dict[str, FileMove]:
+        moves, folder = {}, repository.git_dir
+        for name in self.written.below(folder, "|".join([*_STATE_FILES, _ENDED_ONLY])):
+            path = f"{folder}/{name}"
+            old, new = reading.read_state(path), self.written.text(path)
+            if self.written.nodes[path] is None and old is not None:
+                moves[name] = FileMove(old, None)
+            elif name in _STATE_FILES and new is not None and new != old and re.fullmatch(_STATE_FILES[name], new):
+                moves[name] = FileMove(old, new)
+        if any(self.written.nodes.get(f"{folder}/{name}") for name in ("rebase-merge", "rebase-apply", "sequencer")):
+            self.notes.append(
+                f"The run stopped in a rebase or a series of picks in {repository.top}. Its commits and files come "
+                "back, but not the list of what was left to do."
+            )
+            moves = {name: move for name, move in moves.items() if name in _STATE_FILES}
+        return moves
+
+    def _packed(self, history: History) -> History:
+        """With the objects that the user lacks. What was only fetched is left behind if it cannot be packed."""
+        pack = self._pack(history)
+        own = {name: move for name, move in history.refs.items() if not name.startswith("refs/remotes/")}
+        if pack is None and own != history.refs:
+            self.notes.append(f"What the run fetched into {self.top} could not be kept; `git fetch` brings it again.")
+            history = history._replace(refs=own)
+            pack = self._pack(history)
+        return history._replace(pack=pack)
+
+    def _pack(self, history: History) -> Node | None:
+        blobs = history.staged_blobs()
+        if self.repository and blobs:
+            found = reading.on_host(self.repository)("cat-file", "--batch-check", stdin=reading.lines(blobs))
+            blobs = re.findall(f"(?m)^({OBJECT_ID}) missing", os.fsdecode(found or b""))
+        # The run may have fetched older history, which the user's shallow commits do not stand for.
+        edges = [f"--shallow {commit}" for commit in history.shallow]
+        revisions = [*edges, *history.tips(), *blobs, *(f"^{commit}" for commit in history.had)]
+        return self.inside.stored(self.top, ["pack-objects", "--revs", "--stdout", "-q"], reading.lines(revisions))
+
+
+def _staged(runs: Index, at_start: Index, on_host: Index) -> dict[str, Staged]:
+    paths = runs.differing(at_start)
+    old, new, users = at_start.entries(paths), runs.entries(paths), on_host.entries(paths)
+    return {path: Staged(old[path], new[path]) for path in sorted(paths) if _is_runs(new[path], old[path], users[path])}

@@ -1,0 +1,196 @@
+"""Decides what a run's history does to the user's repository as that is now. Nothing changes yet.
+
+What the user has not touched since the run began becomes as the run left it. Where both moved a ref, the user's stays.
+"""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from cloche_sandbox import git
+from cloche_sandbox.changeset.repos import reading, update
+from cloche_sandbox.changeset.repos.history import Checkout, Entry, FileMove, History, Move, Staged, is_branch
+from cloche_sandbox.changeset.repos.store import ObjectStore, entry_for
+from cloche_sandbox.changeset.repos.update import Update
+
+STAGED_SINCE = "you staged it after the run began; commit or unstage it first"
+
+
+class Plan(NamedTuple):
+    updates: list[Update]
+    refs: dict[str, str]  # all of the repository's, afterwards
+    notes: list[str]
+
+
+def plan(history: History, store: ObjectStore, run_id: str, is_wanted: Callable[[str], bool]) -> Plan:
+    """For a repository that the user has. `is_wanted` is false for an absolute path that was excluded."""
+    assert history.repository
+    return _Planner(history, history.repository, store, run_id, is_wanted).plan()
+
+
+def checked_out(repository: git.Repository) -> dict[str, str]:
+    """The top of the checkout that has each branch."""
+    listing = os.fsdecode(git.run(repository, "worktree", "list", "--porcelain"))
+    pairs = re.findall(r"(?m)^worktree (.*)\nHEAD .*\nbranch (.*)", listing)
+    # A submodule's checkout is listed under the name of its git directory.
+    return {name: repository.top if top == repository.common_dir else top for top, name in pairs}
+
+
+def _current_entries(repository: git.Repository, checkout: Checkout) -> dict[str, Entry]:
+    if (index := reading.index(reading.on_host(repository))) is None:
+        raise git.GitError(f"git cannot read the index of {checkout.top}; `git status` there says why.")
+    return index.entries(set(checkout.staged))
+
+
+def staged_since(checkout: Checkout, is_wanted: Callable[[str], bool]) -> dict[str, str]:
+    """The absolute paths where the user has staged something that neither the run saw nor the run left."""
+    if checkout.repository is None or not checkout.staged:
+        return {}
+    current = _current_entries(checkout.repository, checkout)
+    paths = (
+        path
+        for path, (old, new) in checkout.staged.items()
+        if old != new and current[path].stages not in (old.stages, new.stages)
+    )
+    return dict.fromkeys(filter(is_wanted, (f"{checkout.top}/{path}" for path in paths)), STAGED_SINCE)
+
+
+def _short(name: str) -> str:
+    return name.removeprefix("refs/").removeprefix("heads/")
+
+
+class _Planner:
+    def __init__(
+        self,
+        history: History,
+        repository: git.Repository,
+        store: ObjectStore,
+        run_id: str,
+        is_wanted: Callable[[str], bool],
+    ) -> None:
+        self.history, self.repository, self.store = history, repository, store
+        self.run_id, self.is_wanted = run_id, is_wanted
+        self.before = reading.refs(reading.on_host(repository)) or {}
+        self.moves: dict[str, Move] = {}
+        self.aside: dict[str, str] = {}  # where each of the run's refs is kept that cannot take its place
+        self.notes: list[str] = []
+
+    def after(self) -> dict[str, str]:
+        refs = self.before | {name: move.new for name, move in self.moves.items()}
+        return {name: commit for name, commit in refs.items() if commit}
+
+    def plan(self) -> Plan:
+        existing = {each.repository: each for each in self.history.checkouts if each.repository}
+        heads = {repository.top: reading.head(reading.on_host(repository)) for repository in existing}
+        in_use = checked_out(self.repository)
+        for name, move in self.history.refs.items():
+            self._move(name, move, is_free=self._is_free(name, move, in_use.get(name), heads))
+        own = [self._checkout(repository, each, heads[each.top]) for repository, each in existing.items()]
+        branches = {
+            key: "refs/heads/" + key.removeprefix("branch.").rpartition(".")[0] for key in self.history.upstreams
+        }
+        config = {
+            key: move
+            for key, move in self.history.upstreams.items()
+            if (branches[key] in self.after()) == bool(move.new)
+        }
+        files = self._shallow()
+        shared = Update(self.repository, stash=self.history.stash, config=config, files=files)
+        shared = update.where_unchanged(shared)._replace(refs=self.moves)
+        return Plan([each for each in (shared, *own) if not each.is_empty], self.after(), self.notes)
+
+    def _shallow(self) -> dict[str, FileMove]:
+        """A commit that the run fetched without its parents must be marked as such."""
+        edges = (
+            [each.id for each in self.store.commits if each.id in self.history.shallow] if self.history.shallow else []
+        )
+        name = os.path.relpath(f"{self.repository.common_dir}/shallow", self.repository.git_dir)
+        old = reading.read_state(f"{self.repository.git_dir}/{name}")
+        added = [each for each in edges if each not in (old or "")]
+        return {name: FileMove(old, (old or "") + reading.lines(added).decode())} if added else {}
+
+    def _is_free(self, name: str, move: Move, top: str | None, heads: Mapping[str, str]) -> bool:
+        """A branch must not move under files that do not move with it, nor go from under a checkout."""
+        if top is None:
+            return True
+        checkout = next((each for each in self.history.checkouts if each.top == top and each.repository), None)
+        if checkout is None:
+            return False
+        if not move.new:
+            return checkout.head.old == heads[top] != checkout.head.new
+        return name in checkout.head
+
+    def _move(self, name: str, move: Move, *, is_free: bool) -> None:
+        now, descends = self.before.get(name, ""), self.store.descends
+        if now == move.new:
+            return
+        is_untouched = now == move.old and (self.history.knows_start or not now)
+        is_line = bool(now) and not name.startswith("refs/tags/")
+        if is_line and not is_untouched and move.new and descends(move.old, move.new) and descends(move.new, now):
+            return  # the user has these commits already
+        is_forward = is_line and descends(move.old, now) and descends(now, move.new)
+        clashes = any(other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in self.before)
+        if is_free and not clashes and (is_untouched or is_forward) and not name.startswith("refs/stash"):
+            self.moves[name] = Move(now, move.new)
+            if not name.startswith("refs/remotes/") and not descends(now, move.new) and self._is_lost(now):
+                self.notes.append(f"{_short(name)} was at {now[:12]}, which no ref has now.")
+        elif not move.new:
+            self.notes.append(
+                f"The run deleted {_short(name)}, which stays, since you have moved it or checked it out."
+            )
+        elif not name.startswith("refs/remotes/"):  # the user's own fetch says more of a remote than the run's
+            self._set_aside(name, move.new)
+
+    def _is_lost(self, commit: str) -> bool:
+        ended = self.before | {name: move.new for name, move in self.history.refs.items()}
+        return bool(self.store.walk([commit], filter(None, ended.values())))
+
+    def _set_aside(self, name: str, commit: str) -> None:
+        self.aside[name] = kept = f"refs/cloche/{self.run_id[:8]}/{_short(name)}"
+        self.moves[kept] = Move(self.before.get(kept, ""), commit)
+        self.notes.append(f"The run's {name} is kept as {kept}, and none of yours has moved.")
+
+    def _head(self, checkout: Checkout, now: str) -> Move:
+        """A checkout switches as the run's did, if it is where the run found it and the branch has come back."""
+        old, new = checkout.head
+        if new in (old, now):
+            return Move(now, now)
+        is_safe = self.history.knows_start or is_branch(now) or self.store.descends(now, checkout.commit)
+        if now == old and is_safe and (not is_branch(new) or self.after().get(new, "") == checkout.commit):
+            return Move(now, new)
+        if not is_branch(new):
+            self._set_aside(f"HEAD-{new[:8]}", new)
+            self.aside[new] = self.aside[f"HEAD-{new[:8]}"]
+        return Move(now, now)
+
+    def _checkout(self, repository: git.Repository, checkout: Checkout, now: str) -> Update:
+        head = self._head(checkout, now)
+        own = Update(repository, refs=checkout.refs, files=checkout.files)
+        if kept := self.aside.get(checkout.head.new):
+            own = Update(repository)  # the run's unfinished merge belongs on its own commit
+            self.notes.append(
+                f"{checkout.top} stays on {_short(head.new)}, so the run's commits show there as staged changes. "
+                f"To merge them with yours: git merge --autostash --no-edit {kept}"
+            )
+        return update.where_unchanged(own)._replace(head=head, staged=self._index(repository, checkout))
+
+    def _index(self, repository: git.Repository, checkout: Checkout) -> dict[str, Staged]:
+        if not checkout.staged:
+            return {}
+        current, changes = _current_entries(repository, checkout), {}
+        left_out = {path for path in checkout.staged if not self.is_wanted(f"{checkout.top}/{path}")}
+        committed = self.store.tree(checkout.commit) if left_out else {}
+        users_commit = self.before.get(checkout.head.old, "" if is_branch(checkout.head.old) else checkout.head.old)
+        earlier = self.store.tree(users_commit) if left_out else {}
+        for path, staged in checkout.staged.items():
+            if path not in left_out and staged.old == staged.new:
+                changes[path] = Staged(current[path], current[path])  # only to be written afresh
+            elif path not in left_out:
+                changes[path] = update.with_marks_of(current[path], staged)
+            elif current[path].stages == entry_for(earlier.get(path)).stages:
+                # A commit comes back whole, so the index follows it even where the file is left as it was.
+                changes[path] = update.with_marks_of(
+                    current[path], Staged(entry_for(None), entry_for(committed.get(path)))
+                )
+        return changes

@@ -1,0 +1,74 @@
+"""Git's part in `apply` and `undo`. Nothing that the run wrote under `.git` is used as it is."""
+
+from collections.abc import Callable, Container, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from cloche_sandbox.changeset.nodes import Blobs
+from cloche_sandbox.changeset.repos import made, plan, reading, signing, update
+from cloche_sandbox.changeset.repos.history import GITLINK
+from cloche_sandbox.changeset.repos.made import Built
+from cloche_sandbox.changeset.repos.store import ObjectStore
+from cloche_sandbox.changeset.repos.update import Update
+
+_USERS_WORK = ("refs/heads/", "refs/tags/", "refs/notes/")
+IsWanted = Callable[[str], bool]  # false for an absolute path that was excluded
+
+
+class Return(NamedTuple):
+    """One history, ready to be brought back."""
+
+    objects: list[Built]  # to add to the user's repository
+    made: list[Built]  # git directories and `.git` files
+    updates: list[Update]
+    notes: list[str]
+
+
+def conflicts(stores: Sequence[ObjectStore], is_wanted: IsWanted) -> dict[str, str]:
+    """The paths that the user has staged otherwise since, each with the reason."""
+    found: dict[str, str] = {}
+    for store in stores:
+        for checkout in store.history.checkouts:
+            found |= plan.staged_since(checkout, is_wanted)
+    return found
+
+
+def prepare(
+    store: ObjectStore, every: Sequence[ObjectStore], blobs: Blobs, run_id: str, scratch: Path, is_wanted: IsWanted
+) -> Return:
+    """Sign, plan and build in `scratch`. No repository changes yet. `every` has the run's other histories too."""
+    history, notes = signing.sign(store, _submodule_commits([other for other in every if other is not store]))
+    notes += history.notes
+    if history.repository is None:
+        return Return([], made.repository(history, store, blobs, scratch), [], notes)
+    planned = plan.plan(history, store, run_id, is_wanted)
+    objects = made.objects(history, store, blobs, scratch, history.repository.common_dir)
+    return Return(objects, made.worktrees(history, planned.refs, scratch), planned.updates, notes + planned.notes)
+
+
+def _submodule_commits(stores: Sequence[ObjectStore]) -> set[str]:
+    changes = [change for store in stores for commit in store.commits for change in commit.files]
+    changes += [change for store in stores for each in store.history.checkouts for change in store.staged(each)]
+    return {change.new_id for change in changes if change.new_mode == GITLINK}
+
+
+def reversal(updates: Sequence[Update], going: Container[str]) -> tuple[list[Update], list[str]]:
+    """What undoes these updates, and the refs that stand in the way because the user has worked on them since.
+
+    A later fetch or `git add` stops nothing, and stays. `going` has the `.git` of each worktree that the undo removes.
+    """
+    backs, moved = [], []
+    switching = {each.repository.top for each in updates if each.moves_head}
+    for wanted in (each.reversed() for each in reversed(updates)):
+        backs.append(back := update.where_unchanged(wanted))
+        moved += [name for name in wanted.refs if name not in back.refs and name.startswith(_USERS_WORK)]
+        if wanted.moves_head and not back.moves_head:
+            moved.append("HEAD")
+        deleted = [name for name, move in back.refs.items() if not move.new]
+        for name, top in plan.checked_out(wanted.repository).items() if deleted else ():
+            was_unborn = top == wanted.repository.top and set(
+                reading.refs(reading.on_host(wanted.repository)) or ()
+            ) <= set(deleted)
+            if name in deleted and top not in switching and f"{top}/.git" not in going and not was_unborn:
+                moved.append(name)
+    return [back for back in backs if not back.is_empty], moved
