@@ -7,6 +7,7 @@ import click
 from cloche_cli import output
 from cloche_cli.runs import find, run_argument
 from cloche_sandbox import advice
+from cloche_sandbox.store import reviewed
 from cloche_sandbox.store.records import Store
 
 
@@ -19,6 +20,8 @@ def apply(run: str | None, exclude: tuple[str, ...], allow_protected: bool) -> N
     from cloche_sandbox.changeset.apply import apply as apply_changes
 
     with find(run) as record:
+        if run is None:
+            reviewed.require_latest_is_meant(record)
         if record.read().get("changes", {}).get("state") == "none":
             output.show([f"Run {record.id[:8]} changed nothing."])
             return

@@ -12,6 +12,7 @@ from cloche_cli.runs import find, run_argument
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.changeset.review import Review, git_moves
 from cloche_sandbox.channel.redaction import for_record
+from cloche_sandbox.store import reviewed
 
 _COLOURS = (("diff ", None), ("--- ", None), ("+++ ", None), ("@@", "cyan"), ("+", "green"), ("-", "red"))
 
@@ -64,7 +65,7 @@ def _coloured(pieces: Iterable[bytes]) -> Iterator[str]:
 @output.format_option
 def diff(run: str | None, stat: bool, ignored: bool, workspace: str | None, output_format: str) -> None:
     """Show what a run changed. In a pipe, a patch that `git apply` takes."""
-    record = find(run)
+    reviewed.note(record := find(run))
     review, redaction = Review(record, with_ignored=ignored), for_record(record.read(), os.environ)
     apart = [output.one_line(line) for line in _apart(review)]
     if review.state == "none" and output_format == "table":

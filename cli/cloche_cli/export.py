@@ -1,5 +1,6 @@
 """`cloche runs export`."""
 
+import os
 from pathlib import Path
 
 import click
@@ -11,12 +12,15 @@ from cloche_cli.runs import find, run_argument
 @click.command()
 @click.argument("directory", metavar="DIR", type=click.Path(path_type=Path))
 @run_argument
-def export(directory: Path, run: str | None) -> None:
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these paths out; .git leaves out commits.")
+@click.option("--ignored", is_flag=True, help="Also copy the files that git ignores.")
+def export(directory: Path, run: str | None, exclude: tuple[str, ...], ignored: bool) -> None:
     """Copy the files that a run made or changed into DIR, with its result, logs and artifacts."""
     from cloche_sandbox.changeset.export import export as export_run
 
+    patterns = [os.path.abspath(each) if each.startswith(("./", "../")) else each for each in exclude]
     with find(run) as record:
-        notes = export_run(record, directory)
+        notes = export_run(record, directory, patterns, with_ignored=ignored)
     for note in notes:
         output.warn(output.one_line(note))
     output.show([f"Exported run {record.id[:8]} to {directory}"])

@@ -11,6 +11,7 @@ import click
 from cloche_cli import output, result_table
 from cloche_cli.completion import run_ids
 from cloche_cli.progress import Lines
+from cloche_runner.errors import ClocheError
 from cloche_sandbox.store import history, results
 from cloche_sandbox.store.records import Record
 
@@ -87,9 +88,15 @@ def logs(run: str | None, step: str | None, network: bool, output_format: str) -
 @click.command()
 @click.argument("run", nargs=-1, shell_complete=run_ids)
 def rm(run: tuple[str, ...]) -> None:
-    """Remove runs, with their logs and any held changes. With no RUN, this directory's latest."""
+    """Remove runs, with their logs and any held changes. With no RUN, this directory's latest if it holds none."""
     for record in [find(prefix) for prefix in run] or [find(None)]:
-        history.remove(record)
+        with record:
+            if not run and history.holds_changes(record):
+                short = record.id[:8]
+                raise ClocheError(
+                    f"Run {short} holds changes that are not applied. To drop them: cloche runs rm {short}"
+                )
+            history.remove(record)
         output.show([f"Removed {record.id}"])
 
 

@@ -19,7 +19,7 @@ from cloche_sandbox.faults import explained
 from cloche_sandbox.request import Request, places_for
 from cloche_sandbox.run import run as run_request
 from cloche_sandbox.stop import Stop
-from cloche_sandbox.store import history, results
+from cloche_sandbox.store import history, results, reviewed
 from cloche_sandbox.store.records import Record, Store
 from cloche_sandbox.store.results import Result
 
@@ -168,7 +168,8 @@ def show(run_id: str | None = None) -> Result:
 def diff(run_id: str | None = None) -> dict[str, Any]:
     from cloche_sandbox.changeset.review import Review
 
-    return Review(find(run_id)).as_data()
+    reviewed.note(record := find(run_id))
+    return Review(record).as_data()
 
 
 @explained()
@@ -177,6 +178,8 @@ def apply(run_id: str | None = None, *, exclude: Sequence[str] = (), allow_prote
     from cloche_sandbox.changeset import apply as applying
 
     with find(run_id) as record:
+        if run_id is None:
+            reviewed.require_latest_is_meant(record)
         return applying.apply(Store(os.environ), record, _several(exclude), allow_protected=allow_protected)
 
 
@@ -189,9 +192,11 @@ def undo(run_id: str | None = None) -> dict[str, Any]:
 
 
 @explained()
-def export(directory: Directory, run_id: str | None = None) -> list[str]:
-    """Returns notes on what was left out."""
+def export(
+    directory: Directory, run_id: str | None = None, *, exclude: Sequence[str] = (), ignored: bool = False
+) -> list[str]:
+    """Returns notes on what was left out. `ignored` adds the files that git ignores."""
     from cloche_sandbox.changeset import export as exporting
 
     with find(run_id) as record:
-        return exporting.export(record, Path(directory))
+        return exporting.export(record, Path(directory), _several(exclude), with_ignored=ignored)

@@ -215,7 +215,7 @@ class Execution:
             self.record.write(facts)  # before the layers go, so that a kill in between cannot lose the changes
             recovery.clear(engine, self.record)
         except (ClocheError, OSError) as error:
-            facts["notes"].append(f"Warning: the next cloche command will finish clearing up after this run: {error}")
+            facts["notes"].append(recovery.still_there(self.record, error))
 
 
 def _cause_of_death(engine: Engine, container_id: str) -> str:

@@ -45,7 +45,7 @@ def test_the_state_disk_is_full(project):
     script = f"""
         mount -t tmpfs -o size=1m tmpfs {project.state}
         {CLOCHE} recipe run {recipe} -f json; code=$?
-        {CLOCHE} runs rm >&2 && {CLOCHE} recipe run hello >&2 && ls {project.state}/live && exit $code"""
+        {CLOCHE} runs rm $(ls {project.state}/runs) >&2 && {CLOCHE} recipe run hello >&2 && ls {project.state}/live && exit $code"""
     done = project.finish(project.popen(["unshare", "-m", *["-r"] * bool(project.uid), "sh", "-c", script]))
     survived(project, done, "No space left on device")
 

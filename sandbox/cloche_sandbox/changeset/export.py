@@ -5,12 +5,16 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cloche_runner.errors import ClocheError
+from cloche_sandbox.advice import few
 from cloche_sandbox.box.variables import ARTIFACTS
 from cloche_sandbox.changeset import changes
 from cloche_sandbox.changeset.changes import ChangeSet
+from cloche_sandbox.changeset.exclusion import Exclusion
 from cloche_sandbox.changeset.host_tree import hand_over
 from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.protected import link_leaves
@@ -24,20 +28,57 @@ from cloche_sandbox.store.records import Record
 REPORT = "cloche-run"
 
 
-def export(record: Record, target: Path) -> list[str]:
-    """Returns notes on what was left out."""
-    with explained(target):
-        return _export(record, target)
-
-
-def _export(record: Record, target: Path) -> list[str]:
-    result = results.read(record)
+def export(record: Record, target: Path, exclude: Sequence[str] = (), *, with_ignored: bool = False) -> list[str]:
+    """Returns notes on what was left out. If the run's files are lost, the rest is written and ClocheError raised."""
     if os.path.lexists(target) and (target.is_symlink() or not target.is_dir() or os.listdir(target)):
         raise ClocheError(f"{target} exists and is not an empty directory; name a new one.")
+    summary = record.read().get("changes", {})
+    has_files = summary.get("state") in ("held", "applied", "none")
+    frozen = changes.load(record.folder) if has_files else ChangeSet([], [], [], [])
+    frozen, notes = _chosen(frozen, exclude, with_ignored=with_ignored)
+    with explained(target):
+        notes += _write(record, frozen, target)
+    if summary.get("state") == "discarded":
+        return [*notes, "There are no files, since the policy discarded the run's changes."]
+    if missing := _missing(record, summary, frozen):
+        raise ClocheError("\n".join([*notes, f"{target} has the run's result and logs, but {missing}"]))
+    return notes
+
+
+def _missing(record: Record, summary: Mapping[str, Any], frozen: ChangeSet) -> str:
+    """The end of a sentence on what an export lacks, if it lacks anything."""
+    if "state" not in summary:
+        return (
+            "has no files, since they have not been collected yet. Start the engine or free some space, and try again."
+        )
+    if summary["state"] == "lost":
+        return f"has no files, since they were lost: {summary['reason']}."
+    if lost := frozen._replace(private=[]).not_kept():
+        return f"lacks {few(lost)}, which did not fit in limits.disk. Raise that and run again, or add --exclude."
+    if unread := [each.top for each in frozen.git if each.pack is None]:
+        return f"lacks the commits of {few(unread)}, which could not be read. To do without them, add --exclude .git."
+    return ""
+
+
+def _chosen(frozen: ChangeSet, exclude: Sequence[str], *, with_ignored: bool) -> tuple[ChangeSet, list[str]]:
+    """Less what is excluded and, unless it is asked for, what git ignores; and a note on the latter."""
+    exclusion = Exclusion(frozen, exclude)
+    chosen = frozen._replace(
+        changes=[each for each in frozen.changes if exclusion.wants(frozen.name(each))], git=exclusion.histories()
+    )
+    if with_ignored:
+        return chosen, []
+    ignored = {frozen.name(each) for each in chosen.changes if each.ignored and each.after}
+    folders = list(chosen._replace(changes=[each for each in chosen.changes if each.after]).ignored_folders())
+    histories = [each for each in chosen.git if each.repository or frozen.short(each.top) not in ignored]
+    kept = chosen._replace(changes=[each for each in chosen.changes if not each.ignored], git=histories)
+    return kept, [f"Left out what git ignores: {few(folders)}. --ignored exports that too."] if folders else []
+
+
+def _write(record: Record, frozen: ChangeSet, target: Path) -> list[str]:
+    result = results.read(record)
     target.mkdir(parents=True, exist_ok=True)
     target = target.resolve()
-    has_changes = (record.folder / "changes.json").exists()
-    frozen = changes.load(record.folder) if has_changes else ChangeSet([], [], [], [])
     report = target / REPORT
     while any(change.path.casefold() == report.name for change in frozen.changes):
         report = report.with_name(f"{report.name}_")
@@ -85,6 +126,7 @@ def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: 
             with opened(each, blobs) as store, tempfile.TemporaryDirectory(dir=report) as scratch:
                 if each.repository:
                     write_bundle(store, report / f"commits-{number}.bundle")
+                    made.install(made.lfs_objects(each, blobs, Path(scratch), str(report)), str(report))
                     continue
                 checkouts = [checkout._replace(top=moved(checkout.top)) for checkout in store.history.checkouts]
                 for built, path in made.repository(

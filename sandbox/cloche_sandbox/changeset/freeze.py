@@ -1,9 +1,11 @@
 """Turns the runner's report of its files into the frozen change set. The report is untrusted."""
 
 import hashlib
+import os
 import re
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +50,7 @@ class Freezer:
         self.whole: set[tuple[int, str]] = set()
         self.omitted: set[tuple[int, str]] = set()
         self._blobs = (folder / "blobs").open("ab")  # what an earlier attempt froze stays good until this is saved
+        self._size_before = self._blobs.tell()
         self.allowance = budget  # once for what the run wrote, and once more for what it replaced
         self.budget = self._blobs.tell() + budget
         self._file: tuple[Message, int, Any] | None = None
@@ -110,6 +113,12 @@ class Freezer:
 
         whole = produce(write) and self._blobs.tell() <= self.budget
         return Node("file", 0o444, digest.hexdigest(), self._blobs.tell() - offset, offset) if whole else None
+
+    def abandon(self) -> None:
+        """Give back the space that a freeze took before it failed, as when the disk is full."""
+        with suppress(OSError):
+            self._blobs.close()
+        os.truncate(self._blobs.name, self._size_before)
 
     def flush(self) -> None:
         self._blobs.flush()

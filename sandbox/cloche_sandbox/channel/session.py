@@ -165,9 +165,11 @@ class Session(ExitStack):
                 starts.forget_all()
             if not resumable:
                 starts.remove()
-            return frozen
-        finally:
             freezer.close()
+        except BaseException:
+            freezer.abandon()
+            raise
+        return frozen
 
     def _git(self, directory: str, arguments: list[str], stdin: bytes, keep: Callable[[bytes], None]) -> bool:
         self.wire.send("git", directory=directory, arguments=arguments, stdin=os.fsdecode(stdin), seconds=GIT_SECONDS)

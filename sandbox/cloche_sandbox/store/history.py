@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from cloche_policy.folders import JOURNALS
+from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.store.records import Busy, Record, Store, read_frames
 
@@ -55,10 +56,9 @@ def tidy(store: Store, say: Callable[[str], None], workspaces: Sequence[str]) ->
     stamp.touch()
     for record in map(store.record, store.ids()):
         with suppress(ClocheError, OSError):
-            if (record.folder / "run.json").stat().st_mtime < time.time() - KEPT_DAYS * 86400:
-                changes = record.read().get("changes", {"state": "held"})
-                if changes["state"] != "held" and not changes.get("excluded"):
-                    remove(record)
+            is_old = (record.folder / "run.json").stat().st_mtime < time.time() - KEPT_DAYS * 86400
+            if is_old and not holds_changes(record):
+                remove(record)
 
 
 def _is_dead(store: Store, record: Record) -> bool:
@@ -103,10 +103,22 @@ def requests(record: Record, step: str | None) -> list[dict[str, Any]]:
     ]
 
 
+def holds_changes(record: Record) -> bool:
+    """Whether removing the run would lose work. On doubt, it would."""
+    try:
+        changes = record.read().get("changes", {"state": "held"})
+    except ClocheError:
+        return True
+    return changes["state"] == "held" or bool(changes.get("excluded"))
+
+
 def remove(record: Record) -> None:
+    """Frees the run's space, with or without an engine. The next sweep takes what only the engine can remove."""
     with record:
-        if record.live.exists():
-            raise ClocheError(
-                f"Run {record.id[:8]} is still to be cleared up, which needs its engine; start that first."
-            )
         record.remove()
+        for upper in record.live.glob("*/upper"):
+            tree.remove(str(upper))
+        with suppress(PermissionError):  # the kernel leaves a folder there that only root can enter
+            for layers in record.live.glob("*/"):
+                tree.remove(str(layers))
+            tree.remove(str(record.live))

@@ -19,6 +19,7 @@ from cloche_sandbox.changeset.changes import areas_from
 from cloche_sandbox.channel.redaction import Redaction, for_record
 from cloche_sandbox.channel.session import Abandoned, Session
 from cloche_sandbox.channel.wire import Closed
+from cloche_sandbox.faults import describe
 from cloche_sandbox.stop import Stop
 from cloche_sandbox.store.records import Busy, Record, Store, read_json, write_json
 
@@ -120,7 +121,15 @@ def sweep(store: Store, engine: Engine, say: Callable[[str], None]) -> None:
         except Busy:
             continue
         except (ClocheError, OSError) as error:
-            say(f"Warning: what run {run_id[:8]} left behind is still there: {error}")
+            say(still_there(record, error))
+
+
+def still_there(record: Record, error: ClocheError | OSError) -> str:
+    short = record.id[:8]
+    return (
+        f"Warning: run {short} is not cleared up yet. {describe(error)} "
+        f"The next cloche command tries again to keep its changes, and `cloche runs rm {short}` drops them."
+    )
 
 
 def _finish(record: Record, engine: Engine) -> None:

@@ -27,6 +27,11 @@ def objects(history: History, store: ObjectStore, blobs: Blobs, scratch: Path, c
     built = [
         Built(str(file), f"{common}/objects/pack/{file.name}") for file in store.write_pack(history, scratch / "pack")
     ]
+    return built + lfs_objects(history, blobs, scratch, common)
+
+
+def lfs_objects(history: History, blobs: Blobs, scratch: Path, common: str) -> list[Built]:
+    built = []
     for node in history.lfs:
         target = f"{common}/lfs/objects/{node.content[:2]}/{node.content[2:4]}/{node.content}"
         if not os.path.lexists(target):
