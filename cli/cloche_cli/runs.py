@@ -8,11 +8,10 @@ from typing import Any
 
 import click
 
-from cloche_cli import output, result_table
+from cloche_cli import output
 from cloche_cli.completion import run_ids
-from cloche_cli.progress import Lines
 from cloche_runner.errors import ClocheError
-from cloche_sandbox.store import history, results
+from cloche_sandbox.store import history
 from cloche_sandbox.store.records import Record
 
 run_argument = click.argument("run", required=False, shell_complete=run_ids)
@@ -51,6 +50,9 @@ def list_command(output_format: str) -> None:
 @output.format_option
 def show(run: str | None, output_format: str) -> None:
     """Print a run's result again."""
+    from cloche_cli import result_table
+    from cloche_sandbox.store import results
+
     result_table.show(results.read(find(run)), output_format)
 
 
@@ -61,6 +63,8 @@ def show(run: str | None, output_format: str) -> None:
 @output.format_option
 def logs(run: str | None, step: str | None, network: bool, output_format: str) -> None:
     """Print everything that a run's steps printed."""
+    from cloche_cli.progress import Lines
+
     record = find(run)
     if network:
         entries = history.requests(record, step)

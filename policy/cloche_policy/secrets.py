@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cloche_policy.model import Policy
 from cloche_policy.tokens import holds_token, tokens_in
 from cloche_runner.values import from_output, text_form
+
+if TYPE_CHECKING:
+    from cloche_policy.model import Policy
 
 # A shorter value, such as TOKENIZERS_PARALLELISM=false, would mask ordinary words.
 MIN_LENGTH = 6
@@ -94,12 +96,12 @@ def parts_of(secret: str) -> list[str]:
     return [part for part in dict.fromkeys(parts) if part != secret]
 
 
-def granted_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+def granted_variables(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
     passed = {name: environ[name] for name in policy.env.pass_ if name in environ}
     return passed | {name: text_form(value) for name, value in policy.env.set.items()}
 
 
-def credential_variables(policy: Policy, environ: Mapping[str, str]) -> set[str]:
+def credential_variables(policy: "Policy", environ: Mapping[str, str]) -> set[str]:
     """The variables that hold a placeholder inside, whatever else the policy says of them."""
     if not policy.credentials:
         return set()
@@ -108,7 +110,7 @@ def credential_variables(policy: Policy, environ: Mapping[str, str]) -> set[str]
     return {name for grant in grants(policy, environ)[0] for name in grant.variables}
 
 
-def credential_values(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+def credential_values(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
     """What the gateway adds to requests, by name."""
     if not policy.credentials:
         return {}
@@ -124,12 +126,12 @@ def shown_value(key: str, value: Any) -> Any:
     return value
 
 
-def set_by_value(policy: Policy) -> list[str]:
+def set_by_value(policy: "Policy") -> list[str]:
     """The names of the secrets whose values are in the policy itself."""
     return [name for name, value in policy.env.set.items() if looks_secret(name, text_form(value))]
 
 
-def without_secrets(policy: Policy) -> Policy:
+def without_secrets(policy: "Policy") -> "Policy":
     """A policy that is fit to store. It no longer grants the secrets that it set, in any way."""
     names = set_by_value(policy)
     kept = {name: value for name, value in policy.env.set.items() if name not in names}

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from cloche_policy import secrets
-from cloche_policy.model import Policy
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.box.workspace import RESULTS, Workspace, amplihack_home
+
+if TYPE_CHECKING:
+    from cloche_policy.model import Policy
 
 ARTIFACTS = "artifacts"
 MAX_SESSION_DEPTH = 32
@@ -39,7 +42,7 @@ def check_depth(environ: Mapping[str, str]) -> None:
         raise ClocheError(f"recipe run recursion depth guard exceeded: depth {depth} reached configured max {most}")
 
 
-def _model_keys(policy: Policy, environ: Mapping[str, str]) -> set[str]:
+def _model_keys(policy: "Policy", environ: Mapping[str, str]) -> set[str]:
     if not policy.agents.cli:
         return set()
     from cloche_sandbox.agent import agent_grant
@@ -47,14 +50,14 @@ def _model_keys(policy: Policy, environ: Mapping[str, str]) -> set[str]:
     return agent_grant.key_variables(policy.agents.cli, environ)
 
 
-def passed(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+def passed(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
     """The operator's variables that steps get. One that holds a credential or the model's key is never among them."""
     kept_outside = secrets.credential_variables(policy, environ) | _model_keys(policy, environ)
     granted = secrets.granted_variables(policy, environ)
     return {name: value for name, value in granted.items() if name not in kept_outside}
 
 
-def warnings(policy: Policy, environ: Mapping[str, str]) -> list[str]:
+def warnings(policy: "Policy", environ: Mapping[str, str]) -> list[str]:
     """For each variable that the policy names and steps do not get."""
     granted = secrets.granted_variables(policy, environ)
     unset = [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in granted]
@@ -63,7 +66,7 @@ def warnings(policy: Policy, environ: Mapping[str, str]) -> list[str]:
 
 
 def fixed(
-    run_id: str, workspace: Workspace, policy: Policy, granted: Mapping[str, str], environ: Mapping[str, str]
+    run_id: str, workspace: Workspace, policy: "Policy", granted: Mapping[str, str], environ: Mapping[str, str]
 ) -> dict[str, str]:
     """Cloche's variables and the operator's, which context never replaces."""
     adjustable = {

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from cloche_policy import folders
-from cloche_policy.model import Policy
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
 from cloche_sandbox.box.places import can_be_workspace
+
+if TYPE_CHECKING:
+    from cloche_policy.model import Policy
 
 SCRATCH = "/workspace"
 RESULTS = "/.cloche/results"
@@ -60,7 +62,7 @@ def _areas(directory: Path, environ: Mapping[str, str]) -> list[Area]:
     return areas
 
 
-def locate(directory: Path, repo_path: str | None, policy: Policy, environ: Mapping[str, str]) -> Workspace:
+def locate(directory: Path, repo_path: str | None, policy: "Policy", environ: Mapping[str, str]) -> Workspace:
     """`repo_path` is given only if it came from the operator."""
     notes = []
     if policy.workspace.scratch or not can_be_workspace(directory, environ):

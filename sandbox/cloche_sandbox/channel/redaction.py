@@ -1,16 +1,18 @@
 """A run's secrets: which steps are given, and how all of them are kept out of what is shown and stored."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cloche_policy import secrets
-from cloche_policy.model import Policy
 from cloche_policy.tokens import holds_token
 from cloche_runner.values import starting_context, text_form
 from cloche_sandbox.box import variables
 from cloche_sandbox.channel.gaps import Cutter
 from cloche_sandbox.channel.masking import Masker
-from cloche_sandbox.request import Job
+
+if TYPE_CHECKING:
+    from cloche_policy.model import Policy
+    from cloche_sandbox.request import Job
 
 
 class Given(NamedTuple):
@@ -39,12 +41,12 @@ class Redaction(NamedTuple):
     unknown: tuple[str, ...] = ()  # those of a past run whose values are not at hand
 
 
-def _secret_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+def _secret_variables(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
     passed = variables.passed(policy, environ)
     return {name: value for name, value in passed.items() if secrets.looks_secret(name, value)}
 
 
-def given_to(job: Job, policy: Policy, environ: Mapping[str, str]) -> Given:
+def given_to(job: "Job", policy: "Policy", environ: Mapping[str, str]) -> Given:
     credentials = secrets.credential_values(policy, environ).values()
     operators = {key: job.given.text[key] for key in sorted(job.given.from_operator)}
     context = {
@@ -58,7 +60,7 @@ def given_to(job: Job, policy: Policy, environ: Mapping[str, str]) -> Given:
     return Given(_secret_variables(policy, environ), context, defaults)
 
 
-def for_run(job: Job, policy: Policy, environ: Mapping[str, str], salt: str) -> Redaction:
+def for_run(job: "Job", policy: "Policy", environ: Mapping[str, str], salt: str) -> Redaction:
     given = given_to(job, policy, environ)
     credentials = secrets.credential_values(policy, environ)
     outside = {f"credential.{name}" if name in given.by_name() else name: text for name, text in credentials.items()}
