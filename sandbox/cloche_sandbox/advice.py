@@ -71,8 +71,11 @@ def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[s
 
 def changes(summary: Mapping[str, Any], run_id: str, *, unfinished: bool = False) -> list[str]:
     short = run_id[:8]
-    names = ("added", "modified", "deleted", "ignored")
-    counts = [f"{summary[name]} {name.replace('ignored', 'git-ignored')}" for name in names if summary.get(name)]
+    counts = [f"{summary[verb]} {verb}" for verb in ("added", "modified", "deleted") if summary.get(verb)]
+    if summary.get("ignored"):
+        had = [f"{count} {verb}" for verb in ("deleted", "modified") if (count := summary.get(f"ignored_{verb}"))]
+        of_yours = f" ({' and '.join(had)} that you had)" if had else ""
+        counts.append(f"{summary['ignored']} git-ignored{of_yours}")
     counts += [f"{summary['git']} in git"] if summary.get("git") else []
     take = f"`cloche runs export DIR {short}`" if summary.get("scratch") else f"`cloche runs apply {short}`"
     take += " if you will not resume the run" * unfinished

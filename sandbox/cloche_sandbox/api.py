@@ -165,11 +165,14 @@ def show(run_id: str | None = None) -> Result:
 
 
 @explained()
-def diff(run_id: str | None = None) -> dict[str, Any]:
-    from cloche_sandbox.changeset.review import Review
+def diff(run_id: str | None = None, *, ignored: bool = False, fetched: bool = False) -> dict[str, Any]:
+    """A run's commits and other changes, as `cloche runs diff -f json` gives them."""
+    from cloche_sandbox.changeset.review.data import as_data
+    from cloche_sandbox.changeset.review.whole import review_of
 
     reviewed.note(record := find(run_id))
-    return Review(record).as_data()
+    with review_of(record, os.environ, with_ignored=ignored, with_fetched=fetched) as review:
+        return as_data(review)
 
 
 @explained()

@@ -27,6 +27,10 @@ class GitError(ClocheError):
     pass
 
 
+class NotInstalled(GitError):
+    pass
+
+
 class Repository(NamedTuple):
     top: str
     git_dir: str
@@ -99,7 +103,7 @@ def run(
 ) -> bytes:
     """Returns what git printed. With `may_ask` it keeps the terminal, as a signing program needs for a passphrase."""
     if not (program := _program(repository)):
-        raise GitError("git is not installed")
+        raise NotInstalled("git is not installed")
     version(program)
     kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in kept}

@@ -17,9 +17,10 @@ from cloche_runner.frames import FrameError, FrameReader, pack
 from cloche_runner.values import PLACEHOLDER
 from cloche_sandbox.box.hidden import Scan
 from cloche_sandbox.box.workspace import Area
-from cloche_sandbox.changeset import patch, protected
+from cloche_sandbox.changeset import protected
 from cloche_sandbox.changeset.freeze import Freezer, is_git_path
 from cloche_sandbox.changeset.nodes import Blobs
+from cloche_sandbox.changeset.review import patch, versions
 from cloche_sandbox.channel import wire
 from cloche_sandbox.channel.masking import Masker
 from cloche_sandbox.channel.steps import Steps
@@ -124,7 +125,7 @@ def change_set(data):
                 assert f"{os.path.normpath(os.path.join('/r/r', os.path.dirname(change.path), change.after.content))}/".startswith(
                     "/r/r/"
                 )
-            b"".join(patch.patch(change, change.path, Blobs(base), exact=True))
+            b"".join(patch.exact([versions.of_change(change, change.path)], Blobs(base)))
 
 
 STARTED = '{"kind":"started","key":"0","recipe":"r","id":"a","name":"a","phase":"bash","index":1,"total":1,"child":"b","runs":true}'

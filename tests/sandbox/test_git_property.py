@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import pytest
 
@@ -94,6 +95,35 @@ def operations(choose):
     return "\n".join(choose.choice(ways)() for _ in range(choose.randint(4, 16))) + "\ntrue"
 
 
+def stored(project, blob):
+    """Its exact bytes, which text from a pipe would not keep."""
+    return bytes.fromhex(project.sh(f"git cat-file blob {blob} | od -An -v -tx1"))
+
+
+def readable(project, review, had):
+    """Each content that a reader can work out from the patches of the commits, knowing only what the user had."""
+    known = {b"", *(stored(project, blob) for blob in had)}
+    for file in (file for commit in review["commits"] for file in commit["files"]):
+        hunks = file["patch"].encode().partition(b"\n@@")[2]
+        if hunks:
+            known |= {new for old in known if (new := patched(old, b"@@" + hunks)) is not None}
+    return known
+
+
+def patched(old, hunks):
+    """None if the hunks do not fit."""
+    lines, new, position = old.splitlines(keepends=True), [], 0
+    for start, body in re.findall(rb"(?m)^@@ -(\d+).*\n((?:[ +\\-].*\n)*)", hunks):
+        rows = re.findall(rb"(?m)^([ +-])(.*\n)(\\.*\n)?", body)
+        signed = [(sign, line[:-1] if is_unended else line) for sign, line, is_unended in rows]
+        expected, first = [line for sign, line in signed if sign != b"+"], max(int(start) - 1, 0)
+        if lines[first : first + len(expected)] != expected or (lines and not expected):
+            return None
+        new += lines[position:first] + [line for sign, line in signed if sign != b"-"]
+        position = first + len(expected)
+    return b"".join(new + lines[position:])
+
+
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("SEEDS", "0,8").split(","))))
 def test_apply_leaves_what_a_direct_run_would(make_project, transfer, seed):
     require("git-lfs")
@@ -108,13 +138,21 @@ def test_apply_leaves_what_a_direct_run_would(make_project, transfer, seed):
     first, had, direct = git_state(project, project.dir), every_blob(project, project.dir), project.base / "direct"
     project.sh(f"set +e; {umask}; {script}", cwd=direct)
     project.sh(f"{umask}; {CLOCHE} recipe run {project.recipe(script)}", env=transfer)
-    shown = project.sh(f"{CLOCHE} runs diff -f json")
+    shown = project.cloche("runs", "diff", "-f", "json").ok().json
+    as_text = (
+        project.sh(f"PAGER=cat NO_COLOR=1 script -qec '{CLOCHE} runs diff' /dev/null"),
+        project.sh(f"{CLOCHE} runs diff"),
+    )
     assert git_state(project, project.dir) == first
     project.sh(f"{umask}; {CLOCHE} runs apply --allow-protected")
     assert git_state(project, project.dir) == git_state(project, direct), script
     project.sh("git fsck --strict --no-dangling; test ! -d .git/lfs || git lfs fsck --objects")
     gained = every_blob(project, project.dir) - had
-    assert shown or not gained
-    if '"state": "none"' not in shown:
+    assert not {stored(project, blob) for blob in gained} - readable(project, shown, had), script
+    for text in as_text:
+        patches = (file["patch"] for commit in shown["commits"] for file in commit["files"])
+        lines = {line.removeprefix("# ") for line in text.splitlines()}
+        assert {line for patch in patches for line in patch.splitlines()} <= lines
+    if shown["state"] != "none":
         project.sh(f"{umask}; {CLOCHE} runs undo")
     assert git_state(project, project.dir) == first

@@ -8,9 +8,9 @@ from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import advice
 from cloche_sandbox.box.variables import ARTIFACTS
-from cloche_sandbox.changeset.changes import Change, ChangeSet, load
+from cloche_sandbox.changeset.changes import ChangeSet, load
 from cloche_sandbox.changeset.nodes import Blobs
-from cloche_sandbox.channel.gaps import Cutter
+from cloche_sandbox.changeset.secret_files import secrets_in
 from cloche_sandbox.channel.redaction import Redaction
 from cloche_sandbox.faults import describe
 from cloche_sandbox.store.records import Record, Store
@@ -21,6 +21,10 @@ def keep(record: Record, frozen: ChangeSet, redaction: Redaction) -> dict[str, A
     frozen = _with_secrets_named(frozen, record, redaction)
     frozen.save(record.folder)
     facts: dict[str, Any] = {"changes": summary(frozen)}
+    if frozen.git and not redaction.is_idle:
+        from cloche_sandbox.changeset.review.secrets import noted_in_git
+
+        facts |= noted_in_git(frozen, record, redaction.files)
     if withheld := _write_artifacts(record, frozen, redaction):
         facts["withheld"] = f"Artifacts withheld: {advice.few(withheld)}. Files in the workspace are always kept."
     if (record.folder / ARTIFACTS).exists():
@@ -41,17 +45,11 @@ def _with_secrets_named(frozen: ChangeSet, record: Record, redaction: Redaction)
     return frozen._replace(changes=marked)
 
 
-def secrets_in(change: Change, blobs: Blobs, cutter: Cutter) -> list[str]:
-    """The names of the secrets that a file holds, before or after, or that its path does."""
-    files = [node for node in (change.before, change.after) if node and node.type == "file"]
-    contents = [[os.fsencode(change.path)], *(blobs.pieces(node) for node in files)]
-    contents += [[os.fsencode(node.content)] for node in (change.before, change.after) if node and node.type == "link"]
-    return sorted({name for content in contents for name in cutter.held_in(content)})
-
-
 def summary(frozen: ChangeSet) -> dict[str, Any]:
-    counts = Counter("ignored" if change.ignored else change.verb for change in frozen.visible())
+    visible = frozen.visible()
+    counts = Counter("ignored" if change.ignored else change.verb for change in visible)
     totals = {name: counts[name] for name in ("added", "modified", "deleted", "ignored")}
+    totals |= Counter(f"ignored_{change.verb}" for change in visible if change.ignored and change.before)
     totals["git"] = sum(history.size() for history in frozen.git)
     state = "held" if frozen.changes or frozen.git else "none"
     return {"state": state, **totals, **({} if frozen.areas[0].source else {"scratch": True})}

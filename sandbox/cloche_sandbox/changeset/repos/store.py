@@ -6,7 +6,7 @@ It has none of the user's repository's config, so no diff driver, filter or repl
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +49,7 @@ class Commit(NamedTuple):
     headers: Mapping[str, str]  # such as `author`, by name
     message: bytes
     files: Sequence[FileChange]  # against its first parent
+    other_headers: str  # those beyond its tree, parents, author and committer, as git has them
 
 
 class ObjectStore:
@@ -87,6 +88,12 @@ class ObjectStore:
         """The type of each object, or `missing`."""
         printed = self.run("cat-file", "--batch-check=%(objecttype)", stdin=lines(list(names)))
         return [line.split()[-1] for line in printed.decode().splitlines()]
+
+    def sizes(self, ids: Collection[str]) -> dict[str, int]:
+        """Missing ones are left out."""
+        printed = self.run("cat-file", "--batch-check", stdin=lines(list(ids))) if ids else b""
+        rows = map(str.split, printed.decode().splitlines())
+        return {row[0]: int(row[2]) for row in rows if len(row) == 3}
 
     @cached_property
     def commits(self) -> list[Commit]:
@@ -147,7 +154,8 @@ def _files_by_commit(printed: bytes) -> dict[str, list[FileChange]]:
 def _commit(commit: str, parents: list[str], content: bytes, files: list[FileChange]) -> Commit:
     head, _, message = content.partition(b"\n\n")
     headers = dict(reversed(re.findall(r"(?m)^(\S+) (.*)", os.fsdecode(head))))
-    return Commit(commit, parents, headers, message, files)
+    usual = re.match(rb"tree .*\n(?:parent .*\n)*author .*\ncommitter .*\n?", head)
+    return Commit(commit, parents, headers, message, files, os.fsdecode(head[usual.end() if usual else 0 :]))
 
 
 def is_sha256(history: History) -> bool:

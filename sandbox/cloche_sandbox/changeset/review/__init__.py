@@ -1,0 +1,6 @@
+"""What a run changed, for a person or a program to read.
+
+`whole` opens a review. `commits` reads what the run did in git, and `uncommitted` finds the changes to files that the
+commits do not show. Both give pairs of `versions`, which `hunks` has git compare, and `patch` and `data` write out.
+`secrets` keeps the run's secrets out of all that.
+"""

@@ -1,0 +1,136 @@
+"""The review of one run."""
+
+import os
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cloche_runner.errors import ClocheError
+from cloche_sandbox import git
+from cloche_sandbox.box.hiding.paths import ancestors
+from cloche_sandbox.changeset import changes, protected
+from cloche_sandbox.changeset.changes import Change
+from cloche_sandbox.changeset.nodes import Blobs
+from cloche_sandbox.changeset.repos.store import BadObjects, opened
+from cloche_sandbox.changeset.review import commits, patch
+from cloche_sandbox.changeset.review.commits import GitWork
+from cloche_sandbox.changeset.review.secrets import Screen
+from cloche_sandbox.changeset.review.uncommitted import Remainder, remainder
+from cloche_sandbox.changeset.review.versions import FileDiff, of_change
+from cloche_sandbox.changeset.secret_files import secrets_in
+from cloche_sandbox.store.records import Record
+
+
+@contextmanager
+def review_of(
+    record: Record,
+    environ: Mapping[str, str],
+    *,
+    with_ignored: bool = False,
+    with_fetched: bool = False,
+    is_terminal: bool = False,
+) -> Iterator["Review"]:
+    """Commits can be read until the context ends. Those that fail git's checks give a warning instead."""
+    facts = record.read()
+    screen = Screen(facts, environ, is_terminal=is_terminal)
+    review = Review(record, facts, screen, with_ignored=with_ignored)
+    with ExitStack() as stores:
+        for history in review.frozen.git:
+            try:
+                store = stores.enter_context(opened(history, review.blobs))
+                review.git.append(commits.read(store, review.frozen, facts["started_at"], fold=not with_fetched))
+            except (BadObjects, git.GitError) as error:
+                review.unreadable[review.frozen.short(f"{history.top}/.git")] = str(error)
+        yield review
+
+
+class Review:
+    def __init__(self, record: Record, facts: Mapping[str, Any], screen: Screen, *, with_ignored: bool) -> None:
+        self.record, self.screen = record, screen
+        self.state = facts.get("changes", {}).get("state")
+        if self.state not in ("held", "applied", "none"):
+            raise ClocheError(f"Run {record.id[:8]} {changes.STATES.get(self.state, 'has no frozen changes yet')}.")
+        self.blobs = Blobs(record.folder)
+        self.frozen = changes.load(record.folder)
+        git.untrusted.update(area.path for area in self.frozen.areas if area.role == "workspace")
+        self.visible = self.frozen.visible()
+        self.listed = [change for change in self.visible if with_ignored or not change.ignored]
+        self.folded = {} if with_ignored else self._by_ignored_folder()
+        self.git: list[GitWork] = []
+        self.unreadable: dict[str, str] = {}  # why, by the path of the `.git`
+
+    def _by_ignored_folder(self) -> dict[str, list[Change]]:
+        """Git-ignored changes, by their topmost ignored directory."""
+        ignored = {self.frozen.name(change) for change in self.frozen.changes if change.ignored}
+        for number, area in enumerate(self.frozen.areas):
+            # A directory that was there before is no change itself, so only git can say that it is ignored.
+            inside = [change for change in self.visible if change.ignored and change.area == number]
+            above = {f"{path}/" for change in inside for path in ancestors(change.path)}
+            if area.repository and above and os.path.isdir(area.repository.top):
+                found = git.ignored(area.repository, sorted(above))
+                ignored |= {self.frozen.name(Change(number, path.rstrip("/"), None, None)) for path in found}
+        folders = defaultdict(list)
+        for change in self.visible:
+            if change.ignored:
+                name = self.frozen.name(change)
+                folders[next((f"{path}/" for path in ancestors(name) if path in ignored), name)].append(change)
+        return folders
+
+    def diff_of(self, change: Change) -> FileDiff:
+        return of_change(change, self.frozen.name(change))
+
+    @cached_property
+    def rest(self) -> Remainder:
+        """What the commits do not show."""
+        return remainder([self.diff_of(change) for change in self.listed], self.git, self.frozen, self.blobs)
+
+    @cached_property
+    def guarded(self) -> dict[str, str]:
+        return protected.find(self.frozen, self.frozen.changes, [work.store for work in self.git])
+
+    def warnings(self) -> dict[str, str]:
+        """The paths that `apply` would stop at, ignored ones too."""
+        problems = {self.frozen.name(change): change.problem for change in self.frozen.changes if change.problem}
+        found = {path: f"protected: {why}" for path, why in self.guarded.items()}
+        return found | {path: f"cannot be applied: {why}" for path, why in (problems | self.unreadable).items()}
+
+    def notes(self) -> list[str]:
+        """On what the run did in git that does not come back."""
+        return [note for history in self.frozen.git for note in history.notes]
+
+    def withheld(self, area: int) -> dict[str, str]:
+        """The paths that a patch must leave out, each with a secret that it holds."""
+        found = {
+            change.path: change.secrets or secrets_in(change, self.blobs, self.screen.redaction.files)
+            for change in self.listed
+            if change.area == area
+        }
+        return {path: names[0] for path, names in found.items() if names}
+
+    def exact(self, area: int, withheld: Container[str]) -> Iterator[bytes]:
+        """A patch that `git apply` takes at the top of one workspace."""
+        repository = self.frozen.areas[area].repository
+        config = git.read_small(Path(repository.common_dir, "config")) if repository else ""
+        diffs = (
+            of_change(change, change.path)
+            for change in self.listed
+            if change.area == area and change.path not in withheld and not (change.problem and change.before is None)
+        )
+        return patch.exact(diffs, self.blobs, "sha256" if "objectformat = sha256" in config else "sha1")
+
+    def content(self, prefix: str) -> Iterator[bytes]:
+        """The exact bytes of one version of a file, by the id that the review gives it or the start of that."""
+        diffs = [*map(self.diff_of, self.visible), *(diff for work in self.git for diff in work.diffs())]
+        found = [
+            (diff, side) for diff in diffs for side in diff.sides if side.type == "file" and side.id.startswith(prefix)
+        ]
+        if len({side.id for _, side in found}) != 1:
+            count = "Several files of this run have" if found else "No file of this run has"
+            raise ClocheError(f"{count} an id that starts with '{prefix}'; `cloche runs diff -f json` gives each id.")
+        diff, version = found[0]
+        if secrets := diff.secrets or self.screen.held_by(version, self.blobs):
+            raise ClocheError(f"That file holds the secret {secrets[0]}; `apply` and `export` give it whole.")
+        return version.pieces(self.blobs)

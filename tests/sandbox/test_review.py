@@ -1,0 +1,295 @@
+"""`runs diff`: all that would land can be read first, in each form."""
+
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from cloche_sandbox import git
+from cloche_sandbox.changeset.review import hunks
+from tests.support.programs import require
+from tests.support.project import CLOCHE, snapshot
+
+TOKEN = "ghp_" + "M4deUp" * 6
+
+
+def terminal(project, flags="", **env):
+    command = f"script -qec '{CLOCHE} runs diff {flags}' /dev/null"
+    return project.sh(command, env={"PAGER": "cat", "TERM": "xterm", "NO_COLOR": "1", **env}).replace("\r\n", "\n")
+
+
+def diff(project, *flags, **options):
+    return project.cloche("runs", "diff", *flags, **options).ok()
+
+
+def data(project, *flags):
+    return diff(project, "-f", "json", *flags).json
+
+
+def with_content(project):
+    """Each form that has the content of files."""
+    return [terminal(project), *(diff(project, "-f", form).stdout for form in ("table", "json", "yaml"))]
+
+
+def lines_in(text, start):
+    return [line for line in text.splitlines() if line.startswith(start)]
+
+
+def test_a_commit_on_a_side_branch_is_shown_in_every_form(project):
+    project.git_init({"a": "1\n"})
+    project.run("git switch -qc fix; echo unseen >> a; git commit -qam Subject -m 'The body'; git switch -q main").ok()
+    before = snapshot(project.dir), project.sh("find . -printf '%p %T@\n'")
+    stat = diff(project, "--stat").stdout
+    for shown in [*with_content(project), stat]:
+        assert all(each in shown for each in ("Subject", "The body", "Tess Ter <tess@example.invalid>", "heads/fix"))
+        assert ("+unseen" in shown) != (shown is stat)
+    assert "modified  a  +1 -0" in stat
+    (commit,) = (found := data(project))["commits"]
+    assert (commit["subject"], [file["path"] for file in commit["files"]]) == ("Subject", ["a"])
+    assert yaml.safe_load(diff(project, "-f", "yaml").stdout) == found
+    through_api = "import json; from cloche_sandbox import api; print(json.dumps(api.diff()))"
+    assert json.loads(project.sh(f"{sys.executable} -c '{through_api}'")) == found
+    assert (snapshot(project.dir), project.sh("find . -printf '%p %T@\n'")) == before
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo un''seen > n; git add n; git commit -qm m; rm n",
+        "echo un''seen > n; git add n; git commit -qm m; git rm -q n; git commit -qm gone",
+        "echo un''seen > n; git add n; echo other > n",
+        "echo un''seen > n.log; git add -f n.log",
+        "echo un''seen > n.log; git add -f n.log; git commit -qm m",
+        "echo un''seen > n; git stash -qu",
+        "git tag -am un''seen inner; git tag -am outer v1 inner; git tag -d inner",
+        "git notes add -m un''seen",
+        "git switch -q --detach; ln -s un''seen link; git add link; git commit -qm m; rm link",
+        "git switch -qc b; git commit -qm b --allow-empty; git switch -q main; git merge --no-ff --no-commit b; echo un''seen > n; git add n; git commit -qm merge; rm n",
+        "git switch -qc b; echo un''seen > n; git add n; git commit -qm b; git switch -q main; git merge --no-ff --no-commit b; git branch -D b; git rm -qf n",
+        "git switch -qc b; git commit -qm b --allow-empty; git switch -q main; git merge --no-ff --no-commit -m un''seen b",
+        "git init -q made; cd made; echo un''seen > n; git add n; git -c user.name=n commit -qm m; rm n",
+        "git update-ref refs/heads/b $(git cat-file commit HEAD | sed '/^committer/a extra un''seen' | git hash-object -wt commit --stdin)",
+        "echo un''seen > n; git add n; GIT_COMMITTER_DATE=2001-01-01T00:00 git commit -qm m; git update-ref refs/remotes/o/m HEAD; git reset -q --hard HEAD~",
+    ],
+)
+def test_whatever_git_gains_can_be_read(project, script):
+    project.git_init({"a": "1\n", ".gitignore": "*.log\n"})
+    project.run(script).ok()
+    assert ["unseen" in shown for shown in with_content(project)] == [True] * 4
+
+
+def test_an_lfs_object_is_shown_once(project):
+    require("git-lfs")
+    project.sh("git init -q; git lfs install --skip-repo; git lfs track '*.bin'; git add -A; git commit -qm first")
+    project.run(
+        "git switch -qc side; echo aside > a.bin; git add -A; git commit -qm a; git switch -q main",
+        "echo here > b.bin; git add -A; git commit -qm b",
+        "echo dropped > c.bin; git add -A; git commit -qm c; rm .git/lfs/objects/*/*/$(sha256sum < c.bin | cut -c-64)",
+    ).ok()
+    shown = terminal(project)
+    assert [shown.count(f"\n+{word}\n") for word in ("aside", "here")] == [1, 1] and "\n+dropped" in shown
+    assert sorted(each["path"] for each in data(project)["lfs"]) == ["a.bin", "b.bin"]
+
+
+def test_a_binary_file_is_printed_by_its_id(project):
+    project.git_init()
+    project.run(r"printf 'a\0\e[2Jb' > n; git add n; git commit -qm m; printf 'c\0' > n").ok()
+    ids = [line.split("--content ")[1].split()[0] for line in lines_in(terminal(project), "Binary or very large")]
+    assert [diff(project, "--content", each).stdout for each in ids] == ["a\0\x1b[2Jb", "c\0"]
+    assert terminal(project, f"--content {ids[0]}") == r"a\x00\x1b[2Jb"
+    assert "No file of this run" in project.cloche("runs", "diff", "--content", "zz").stderr
+
+
+def test_each_ref_and_stash_is_described(project):
+    project.git_init({"a": "1\n"})
+    project.sh("git branch gone; git switch -qc old; git commit -qm 1 --allow-empty; git commit -qm 2 --allow-empty")
+    project.sh("git switch -q main; echo 2 > a; git stash -qm mine")
+    project.run(
+        "git branch -qD gone; git branch new; git commit -qm 3 --allow-empty; git branch -f old main",
+        "git stash drop -q; echo 3 > a; git stash -qm theirs",
+    ).ok()
+    shown = "\n".join(lines_in(diff(project, "--stat").stdout, "git: "))
+    for words in (
+        "refs/heads/gone is deleted",
+        "refs/heads/new is new",
+        "refs/heads/main moves forward by 1 commit,",
+        "refs/heads/old is rewritten: it drops 2 commits and gains 1",
+        "is dropped: On main: mine",
+        "is new: On main: theirs",
+    ):
+        assert words in shown
+    changes = {ref["name"][11:]: (ref["change"], ref["dropped"]) for ref in data(project)["refs"]}
+    assert changes == {"gone": ("deleted", 0), "new": ("new", 0), "main": ("forward", 0), "old": ("rewritten", 2)}
+
+
+def test_what_does_not_come_back_is_said(project):
+    project.git_init()
+    project.run("git commit -qm 1 --allow-empty; git rebase -q --keep-empty -x false HEAD~ || true").ok()
+    assert "stopped in a rebase" in terminal(project)
+    assert "stopped in a rebase" in data(project)["notes"][0]
+
+
+def test_a_committed_file_is_not_shown_twice(project):
+    project.git_init({"same": "1\n", "further": "1\n", "dirty": "1\n", "gone": "bye\n"})
+    project.write({"dirty": "my own edit\n"})
+    project.run(
+        "echo once >> same; echo first >> further; echo theirs > dirty; rm gone; git commit -qam m",
+        "echo later >> further; git worktree add -q --detach tree",
+    ).ok()
+    shown = terminal(project)
+    assert [shown.count(f"\n{line}\n") for line in ("+once", "+first", "-bye")] == [1, 1, 1]
+    uncommitted = shown.partition("\nUncommitted")[2]
+    assert "\n+later" in uncommitted and "\n-my own edit" in uncommitted and "tree/" not in uncommitted
+    assert [file["path"] for file in data(project)["uncommitted"]] == ["dirty", "further"]
+    assert project.sh(f"{CLOCHE} runs diff | git apply; cat same further") == "1\nonce\n1\nfirst\nlater"
+
+
+def test_a_large_clone_is_counted_and_the_runs_own_commits_are_shown(project):
+    project.git_init({".gitignore": "upstream/\n"})
+    old = "export GIT_COMMITTER_DATE=2001-01-01T00:00"
+    project.sh(
+        f"{old}; git init -q upstream; cd upstream; for n in $(seq 30); do echo theirs$n > f$n; git add .; git commit -qm c$n; git tag -am t v$n; done"
+    )
+    project.run(
+        "git clone -q upstream clone; cd clone; echo own > f1; git commit -qam pushed; git push -q origin HEAD:b"
+    ).ok()
+    shown = terminal(project)
+    assert "30 commits that the run fetched" in shown and "\n+own" in shown
+    assert "+theirs" not in shown and len(shown.splitlines()) < 50
+    assert len({commit["id"] for commit in data(project, "--fetched")["commits"]}) == 31
+    assert "\n+theirs30" in terminal(project, "--fetched")
+
+
+SLY = r"""
+printf 'subject\n\ndiff --git a/evil b/evil\nnew file mode 100644\n--- /dev/null\n+++ b/evil\n@@ -0,0 +1 @@\n+x\n' > /tmp/m
+printf '::error::x\n##[error]y\n\e[2J\e[8m\rgit: forged\ngit: forged\n' >> /tmp/m
+git switch -qc side; cp /tmp/m "$(printf 'n\ngit: forged')"; git add -A
+GIT_AUTHOR_NAME="$(printf 'A\e[2J##[error]')" git commit -q --cleanup=verbatim -F /tmp/m; git tag -aF /tmp/m v1
+git switch -q main; echo 2 > a
+"""
+
+
+def test_no_committed_text_acts_or_passes_for_ours(project):
+    project.git_init({"a": "1\n"})
+    project.run(SLY).ok()
+    for shown in [*with_content(project), diff(project, "--stat").stdout]:
+        assert "\x1b" not in shown and "\r" not in shown and "##[" not in shown
+        assert not [line for line in shown.splitlines() if line.lstrip().startswith("::")]
+        assert not lines_in(shown, ("git: forged", "# git: forged", "diff --git a/evil"))
+    assert project.sh(f"{CLOCHE} runs diff | git apply; git status --short") == "M a"
+
+
+@pytest.mark.parametrize("text", ["\x1b[2J", "a\rb", "\x9b", "\u202e", "##[error]", "##VSO[x]", " ::error::"])
+def test_a_file_that_would_act_is_a_binary_patch(project, text):
+    project.write({"f": f"{text}\n"})
+    project.run("echo more >> f").ok()
+    assert "GIT binary patch" in diff(project).stdout
+
+
+@pytest.mark.parametrize("secret", [TOKEN, "M4deUp-plain"])
+@pytest.mark.parametrize("is_still_set", [True, False])
+def test_secrets_in_commits_stay_out(project, secret, is_still_set):
+    project.git_init({"a": "1\n"})
+    project.run(
+        'git switch -qc b; echo "key $MY_TOKEN" > n; echo plain > a; git add -A; git commit -qm "use $MY_TOKEN"',
+        'git tag -am "$MY_TOKEN" v1; git switch -q main; echo "$MY_TOKEN" > s; git add s; rm s; echo 2 > a',
+        args=["--env", "MY_TOKEN"],
+        env={"MY_TOKEN": secret},
+    ).ok()
+    if is_still_set:
+        project.env["MY_TOKEN"] = secret
+    for flags in ([], ["--stat"], ["-f", "json"], ["-f", "yaml"]):
+        done = diff(project, *flags)
+        assert "M4deUp" not in done.stdout + done.stderr
+    piped = diff(project).stdout
+    assert "# +plain" in piped and "# Withheld: n, which holds the secret MY_TOKEN" in piped
+    withheld = data(project)["commits"][0]["files"][1]
+    assert (withheld["patch"], withheld["withheld"]) == (None, "MY_TOKEN")
+    assert "holds the secret" in project.cloche("runs", "diff", "--content", withheld["id"]).stderr
+    if is_still_set or secret == TOKEN:
+        assert "+key ***" in (shown := terminal(project)) and "M4deUp" not in shown
+
+
+def test_a_hunks_header_shows_no_part_of_a_secret(project):
+    project.env["MY_TOKEN"] = TOKEN
+    project.write({"f": f"{'x' * 60} {TOKEN}\n" + " 1\n" * 9})
+    project.run("echo more >> f", args=["--env", "MY_TOKEN"]).ok()
+    assert "+more" in (shown := terminal(project)) and "M4deUp" not in shown
+
+
+def test_objects_that_fail_gits_checks_give_a_warning(project):
+    project.git_init({"a": "1\n"})
+    tree = r"printf '100644 blob %s\t.git\n' $(git rev-parse HEAD:a) | git mktree"
+    project.run(f"git branch bad $(git commit-tree -m m $({tree})); echo 2 > a").ok()
+    assert "do not pass git's checks" in data(project)["warnings"][".git"]
+    piped = diff(project)
+    assert "+2" in piped.stdout and "do not pass git's checks" in piped.stderr
+
+
+def test_ignored_files_that_the_user_had_are_named(project):
+    project.git_init({".gitignore": "data/\ntarget/\n"})
+    project.write({"data/only-copy": "x\n", **{f"target/{n}.o": "old\n" for n in range(100)}})
+    done = project.run("git clean -qfdx data; for n in $(seq 0 149); do echo new > target/$n.o; done").ok()
+    assert "151 git-ignored (1 deleted and 100 modified that you had)" in done.json["notes"][0]
+    for shown in (terminal(project), diff(project, "--stat").stdout, diff(project).stderr):
+        assert "\n  deleted   data/only-copy\n" in shown and "\n  modified  90 more" in shown
+        assert "target/ (150 changed: 100 modified that you had)" in shown and len(shown.splitlines()) < 20
+    found = data(project)
+    assert (found["changes"][0]["path"], found["changes"][0]["change"]) == ("data/only-copy", "deleted")
+    assert len(found["changes"]) == 101
+    assert found["ignored"][1] == {"path": "target/", "count": 150, "modified": 100}
+
+
+def test_a_build_in_many_places_does_not_hide_a_deletion(project):
+    project.git_init({".gitignore": "*.o\nzz\n"})
+    project.write({"zz": "only copy\n", **{f"{n}.o": "old\n" for n in range(50)}})
+    project.run("rm zz; for name in *.o; do echo new > $name; done").ok()
+    lines = diff(project, "--stat").stdout.splitlines()
+    assert lines[0] == "git-ignored: zz (deleted)" and len(lines) < 25
+    assert "git-ignored: 41 other places (41 changed: 41 modified that you had)" in lines
+
+
+def test_no_config_or_attributes_shape_the_diff_and_it_needs_no_git(project):
+    project.git_init({"f": "".join(f"{n}\n" for n in range(20_000))})
+    project.run("sed -i '1d;$a0' f").ok()
+    plain = diff(project).stdout
+    assert diff(project, "--stat").stdout == "modified  f  +1 -1\n"
+    ran = f"touch {project.base}/ran"
+    project.write({"../home/.config/git/attributes": "* diff=mine\n", ".gitattributes": "* -diff\n"})
+    for setting in (f"diff.external '{ran}'", f"diff.mine.textconv '{ran}'", "diff.context 9", "color.ui always"):
+        project.sh(f"git config --global {setting}; git config {setting}")
+    project.sh(f"mkdir bin; printf '#!/bin/sh\\n{ran}' > bin/git; chmod +x bin/git")
+    env = {"GIT_DIFF_OPTS": "-u7", "TMPDIR": project.dir, "PATH": f"{project.dir}/bin:{project.env['PATH']}"}
+    assert diff(project, env=env).stdout == plain
+    assert diff(project, env={"GIT_CONFIG_GLOBAL": project.home / ".gitconfig"}).stdout == plain
+    assert diff(project, env={"PATH": "/nowhere"}).stdout == plain
+    assert not (project.base / "ran").exists()
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_hunks_are_gits_own(tmp_path, monkeypatch, has_git):
+    choose = random.Random(1)
+    lines = [b"a\n", b"b\r\n", b"\n", b"  c\n", b"diff --git a b\n", b"@@ -1 +1 @@\n", b"\xff\n", b"end"]
+    pairs = [tuple(b"".join(choose.choices(lines, k=choose.choice([0, 1, 9, 30]))) for _ in "ab") for _ in range(80)]
+    expected = []
+    for old, new in pairs:
+        (tmp_path / "a").write_bytes(old)
+        (tmp_path / "b").write_bytes(new)
+        command = ["/usr/bin/env", "git", "diff", "--no-index", "a", "b"]
+        printed = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True).stdout
+        expected.append(printed.partition(b"+++ b/b\n")[2])
+    if not has_git:
+        monkeypatch.setenv("PATH", "/nowhere")
+        with pytest.raises(git.NotInstalled):
+            git.run(None, "version")
+    assert hunks.between(pairs) == expected
+
+
+def test_diff_loads_nothing_that_only_a_run_needs():
+    script = "import sys, cloche_cli.main, cloche_cli.diff; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+    assert "cloche_cli.diff" in loaded
+    assert not {"cloche_recipe", "cloche_policy.model", "yaml", "docker", "pygit2"}.intersection(loaded)
