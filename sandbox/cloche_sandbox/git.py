@@ -20,7 +20,7 @@ _INERT = (
 )
 QUICK_SECONDS = 60
 
-untrusted: set[str] = set()  # the workspaces of this process's runs
+untrusted: set[str] = set()  # the workspaces of the runs that this process starts or opens
 
 
 class GitError(ClocheError):
@@ -73,11 +73,18 @@ def branch(repository: Repository) -> str | None:
     return head[16:1040] if head.startswith("ref: refs/heads/") and not head.endswith("/.invalid") else None
 
 
-def _program(repository: Repository | None) -> str | None:
-    """Never one that the checkout ships, though an activated environment may put its folders on PATH."""
+def _search_path(repository: Repository | None) -> str:
+    """PATH without the checkout's own folders, which an activated environment may have put there.
+
+    Otherwise a checkout could ship the `git` that runs here, or the `gpg` that git runs.
+    """
+    checkouts = tuple(f"{path}/" for path in [*untrusted, *([repository.top] if repository else [])])
     folders = [folder for folder in os.get_exec_path() if folder.startswith("/")]
-    inside = tuple(f"{path}/" for path in [*untrusted, *([repository.top] if repository else [])])
-    return shutil.which("git", path=os.pathsep.join(f for f in folders if not f"{f}/".startswith(inside)))
+    return os.pathsep.join(
+        folder
+        for folder in folders
+        if not f"{folder}/".startswith(checkouts) and not f"{os.path.realpath(folder)}/".startswith(checkouts)
+    )
 
 
 @cache
@@ -102,12 +109,14 @@ def run(
     may_ask: bool = False,
 ) -> bytes:
     """Returns what git printed. With `may_ask` it keeps the terminal, as a signing program needs for a passphrase."""
-    if not (program := _program(repository)):
+    search_path = _search_path(repository)
+    if not (program := shutil.which("git", path=search_path)):
         raise NotInstalled("git is not installed")
     version(program)
     kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in kept}
     environment |= {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}
+    environment["PATH"] = search_path
     place = [f"--git-dir={repository.git_dir}", f"--work-tree={repository.top}"] if repository else []
     command = [program, *(part for setting in (*_INERT, *settings) for part in ("-c", setting)), *place, *arguments]
     try:

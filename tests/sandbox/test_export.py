@@ -40,3 +40,21 @@ def test_export_fails_when_the_files_were_lost(project):
     done = project.cloche("runs", "export", "../out")
     assert (done.code, "has no files, since they were lost" in done.stderr) == (1, True)
     assert (project.base / "out/cloche-run/logs/s1.stdout.log").read_text() == "waiting\n"
+
+
+def test_export_has_the_commits_on_a_detached_head(project):
+    project.git_init()
+    project.sh("git switch -q --detach")
+    project.run("git commit -q --allow-empty -m detached").ok()
+    project.cloche("runs", "export", "../out").ok()
+    assert (
+        project.sh("git fetch -q ../out/cloche-run/commits-1.bundle; git log -1 --format=%s FETCH_HEAD") == "detached"
+    )
+
+
+def test_export_fails_when_commits_do_not_pass_gits_checks(project):
+    project.git_init()
+    project.run("git commit -q --allow-empty -m good; git tag tree HEAD^{tree}").ok()
+    done = project.cloche("runs", "export", "../out")
+    assert (done.code, "lacks commits" in done.stderr) == (1, True)
+    project.cloche("runs", "export", "../again", "--exclude", ".git").ok()

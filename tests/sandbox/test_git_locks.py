@@ -63,3 +63,23 @@ def test_undo_leaves_a_later_fetch_and_refuses_a_branch_that_is_in_use(project):
     project.sh("git switch -q main")
     project.cloche("runs", "undo").ok()
     assert project.sh("git branch; git log --format=%s origin/main") == "* main\nnew"
+
+
+# Killed once the old list of stashes has been taken down, and before the new one is built.
+KILLED_IN_STASHES = """
+import os
+from cloche_cli.main import main
+from cloche_sandbox import git
+run = git.run
+git.run = lambda *words, **rest: os.kill(os.getpid(), 9) if "--create-reflog" in words else run(*words, **rest)
+main()
+"""
+
+
+def test_a_kill_while_the_stashes_are_rewritten_loses_none(project):
+    project.git_init()
+    before = project.sh("for n in 1 2 3; do echo $n > README; git stash push -qm $n; done; git stash list")
+    project.run("git stash drop -q 'stash@{2}'").ok()
+    assert project.finish(project.popen([sys.executable, "-c", KILLED_IN_STASHES, "runs", "apply"])).code == -9
+    project.cloche("runs", "list").ok()
+    assert project.sh("git stash list") == before

@@ -151,3 +151,39 @@ def test_a_checkout_cannot_name_the_signing_program_and_a_missing_key_changes_no
     assert snapshot(project.dir) == before
     project.sh(f"mv ~/away ~/key; {CLOCHE} runs apply")
     assert not (project.base / "ran").exists()
+
+
+def test_a_nested_checkout_has_its_conditional_settings(project):
+    project.write({"../home/ignores": "*.mine\n"})
+    project.sh(
+        """git init -q work; git config -f ~/work core.excludesFile ~/ignores
+        git config --global includeIf.gitdir:$PWD/work/.path work"""
+    )
+    project.run(f"cd work; {ADD_ALL}", args=["--apply"]).ok()
+    assert project.sh("git -C work ls-files") == "new"
+
+
+def test_what_the_run_got_from_others_is_not_signed(project):
+    project.git_init()
+    project.sh(
+        f"""git clone -q . ../up; cd ../up; {COMMIT("one")}; git tag v1; git branch topic; {COMMIT("two")}
+        git switch -q --detach; {COMMIT("off")}; git tag v2; git switch -q main"""
+    )
+    signs(project)
+    up = f"file://{project.base}/up"
+    script = f"""git clone -q --depth 1 --branch v1 {up} at-tag; git clone -q {up} whole; (cd whole; {COMMIT("own")})
+        git pull -q {up} main; git fetch -q {up} topic"""
+    done = project.run(script, args=["--apply", "--mount", project.base / "up"]).ok()
+    ours = project.sh("git -C at-tag rev-parse HEAD; git -C whole rev-parse v2; git rev-parse HEAD")
+    assert ours == project.sh("git -C ../up rev-parse v1 v2 main") and "Signed 1 of" in done.stderr
+
+
+def test_commits_are_signed_with_openpgp(project):
+    project.git_init()
+    project.sh(f"{require('gpg')} -q --batch --passphrase '' --quick-generate-key tess@example.invalid ed25519")
+    try:
+        project.sh("git config --global commit.gpgSign true; git config --global user.signingKey tess@example.invalid")
+        project.run(COMMIT("one"), args=["--apply"]).ok()
+        assert project.sh("git log --format=%G?") == "G\nN"
+    finally:
+        project.sh("gpgconf --kill gpg-agent")  # the one for this project's HOME

@@ -47,3 +47,14 @@ def test_an_older_git_is_refused(project):
     env = {"PATH": f"{project.base}/bin:{project.env['PATH']}"}
     for done in (project.run("true", env=env), project.cloche("doctor", env=env)):
         assert done.code == 1 and "is git 2.29.3. Cloche needs git 2.30 or later" in done.stdout + done.stderr
+
+
+def test_no_program_that_the_checkout_ships_runs(project):
+    sly = f"#!/bin/sh\ntouch {project.base}/ran\n"
+    project.git_init({"bin/git": sly, "bin/gpg": sly})
+    project.sh("chmod +x bin/*; git config commit.gpgsign true; ln -s project/bin ../linked")
+    project.run("git commit -q --allow-empty -m second").ok()
+    for folder in (project.dir / "bin", project.base / "linked"):
+        for command in (["diff"], ["export", f"../out-{folder.name}"], ["apply"]):
+            project.cloche("runs", *command, env={"PATH": f"{folder}:{project.env['PATH']}"})
+            assert not (project.base / "ran").exists(), command

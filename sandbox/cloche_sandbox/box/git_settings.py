@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ _LISTS = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 _FROM_VARIABLES = {
     f"GIT_{role}_{part}".upper(): f"{role}.{part}" for role in ("author", "committer") for part in ("name", "email")
 }
-# A nested checkout is worth a call of git only if its config has one of these.
+# What a checkout's own config has if it needs more than the shared settings.
 _CLUES = r"(?i)gpgsign|forcesign|include|excludesfile|attributesfile"
 
 
@@ -123,7 +124,7 @@ class _Builder:
     def _list(self, setting: Setting) -> str:
         """Where git inside finds a list of ignores or attributes, if it has to be told."""
         path = re.sub("^~(?=/)", lambda _: str(folders.home(self.environ)), setting.value)
-        if not path.startswith("/"):
+        if not path.startswith("/") or path == os.devnull:
             return path
         real = os.path.realpath(path)
         # A checkout must not get to read any file of the user's by naming it.
@@ -172,10 +173,33 @@ class _Builder:
 
 def _repositories(areas: Sequence[Area], scans: Sequence[Scan]) -> Iterator[git.Repository]:
     for area, scan in zip(areas, scans, strict=True):
-        for top in scan.checkouts if area.role == "workspace" else ():
-            found = git.repository_at(Path(area.path, top))
-            if found and (not top or re.search(_CLUES, git.read_small(Path(found.common_dir, "config")))):
-                yield found
+        if area.role == "workspace":
+            yield from filter(None, (git.repository_at(Path(area.path, top)) for top in scan.checkouts))
+
+
+def _may_differ(repository: git.Repository, settings: Sequence[Setting]) -> bool:
+    """Whether a nested checkout is worth a call of git, since it may need other settings than the shared ones."""
+    if any(each.is_users and each.key.startswith("includeif.") for each in settings):
+        return True
+    return bool(re.search(_CLUES, git.read_small(Path(repository.common_dir, "config"))))
+
+
+def _shares_objects(repository: git.Repository) -> bool:
+    """Whether an object file has a second name, as it has in a local clone and in that clone's source."""
+    with suppress(OSError):
+        for folder in os.scandir(f"{repository.common_dir}/objects"):
+            if folder.is_dir() and any(file.stat().st_nlink > 1 for file in list(os.scandir(folder))):
+                return True
+    return False
+
+
+def _clones_by_copying(repositories: Sequence[git.Repository]) -> dict[str, str]:
+    """Settings that make `git clone` of a path copy, as it does from a file:// URL, where it would fail to link.
+
+    An overlay gives a file with two names a new inode when it is linked again, which git takes for an attack.
+    """
+    tops = (each.top for each in repositories if _shares_objects(each))
+    return {f"url.file://{top.replace('%', '%25')}.insteadof": top for top in tops}
 
 
 def for_run(areas: Sequence[Area], scans: Sequence[Scan], environ: Mapping[str, str]) -> GitInside:
@@ -189,7 +213,11 @@ def for_run(areas: Sequence[Area], scans: Sequence[Scan], environ: Mapping[str, 
         for path, text in scan.rewritten.items()
     }
     rewritten: dict[str, bytes] = {}
-    for repository in _repositories(areas, scans):
+    repositories = list(_repositories(areas, scans))
+    workspaces = {area.path for area in areas}
+    for repository in repositories:
+        if repository.top not in workspaces and not _may_differ(repository, settings):
+            continue
         if not (overrides := builder.overrides(settings if repository == main else _read(repository), shared)):
             continue
         include = f"{INSIDE}/config-{len(builder.files)}"
@@ -200,9 +228,8 @@ def for_run(areas: Sequence[Area], scans: Sequence[Scan], environ: Mapping[str, 
             text = cleaned.get(config) or Path(config).read_bytes()
             rewritten[config] = text + os.fsencode("\n" + _as_config({"include.path": include}))
     builder.warn_of_filters(settings, main)
-    return GitInside(
-        _as_config({"safe.directory": "*", **shared}), builder.files, rewritten, list(dict.fromkeys(builder.warnings))
-    )
+    config = _as_config({"safe.directory": "*", **shared, **_clones_by_copying(repositories)})
+    return GitInside(config, builder.files, rewritten, list(dict.fromkeys(builder.warnings)))
 
 
 def rewrite(areas: Sequence[Area], scans: Sequence[Scan], rewritten: Mapping[str, bytes]) -> None:

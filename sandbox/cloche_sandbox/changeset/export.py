@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.advice import few
@@ -28,6 +28,11 @@ from cloche_sandbox.store.records import Record
 REPORT = "cloche-run"
 
 
+class Written(NamedTuple):
+    notes: list[str]  # on files that were left out
+    unread: list[str]  # why commits are missing
+
+
 def export(record: Record, target: Path, exclude: Sequence[str] = (), *, with_ignored: bool = False) -> list[str]:
     """Returns notes on what was left out. If the run's files are lost, the rest is written and ClocheError raised."""
     if os.path.lexists(target) and (target.is_symlink() or not target.is_dir() or os.listdir(target)):
@@ -37,15 +42,16 @@ def export(record: Record, target: Path, exclude: Sequence[str] = (), *, with_ig
     frozen = changes.load(record.folder) if has_files else ChangeSet([], [], [], [])
     frozen, notes = _chosen(frozen, exclude, with_ignored=with_ignored)
     with explained(target):
-        notes += _write(record, frozen, target)
+        written = _write(record, frozen, target)
+    notes += written.notes
     if summary.get("state") == "discarded":
         return [*notes, "There are no files, since the policy discarded the run's changes."]
-    if missing := _missing(record, summary, frozen):
+    if missing := _missing(summary, frozen, written.unread):
         raise ClocheError("\n".join([*notes, f"{target} has the run's result and logs, but {missing}"]))
     return notes
 
 
-def _missing(record: Record, summary: Mapping[str, Any], frozen: ChangeSet) -> str:
+def _missing(summary: Mapping[str, Any], frozen: ChangeSet, unread: list[str]) -> str:
     """The end of a sentence on what an export lacks, if it lacks anything."""
     if "state" not in summary:
         return (
@@ -55,8 +61,8 @@ def _missing(record: Record, summary: Mapping[str, Any], frozen: ChangeSet) -> s
         return f"has no files, since they were lost: {summary['reason']}."
     if lost := frozen._replace(private=[]).not_kept():
         return f"lacks {few(lost)}, which did not fit in limits.disk. Raise that and run again, or add --exclude."
-    if unread := [each.top for each in frozen.git if each.pack is None]:
-        return f"lacks the commits of {few(unread)}, which could not be read. To do without them, add --exclude .git."
+    if unread:
+        return f"lacks commits. {' '.join(unread)}"
     return ""
 
 
@@ -75,7 +81,7 @@ def _chosen(frozen: ChangeSet, exclude: Sequence[str], *, with_ignored: bool) ->
     return kept, [f"Left out what git ignores: {few(folders)}. --ignored exports that too."] if folders else []
 
 
-def _write(record: Record, frozen: ChangeSet, target: Path) -> list[str]:
+def _write(record: Record, frozen: ChangeSet, target: Path) -> Written:
     result = results.read(record)
     target.mkdir(parents=True, exist_ok=True)
     target = target.resolve()
@@ -91,9 +97,9 @@ def _write(record: Record, frozen: ChangeSet, target: Path) -> list[str]:
     if (record.folder / ARTIFACTS).is_dir():
         shutil.copytree(record.folder / ARTIFACTS, report / ARTIFACTS)
     roots = [report / f"workspace-{index}" if index else target for index in range(len(frozen.areas))]
-    notes = [*_files(frozen, roots, Blobs(record.folder)), *_repositories(frozen, roots, record, report)]
+    written = Written(_files(frozen, roots, Blobs(record.folder)), _repositories(frozen, roots, record, report))
     hand_over(str(target), str(target.parent))
-    return notes
+    return written
 
 
 def _files(frozen: ChangeSet, roots: list[Path], blobs: Blobs) -> list[str]:
@@ -114,8 +120,11 @@ def _files(frozen: ChangeSet, roots: list[Path], blobs: Blobs) -> list[str]:
 
 
 def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: Path) -> list[str]:
-    """A repository that the run made is made again. Commits to the user's own become a bundle."""
-    blobs, notes = Blobs(record.folder), []
+    """A repository that the run made is made again. Commits to the user's own become a bundle.
+
+    Returns the fault of each repository whose commits could not be read.
+    """
+    blobs, unread = Blobs(record.folder), []
 
     def moved(top: str) -> str:
         index = next(index for index, area in enumerate(frozen.areas) if Path(top).is_relative_to(area.path))
@@ -135,5 +144,5 @@ def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: 
                     os.makedirs(os.path.dirname(path), exist_ok=True)
                     os.rename(built, path)
         except BadObjects as error:
-            notes.append(str(error))
-    return notes
+            unread.append(str(error))
+    return unread

@@ -2,16 +2,20 @@
 
 from pathlib import Path
 
+from cloche_sandbox.changeset.repos.history import is_branch
 from cloche_sandbox.changeset.repos.reading import lines, object_ids
 from cloche_sandbox.changeset.repos.store import ObjectStore, is_sha256
 
 
 def write_bundle(store: ObjectStore, path: Path) -> None:
-    """Nothing is written if the run left no ref to fetch."""
+    """Writes the run's refs, stashes and detached HEADs, or nothing if it left none to fetch."""
     history = store.history
     refs = {name: move.new for name, move in history.refs.items() if move.new}
     stashes = [each.commit for each in history.stash.new if each not in history.stash.old]
     refs |= {f"refs/stash-{number}" if number else "refs/stash": commit for number, commit in enumerate(stashes)}
+    heads = (each.head for each in history.checkouts)
+    detached = [new for old, new in heads if new != old and not is_branch(new)]
+    refs |= {f"refs/detached-{number}" if number else "HEAD": commit for number, commit in enumerate(detached)}
     if not refs:
         return
     new = store.walk(refs.values(), history.had)

@@ -43,6 +43,10 @@ _STATE_FILES = {
 }
 # These are only ever removed, when the run ends what the user began: a rebase's list of things to do can name commands.
 _ENDED_ONLY = r"(?:rebase-merge|rebase-apply|sequencer)/.*|REBASE_HEAD|AUTO_MERGE|MERGE_RR"
+# Left to search, git would answer for the repository around one that the run has removed.
+_HERE = ("--git-dir=.", "--work-tree=.")
+# Reflog messages for a commit that came from elsewhere.
+_RECEIVED = r"clone: |fetch|initial pull|pull.*: Fast-forward"
 
 
 class Inside(NamedTuple):
@@ -51,11 +55,21 @@ class Inside(NamedTuple):
     text: Callable[[str, list[str], bytes], bytes | None]
     stored: Callable[[str, list[str], bytes], Node | None]  # the output goes into the run's blobs
 
-    def at(self, top: str) -> Ask:
+    def at(self, git_dir: str) -> Ask:
+        """Asks about one git directory, whatever has become of its checkout."""
+
         def ask(*arguments: str, stdin: bytes = b"") -> bytes | None:
-            return self.text(top, list(arguments), stdin)
+            return self.text(git_dir, [*_HERE, *arguments], stdin)
 
         return ask
+
+    def repository_at(self, top: str) -> git.Repository | None:
+        """None if the folder's `.git` is no repository, as in a project's test data."""
+        printed = self.text(top, ["--git-dir=.git", "rev-parse", "--git-dir", "--git-common-dir"], b"")
+        places = os.fsdecode(printed or b"").split("\n")[:-1]
+        if len(places) != 2 or any("\0" in place for place in places):
+            return None
+        return git.Repository(top, *(os.path.normpath(os.path.join(top, place)) for place in places))
 
 
 class Written:
@@ -70,6 +84,11 @@ class Written:
             f"{frozen.areas[change.area].path}/{change.path}": change.after.size
             for change in frozen.changes
             if change.before and change.after and change.before.size != change.after.size
+        }
+        self.removed_folders = {
+            f"{frozen.areas[change.area].path}/{change.path}"
+            for change in frozen.changes
+            if change.before and change.before.type == "dir" and not change.after
         }
 
     def below(self, folder: str, pattern: str) -> list[str]:
@@ -90,7 +109,7 @@ class Written:
 def capture(frozen: ChangeSet, scans: Sequence[Scan], blobs: Blobs, starts: Starts, inside: Inside) -> list[History]:
     """A history for each repository that the run changed or made."""
     written, known = Written(frozen, blobs), start.repositories(frozen.areas, scans)
-    groups: dict[str, list[str]] = {}  # git directory -> the checkouts that the run made of it
+    groups: dict[str, list[git.Repository]] = {}  # git directory -> the checkouts that the run made of it
     unwritten = []
     for repository in known:
         moved_refs = bool(written.below(repository.common_dir, _REF_STORE))
@@ -99,18 +118,28 @@ def capture(frozen: ChangeSet, scans: Sequence[Scan], blobs: Blobs, starts: Star
             groups[repository.common_dir] = []
         unwritten.append((repository, not moved_refs, not staged))
     for top in _made(frozen)[:MAX_CHECKOUTS]:
-        places = os.fsdecode(inside.at(top)("rev-parse", "--git-dir", "--git-common-dir") or b"").splitlines()
-        if len(places) == 2:
-            own, common = (os.path.normpath(os.path.join(top, place)) for place in places)
-            groups.setdefault(common, []).insert(0 if own == common else MAX_CHECKOUTS, top)
+        if new := inside.repository_at(top):
+            groups.setdefault(new.common_dir, []).append(new)
     histories = []
     for common, made in sorted(groups.items()):
+        made.sort(key=lambda each: each.git_dir != each.common_dir)  # a repository comes before its worktrees
         existing = [each for each in known if each.common_dir == common]
+        existing.sort(key=lambda each: each.top in written.removed_folders)
         if history := _Capture(common, existing, made, written, starts, inside).history():
             histories.append(history)
     for repository, refs, index in unwritten:
         starts.forget(repository, refs=refs, index=index)
+    _hand_over_removals(frozen, histories)
     return histories
+
+
+def _hand_over_removals(frozen: ChangeSet, histories: Sequence[History]) -> None:
+    """A removed worktree's `.git` is now its history's business, and no longer a private change that stays undone."""
+    pointers = {f"{each.top}/.git" for history in histories for each in history.checkouts if each.removed_index}
+    if pointers:
+        frozen.private[:] = [
+            change for change in frozen.private if f"{frozen.areas[change.area].path}/{change.path}" not in pointers
+        ]
 
 
 def _made(frozen: ChangeSet) -> list[str]:
@@ -137,7 +166,7 @@ class _Capture:
         self,
         common: str,
         existing: list[git.Repository],
-        made: list[str],
+        made: list[git.Repository],
         written: Written,
         starts: Starts,
         inside: Inside,
@@ -145,20 +174,20 @@ class _Capture:
         self.common, self.existing, self.made = common, existing, made
         self.written, self.starts, self.inside = written, starts, inside
         self.repository = existing[0] if existing else None
-        self.top = existing[0].top if existing else made[0]
-        self.ask = inside.at(self.top)
+        self.top = existing[0].top if existing else made[0].top
+        self.ask = inside.at(common)
         self.notes: list[str] = []
 
     def history(self) -> History | None:
         now = start.current(self.repository) if self.repository else Start({}, "", [])
         refs = reading.refs(self.ask)
         if now is None or refs is None:
-            return None  # git cannot read it, here or there
+            return self._unreadable()
         first = (self.repository and self.starts.of(self.repository)) or now
         had = self._had(first)
         # With none of the user's commits left, it is another repository in the same place.
         knows_start = self.starts.are_whole and bool(had or not first.refs)
-        checkouts = [self._new_checkout(top) for top in self.made] + [self._checkout(each) for each in self.existing]
+        checkouts = [self._new_checkout(each) for each in self.made] + [self._checkout(each) for each in self.existing]
         history = History(
             repository=self.repository,
             refs=self._moves(refs, first, now, may_delete=knows_start),
@@ -177,6 +206,13 @@ class _Capture:
             history.refs or has_stashed or history.upstreams or any(each.has_changed for each in history.checkouts)
         )
         return self._packed(history)._replace(notes=self.notes) if history.checkouts and changed else None
+
+    def _unreadable(self) -> History | None:
+        """For a repository that git cannot read. If commits may be in it, `apply` must not pass it by."""
+        objects = self.written.below(self.common, "objects/.+/.+")
+        if not any(self.written.nodes[f"{self.common}/{path}"] for path in objects):
+            return None
+        return History(self.repository, {}, [Checkout(self.top, self.repository, Move("", ""))], pack=None)
 
     def _had(self, first: Start) -> list[str]:
         """The user's tips that the container still has."""
@@ -224,10 +260,15 @@ class _Capture:
         return moves
 
     def _published(self, refs: Mapping[str, str]) -> list[str]:
+        """The commits that another repository has too, and that signing must therefore leave as they are."""
         fetched = [
             self.written.text(f"{self.common}/{path}") for path in self.written.below(self.common, ".*FETCH_HEAD")
         ]
         commits = reading.object_ids(os.fsencode("\n".join(filter(None, fetched))))
+        moves = os.fsdecode(self.ask("log", "--walk-reflogs", "--all", "--format=%H %gs") or b"")
+        commits += re.findall(f"(?m)^({OBJECT_ID}) (?:{_RECEIVED})", moves)
+        if self.repository is None:  # a clone's tags have no reflog, but all that is committed in it has
+            commits += reading.object_ids(self.ask("rev-list", "--tags", "--not", "--reflog", "--branches"))
         return sorted({*commits, *(commit for name, commit in refs.items() if name.startswith("refs/remotes/"))})
 
     def _shallow(self) -> list[str]:
@@ -242,30 +283,47 @@ class _Capture:
         nodes = ((path[-64:], self.written.nodes[f"{self.common}/{path}"]) for path in paths)
         return [node for name, node in nodes if node and node.type == "file" and node.content == name]
 
-    def _new_checkout(self, top: str) -> Checkout:
-        ask = self.inside.at(top)
+    def _new_checkout(self, made: git.Repository) -> Checkout:
+        ask = self.inside.at(made.git_dir)
         index = _staged(reading.index(ask) or Index(), Index(), Index())
-        return Checkout(top, None, Move("", reading.head(ask)), reading.resolve(ask, "HEAD"), index)
+        return Checkout(made.top, None, Move("", reading.head(ask)), reading.resolve(ask, "HEAD"), index)
 
     def _checkout(self, repository: git.Repository) -> Checkout:
-        ask, on_host, folder = self.inside.at(repository.top), reading.on_host(repository), repository.git_dir
+        ask, on_host, folder = self.inside.at(repository.git_dir), reading.on_host(repository), repository.git_dir
         users_head = reading.head(on_host)
         first = self.starts.of(repository)
         old = first.head if first else users_head
+        if self._is_given_up(repository):
+            return Checkout(repository.top, repository, Move(old, old), removed_index=self._removed_index(repository))
         new = reading.head(ask) if self.written.has_ref(folder, "HEAD") else old
         head = Move(old, new) if new and _is_runs(new, old, users_head) else Move(new or old, new or old)
-        if ask("rev-parse", "--show-toplevel") != os.fsencode(f"{repository.top}\n"):
-            return Checkout(repository.top, repository, Move(old, old))  # the run removed it
         touched = [name for name in OWN_REFS if self.written.has_ref(folder, name)]
         own = {name: Move(reading.resolve(on_host, name), reading.resolve(ask, name)) for name in touched}
         moved = {name: move for name, move in own.items() if move.old != move.new}
         index, files = self._index(repository), self._state_files(repository)
         return Checkout(repository.top, repository, head, reading.resolve(ask, "HEAD"), index, moved, files)
 
+    def _is_given_up(self, repository: git.Repository) -> bool:
+        """Whether a worktree's git directory has gone, or now belongs to a worktree in another place."""
+        link = f"{repository.git_dir}/gitdir"
+        if repository.git_dir == self.common or link not in self.written.nodes:
+            return False
+        target = (self.written.text(link) or "").removesuffix("\n")
+        return os.path.normpath(os.path.join(repository.git_dir, target)) != f"{repository.top}/.git"
+
+    def _removed_index(self, repository: git.Repository) -> str:
+        """Nothing if the worktree is to stay: its folder is still there, or the repository has no other checkout."""
+        if repository == self.repository or repository.top not in self.written.removed_folders:
+            return ""
+        if (index := self.starts.index_of(repository)) is None:
+            return ""
+        self.notes.append(f"The run removed or moved your worktree {repository.top}.")
+        return index.digest()
+
     def _index(self, repository: git.Repository) -> dict[str, Staged]:
         if not self.written.nodes.get(f"{repository.git_dir}/index"):
             return {}
-        runs, users = reading.index(self.inside.at(repository.top)), reading.index(reading.on_host(repository))
+        runs, users = reading.index(self.inside.at(repository.git_dir)), reading.index(reading.on_host(repository))
         if runs is None or users is None:
             self.notes.append(f"The index of {repository.top} could not be read, so it stays as you have it.")
             return {}
@@ -279,7 +337,7 @@ class _Capture:
         """
         sizes = {path.removeprefix(f"{repository.top}/"): size for path, size in self.written.resized.items()}
         paths = {path for path in sizes if path not in staged and not path.startswith("/")}
-        noted = reading.noted_sizes(self.inside.at(repository.top)) if paths else {}
+        noted = reading.noted_sizes(self.inside.at(repository.git_dir)) if paths else {}
         entries = runs.entries({path for path in paths if noted.get(path) == sizes[path]})
         return {path: Staged(entry, entry) for path, entry in entries.items() if entry.stages}
 
@@ -318,7 +376,8 @@ class _Capture:
         # The run may have fetched older history, which the user's shallow commits do not stand for.
         edges = [f"--shallow {commit}" for commit in history.shallow]
         revisions = [*edges, *history.tips(), *blobs, *(f"^{commit}" for commit in history.had)]
-        return self.inside.stored(self.top, ["pack-objects", "--revs", "--stdout", "-q"], reading.lines(revisions))
+        arguments = [*_HERE, "pack-objects", "--revs", "--stdout", "-q"]
+        return self.inside.stored(self.common, arguments, reading.lines(revisions))
 
 
 def _staged(runs: Index, at_start: Index, on_host: Index) -> dict[str, Staged]:

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from cloche_sandbox.changeset.nodes import Node
-from cloche_sandbox.git import Repository
+from cloche_sandbox.git import Repository, untrusted
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 GITLINK, LINK = "160000", "120000"
@@ -59,10 +59,11 @@ class Checkout(NamedTuple):
     staged: Mapping[str, Staged] = NOTHING
     refs: Mapping[str, Move] = NOTHING  # its own, such as CHERRY_PICK_HEAD
     files: Mapping[str, FileMove] = NOTHING  # by path in its git directory: the state of a merge or a rebase
+    removed_index: str = ""  # if the run removed this worktree, the digest of the index that it found there
 
     @property
     def has_changed(self) -> bool:
-        return bool(self.head.old != self.head.new or self.staged or self.refs or self.files)
+        return bool(self.head.old != self.head.new or self.staged or self.refs or self.files or self.removed_index)
 
     def unfinished(self) -> list[str]:
         """The commits that it is in the middle of merging, picking or reverting."""
@@ -143,8 +144,13 @@ def _repository(row: Sequence[str] | None) -> Repository | None:
 
 
 def from_stored(data: Any) -> History:
-    if isinstance(data, list):
-        return _from_version_1(*data)
+    """Reads a stored history. From then on, no program in its checkouts is taken for git."""
+    history = _from_version_1(*data) if isinstance(data, list) else _from_fields(data)
+    untrusted.update(checkout.top for checkout in history.checkouts)
+    return history
+
+
+def _from_fields(data: Mapping[str, Any]) -> History:
     checkouts = [
         Checkout(
             top=each["top"],
@@ -154,6 +160,7 @@ def from_stored(data: Any) -> History:
             staged=index_from(each["staged"]),
             refs=moves_from(each["refs"]),
             files=files_from(each["files"]),
+            removed_index=each["removed_index"],
         )
         for each in data["checkouts"]
     ]

@@ -65,13 +65,13 @@ def repository(history: History, store: ObjectStore, blobs: Blobs, scratch: Path
     update.write_entries(new, f"{new.git_dir}/index", _entries(history.checkouts[0]))
     built = [Built(new.git_dir, common)]
     for number, checkout in enumerate(history.checkouts[1:]):
-        admin, pointer = _worktree(checkout, checkout.head.new, new, common, scratch / f"worktree-{number}", [])
+        admin, pointer = _worktree(checkout, checkout.head.new, store, new, common, scratch / f"worktree-{number}", [])
         install([Built(admin.path, new.git_dir + admin.target.removeprefix(common))], new.git_dir)
         built.append(pointer)
     return built
 
 
-def worktrees(history: History, refs: Mapping[str, str], scratch: Path) -> list[Built]:
+def worktrees(history: History, store: ObjectStore, refs: Mapping[str, str], scratch: Path) -> list[Built]:
     """Those that the run added to the user's repository. One whose branch could not come back is detached."""
     assert history.repository
     built: list[Built] = []
@@ -80,7 +80,7 @@ def worktrees(history: History, refs: Mapping[str, str], scratch: Path) -> list[
         if is_branch(head) and refs.get(head, "") != checkout.commit:
             head = checkout.commit
         folder = scratch / f"worktree-{number}"
-        built += _worktree(checkout, head, history.repository, history.repository.common_dir, folder, built)
+        built += _worktree(checkout, head, store, history.repository, history.repository.common_dir, folder, built)
     return built
 
 
@@ -89,7 +89,13 @@ def _entries(checkout: Checkout) -> dict[str, Entry]:
 
 
 def _worktree(
-    checkout: Checkout, head: str, owner: git.Repository, common: str, scratch: Path, others: list[Built]
+    checkout: Checkout,
+    head: str,
+    store: ObjectStore,
+    owner: git.Repository,
+    common: str,
+    scratch: Path,
+    others: list[Built],
 ) -> list[Built]:
     """The files that `git worktree add` writes, which cannot itself be given a directory that has files in it."""
     stem = re.sub(r"[^A-Za-z0-9_-]", "-", os.path.basename(checkout.top))
@@ -102,11 +108,24 @@ def _worktree(
         "commondir": "../..",
         "HEAD": f"ref: {head}" if is_branch(head) else head,
     }
+    if os.path.isdir(f"{owner.common_dir}/reftable"):
+        _head_in_reftable(admin, head, store, owner)
+        del files["HEAD"]
     for file, text in files.items():
         (admin / file).write_bytes(os.fsencode(f"{text}\n"))
     update.write_entries(owner._replace(top=str(scratch)), f"{admin}/index", _entries(checkout))
     (scratch / "pointer").write_bytes(os.fsencode(f"gitdir: {common}/{name}\n"))
     return [Built(str(admin), f"{common}/{name}"), Built(str(scratch / "pointer"), f"{checkout.top}/.git")]
+
+
+def _head_in_reftable(admin: Path, head: str, store: ObjectStore, owner: git.Repository) -> None:
+    """In such a repository a worktree's HEAD is in a table, which only git can write, and the file is a stand-in."""
+    (admin / "reftable").mkdir()
+    (admin / "HEAD").write_text("ref: refs/heads/.invalid\n")
+    (admin / "commondir").write_bytes(os.fsencode(f"{owner.common_dir}\n"))
+    command = ("symbolic-ref",) if is_branch(head) else ("update-ref", "--no-deref")
+    worktree = git.Repository(str(admin.parent), str(admin), owner.common_dir)
+    git.run(worktree, *command, "HEAD", head, variables={"GIT_OBJECT_DIRECTORY": f"{store.folder}/objects"})
 
 
 def fingerprint(path: str) -> str:

@@ -6,10 +6,12 @@ What the user has not touched since the run began becomes as the run left it. Wh
 import os
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from cloche_sandbox import git
-from cloche_sandbox.changeset.repos import reading, update
+from cloche_sandbox.box.hiding.paths import ancestors
+from cloche_sandbox.changeset.repos import reading, removal, update
 from cloche_sandbox.changeset.repos.history import Checkout, Entry, FileMove, History, Move, Staged, is_branch
 from cloche_sandbox.changeset.repos.store import ObjectStore, entry_for
 from cloche_sandbox.changeset.repos.update import Update
@@ -82,32 +84,68 @@ class _Planner:
 
     def plan(self) -> Plan:
         existing = {each.repository: each for each in self.history.checkouts if each.repository}
-        heads = {repository.top: reading.head(reading.on_host(repository)) for repository in existing}
-        in_use = checked_out(self.repository)
-        for name, move in self.history.refs.items():
-            self._move(name, move, is_free=self._is_free(name, move, in_use.get(name), heads))
-        own = [self._checkout(repository, each, heads[each.top]) for repository, each in existing.items()]
-        branches = {
-            key: "refs/heads/" + key.removeprefix("branch.").rpartition(".")[0] for key in self.history.upstreams
-        }
-        config = {
-            key: move
-            for key, move in self.history.upstreams.items()
-            if (branches[key] in self.after()) == bool(move.new)
-        }
+        going = self._going_worktrees(existing)
+        staying = {repository: each for repository, each in existing.items() if not each.removed_index}
+        heads = {repository.top: reading.head(reading.on_host(repository)) for repository in staying}
+        going_tops = {worktree.top for worktree in going}
+        self._move_refs(
+            {name: top for name, top in checked_out(self.repository).items() if top not in going_tops}, heads
+        )
+        own = [self._checkout(repository, each, heads[each.top]) for repository, each in staying.items()]
+        self._note_lost_tips({f"The worktree {each.top}": existing[each].head.old for each in going})
         files = self._shallow()
-        shared = Update(self.repository, stash=self.history.stash, config=config, files=files)
+        for worktree in going:
+            files |= removal.files(worktree, self.repository)
+        shared = Update(self.repository, stash=self.history.stash, config=self._upstreams(), files=files)
         shared = update.where_unchanged(shared)._replace(refs=self.moves)
         return Plan([each for each in (shared, *own) if not each.is_empty], self.after(), self.notes)
 
+    def _going_worktrees(self, existing: Mapping[git.Repository, Checkout]) -> list[git.Repository]:
+        """Those that the run removed or moved, and that can go with no loss."""
+        going = []
+        for worktree, checkout in existing.items():
+            if not checkout.removed_index or git.repository_at(Path(worktree.top)) != worktree:
+                continue
+            if reason := removal.why_it_stays(checkout, worktree):
+                self.notes.append(f"The run removed the worktree {worktree.top}, whose .git stays, since {reason}.")
+            else:
+                going.append(worktree)
+        return going
+
+    def _move_refs(self, in_use: Mapping[str, str], heads: Mapping[str, str]) -> None:
+        """Deletions come first, since the branch `a` must have gone before there can be an `a/b`."""
+        free = {name for name, move in self.history.refs.items() if self._is_free(name, move, in_use.get(name), heads)}
+        for name, move in self.history.refs.items():
+            if not move.new:
+                self._move(name, move, is_free=name in free)
+        names = self.after()
+        folders = {folder for name in names for folder in ancestors(name)}
+        for name, move in self.history.refs.items():
+            if move.new:
+                clashes = name in folders or any(folder in names for folder in ancestors(name))
+                self._move(name, move, is_free=name in free and not clashes)
+
+    def _upstreams(self) -> dict[str, Move]:
+        """A branch gets its upstream only if it comes back, and loses it only if it goes."""
+        refs, config = self.after(), {}
+        for key, move in self.history.upstreams.items():
+            branch = "refs/heads/" + key.removeprefix("branch.").rpartition(".")[0]
+            if (branch in refs) == bool(move.new):
+                config[key] = move
+        return config
+
     def _shallow(self) -> dict[str, FileMove]:
-        """A commit that the run fetched without its parents must be marked as such."""
-        edges = (
-            [each.id for each in self.store.commits if each.id in self.history.shallow] if self.history.shallow else []
-        )
+        """A commit that the run fetched without its parents must be marked as such.
+
+        One in the user's own history never is, since git would then drop what came before it.
+        """
+        if not (marked := set(self.history.shallow)):
+            return {}
+        edges = [each.id for each in self.store.commits if each.id in marked]
+        users = git.run(self.repository, "rev-list", "--all").decode().split() if edges else []
         name = os.path.relpath(f"{self.repository.common_dir}/shallow", self.repository.git_dir)
         old = reading.read_state(f"{self.repository.git_dir}/{name}")
-        added = [each for each in edges if each not in (old or "")]
+        added = sorted(set(edges).difference(users, (old or "").split()))
         return {name: FileMove(old, (old or "") + reading.lines(added).decode())} if added else {}
 
     def _is_free(self, name: str, move: Move, top: str | None, heads: Mapping[str, str]) -> bool:
@@ -115,7 +153,7 @@ class _Planner:
         if top is None:
             return True
         checkout = next((each for each in self.history.checkouts if each.top == top and each.repository), None)
-        if checkout is None:
+        if checkout is None or checkout.removed_index:
             return False
         if not move.new:
             return checkout.head.old == heads[top] != checkout.head.new
@@ -125,26 +163,36 @@ class _Planner:
         now, descends = self.before.get(name, ""), self.store.descends
         if now == move.new:
             return
-        is_untouched = now == move.old and (self.history.knows_start or not now)
-        is_line = bool(now) and not name.startswith("refs/tags/")
-        if is_line and not is_untouched and move.new and descends(move.old, move.new) and descends(move.new, now):
-            return  # the user has these commits already
-        is_forward = is_line and descends(move.old, now) and descends(now, move.new)
-        clashes = any(other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in self.before)
-        if is_free and not clashes and (is_untouched or is_forward) and not name.startswith("refs/stash"):
+        may_move = now == move.old and (self.history.knows_start or not now)
+        is_remote = name.startswith("refs/remotes/")
+        if not may_move and now and move.new and not is_remote and not name.startswith("refs/tags/"):
+            # Both have moved a branch, which is no conflict if one of them only went further than the other.
+            if descends(move.old, move.new) and descends(move.new, now):
+                return
+            may_move = descends(move.old, now) and descends(now, move.new)
+        if is_free and may_move and not name.startswith("refs/stash"):
             self.moves[name] = Move(now, move.new)
-            if not name.startswith("refs/remotes/") and not descends(now, move.new) and self._is_lost(now):
-                self.notes.append(f"{_short(name)} was at {now[:12]}, which no ref has now.")
-        elif not move.new:
+        elif is_remote:
+            return  # the user's own fetch says more of a remote than the run's
+        elif move.new:
+            self._set_aside(name, move.new)
+        else:
             self.notes.append(
                 f"The run deleted {_short(name)}, which stays, since you have moved it or checked it out."
             )
-        elif not name.startswith("refs/remotes/"):  # the user's own fetch says more of a remote than the run's
-            self._set_aside(name, move.new)
 
-    def _is_lost(self, commit: str) -> bool:
-        ended = self.before | {name: move.new for name, move in self.history.refs.items()}
-        return bool(self.store.walk([commit], filter(None, ended.values())))
+    def _note_lost_tips(self, heads: Mapping[str, str]) -> None:
+        """Give the id of each tip that no ref will have. `heads` are those of the worktrees that go."""
+        tips = {_short(name): move.old for name, move in self.moves.items() if not name.startswith("refs/remotes/")}
+        tips = {name: tip for name, tip in {**tips, **heads}.items() if tip and not is_branch(tip)}
+        if not tips:
+            return
+        lost = self.store.walk(tips.values(), self.after().values())
+        peeled = reading.lines([f"{tip}^{{}}" for tip in tips.values()])  # an annotated tag stands for its commit
+        commits = self.store.run("cat-file", "--batch-check=%(objectname)", stdin=peeled).decode().splitlines()
+        for (name, tip), commit in zip(tips.items(), commits, strict=True):
+            if commit in lost:
+                self.notes.append(f"{name} was at {tip[:12]}, which no ref has now.")
 
     def _set_aside(self, name: str, commit: str) -> None:
         self.aside[name] = kept = f"refs/cloche/{self.run_id[:8]}/{_short(name)}"

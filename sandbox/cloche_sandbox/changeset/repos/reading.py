@@ -4,6 +4,7 @@ The same code reads the user's repository and the container's. The container's a
 of the expected form is dropped.
 """
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ REF = r"refs/(?!.*(?:\.\.|//|/\.|@\{|\.lock(?:/|$)|[./]$))[^\x00-\x20\x7f~^:?*\[
 # Git would otherwise drop the mark of a skipped path whose file is there, and we want the index as it is written.
 RAW_MARKS = "sparse.expectFilesOutsideOfPatterns=true"
 _ENTRY = re.compile(rf"(?s)([HSMhsm]) ((?:100644|100755|120000|160000) {OBJECT_ID} [0-3])\t(.+)")
+_NOTED_SIZE = re.compile(r"(?m)^([^\0\n]+)\0(?:  .*\n){4}  size: (\d{1,20})\t.*\n")
 _EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
@@ -76,6 +78,7 @@ def stashes(ask: Ask) -> list[Stashed]:
 
 
 def upstreams(ask: Ask) -> dict[str, str]:
+    """Each `branch.NAME.remote` and `branch.NAME.merge` in the repository's own config."""
     printed = ask("config", "-z", "--local", "--get-regexp", r"^branch\..*\.(remote|merge)$")
     return dict(item.partition("\n")[::2] for item in os.fsdecode(printed or b"").split("\0")[:-1])
 
@@ -85,6 +88,10 @@ class Index:
 
     def __init__(self, listing: bytes = b"", intended: frozenset[str] = frozenset()) -> None:
         self._lines, self._intended = set(os.fsdecode(listing).split("\0")[:-1]), intended
+
+    def digest(self) -> str:
+        """The same for two indexes that have the same entries."""
+        return hashlib.sha256(lines(sorted(self._lines))).hexdigest()
 
     def differing(self, other: "Index") -> set[str]:
         """The paths whose entries are not the same in both, less any that no index should have."""
@@ -126,4 +133,4 @@ def read_state(path: str) -> str | None:
 def noted_sizes(ask: Ask) -> dict[str, int]:
     """The size that the index has noted for each path's file."""
     printed = os.fsdecode(ask("ls-files", "-z", "--debug") or b"")
-    return {path: int(size) for path, size in re.findall(r"([^\0]+)\0(?:  .*\n){4}  size: (\d+).*\n", printed)}
+    return {path: int(size) for path, size in _NOTED_SIZE.findall(printed)}

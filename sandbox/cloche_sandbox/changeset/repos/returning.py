@@ -1,6 +1,7 @@
 """Git's part in `apply` and `undo`. Nothing that the run wrote under `.git` is used as it is."""
 
-from collections.abc import Callable, Container, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,22 +38,31 @@ def prepare(
     store: ObjectStore, every: Sequence[ObjectStore], blobs: Blobs, run_id: str, scratch: Path, is_wanted: IsWanted
 ) -> Return:
     """Sign, plan and build in `scratch`. No repository changes yet. `every` has the run's other histories too."""
-    history, notes = signing.sign(store, _submodule_commits([other for other in every if other is not store]))
+    history, notes = signing.sign(store, lambda: _submodule_commits(_around(store, every)))
     notes += history.notes
     if history.repository is None:
         return Return([], made.repository(history, store, blobs, scratch), [], notes)
     planned = plan.plan(history, store, run_id, is_wanted)
     objects = made.objects(history, store, blobs, scratch, history.repository.common_dir)
-    return Return(objects, made.worktrees(history, planned.refs, scratch), planned.updates, notes + planned.notes)
+    return Return(
+        objects, made.worktrees(history, store, planned.refs, scratch), planned.updates, notes + planned.notes
+    )
+
+
+def _around(store: ObjectStore, every: Sequence[ObjectStore]) -> list[ObjectStore]:
+    """The repositories of which this one could be a submodule."""
+    above = set(map(str, Path(store.history.top).parents))
+    return [other for other in every if any(checkout.top in above for checkout in other.history.checkouts)]
 
 
 def _submodule_commits(stores: Sequence[ObjectStore]) -> set[str]:
+    """The commits that these repositories' new commits and staged changes name for their submodules."""
     changes = [change for store in stores for commit in store.commits for change in commit.files]
     changes += [change for store in stores for each in store.history.checkouts for change in store.staged(each)]
     return {change.new_id for change in changes if change.new_mode == GITLINK}
 
 
-def reversal(updates: Sequence[Update], going: Container[str]) -> tuple[list[Update], list[str]]:
+def reversal(updates: Sequence[Update], going: Iterable[str]) -> tuple[list[Update], list[str]]:
     """What undoes these updates, and the refs that stand in the way because the user has worked on them since.
 
     A later fetch or `git add` stops nothing, and stays. `going` has the `.git` of each worktree that the undo removes.
@@ -62,13 +72,24 @@ def reversal(updates: Sequence[Update], going: Container[str]) -> tuple[list[Upd
     for wanted in (each.reversed() for each in reversed(updates)):
         backs.append(back := update.where_unchanged(wanted))
         moved += [name for name in wanted.refs if name not in back.refs and name.startswith(_USERS_WORK)]
+        # A worktree cannot come back where another has taken its folder or its name.
+        taken = (name for name in wanted.files.keys() - back.files.keys() if name.endswith(("/.git", "/gitdir")))
+        moved += [os.path.normpath(f"{wanted.repository.git_dir}/{name}") for name in taken]
         if wanted.moves_head and not back.moves_head:
             moved.append("HEAD")
-        deleted = [name for name, move in back.refs.items() if not move.new]
-        for name, top in plan.checked_out(wanted.repository).items() if deleted else ():
-            was_unborn = top == wanted.repository.top and set(
-                reading.refs(reading.on_host(wanted.repository)) or ()
-            ) <= set(deleted)
-            if name in deleted and top not in switching and f"{top}/.git" not in going and not was_unborn:
-                moved.append(name)
+        moved += _in_use_since(back, updates, {*switching, *(os.path.dirname(path) for path in going)})
     return [back for back in backs if not back.is_empty], moved
+
+
+def _in_use_since(back: Update, applied: Sequence[Update], leaving: set[str]) -> list[str]:
+    """The branches that an undo would delete from under a checkout, other than those at the tops in `leaving`."""
+    if not (deleted := {name for name, move in back.refs.items() if not move.new}):
+        return []
+    # A checkout that was on the branch before it had a commit only goes back to that.
+    was_on = {each.repository.top: each.head.old for each in applied}
+    had_no_refs = set(reading.refs(reading.on_host(back.repository)) or ()) <= deleted
+    return [
+        name
+        for name, top in plan.checked_out(back.repository).items()
+        if name in deleted and top not in leaving and was_on.get(top) != name and not had_no_refs
+    ]

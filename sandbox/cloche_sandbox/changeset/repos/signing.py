@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from cloche_runner.errors import ClocheError
@@ -21,8 +21,8 @@ class Signed(NamedTuple):
     notes: list[str]
 
 
-def sign(store: ObjectStore, pinned: Collection[str]) -> Signed:
-    """The history with its new commits signed. `pinned` are commits that another repository names, as a submodule's."""
+def sign(store: ObjectStore, find_pinned: Callable[[], Collection[str]]) -> Signed:
+    """The history with its new commits signed. `find_pinned` gives those that a parent repository names."""
     history = store.history
     ask = reading.on_host(history.repository or store.repository)
     if ask("config", "--type=bool", "commit.gpgsign") != b"true\n":
@@ -32,6 +32,7 @@ def sign(store: ObjectStore, pinned: Collection[str]) -> Signed:
     # Git signs neither stashes nor notes.
     branches = {name: move for name, move in history.refs.items() if not name.startswith("refs/notes/")}
     wanted = store.walk(history._replace(refs=branches, stash=StashMove()).tips(), history.had)
+    pinned = find_pinned()
     kept = store.walk([*history.published, *pinned], history.had)
     new = store.walk(history.tips(), history.had)
     renamed: dict[str, str] = {}

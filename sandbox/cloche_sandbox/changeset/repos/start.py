@@ -39,9 +39,16 @@ def current(repository: git.Repository) -> Start | None:
     ask = reading.on_host(repository)
     if (refs := reading.refs(ask)) is None:
         return None
-    branch = git.branch(repository)
-    head = f"refs/heads/{branch}" if branch else reading.head(ask)
-    return Start(refs, head, reading.stashes(ask) if "refs/stash" in refs else [])
+    return Start(refs, _head(repository), reading.stashes(ask) if "refs/stash" in refs else [])
+
+
+def _head(repository: git.Repository) -> str:
+    """Read from its file where that tells, since every run does this for every submodule before it starts."""
+    if branch := git.branch(repository):
+        return f"refs/heads/{branch}"
+    if commits := reading.object_ids(os.fsencode(git.read_small(Path(repository.git_dir, "HEAD")))):
+        return commits[0]
+    return reading.head(reading.on_host(repository))
 
 
 class Starts:

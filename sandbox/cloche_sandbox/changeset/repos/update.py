@@ -140,6 +140,7 @@ def locked(updates: Sequence[Update], owner: str) -> Iterator[None]:
             _take_lock(f"{repository.git_dir}/index.lock", owner)
             held.callback(release, repository, owner)
         for update in updates:
+            _require_no_links(update)
             _require_free(update)
             if update.staged:
                 _build_index(update)
@@ -182,6 +183,25 @@ def release(repository: git.Repository, owner: str) -> None:
         lock.unlink()
 
 
+def _require_no_links(update: Update) -> None:
+    """A checkout may be a stranger's. Through a link for a reflog, git would append the run's text to any file."""
+    own, common = update.repository.git_dir, update.repository.common_dir
+    refs = [*update.refs, *(["refs/stash"] if update.stash.old != update.stash.new else [])]
+    paths = [f"{own}/logs/HEAD", f"{own}/reftable", f"{common}/reftable", f"{common}/packed-refs"]
+    for name in refs:
+        folder = common if name.startswith("refs/") else own
+        paths += [f"{folder}/{name}", f"{folder}/logs/{name}"]
+    paths += [f"{own}/{name}" for name in update.files]
+    if update.config:
+        paths.append(f"{common}/config")
+    for path in map(os.path.normpath, paths):
+        if os.path.realpath(path) != path:
+            raise ClocheError(
+                f"{path} is a link or lies behind one, so nothing was changed. Put what it leads to in its place, "
+                "or leave git out with --exclude .git."
+            )
+
+
 def _require_free(update: Update) -> None:
     own, common = update.repository.git_dir, update.repository.common_dir
     locks = [f"{own}/HEAD.lock", f"{own}/reftable/tables.list.lock", f"{common}/reftable/tables.list.lock"]
@@ -203,6 +223,7 @@ def _require_free(update: Update) -> None:
 def _build_index(update: Update) -> None:
     repository = update.repository
     target = f"{repository.git_dir}/{_NEXT_INDEX}"
+    Path(target).unlink(missing_ok=True)  # which a stranger's checkout may have made a link
     with suppress(FileNotFoundError):
         shutil.copy2(f"{repository.git_dir}/index", target)  # with its time, by which git tells what to read again
     write_entries(repository, target, {path: staged.new for path, staged in update.staged.items()})
@@ -222,7 +243,8 @@ def write_entries(repository: git.Repository, index: str, entries: Mapping[str, 
             stdin = os.fsencode("".join(f"{record}\0" for record in records))
             git.run(place, *arguments, stdin=stdin, settings=settings, variables={"GIT_INDEX_FILE": index})
 
-    run(repository, "update-index", "--force-remove", "-z", "--stdin", records=list(entries))
+    # From the end, since git shifts every later entry for each one that it removes.
+    run(repository, "update-index", "--force-remove", "-z", "--stdin", records=sorted(entries, reverse=True))
     stages = [f"{stage}\t{path}" for path, entry in entries.items() if not entry.is_intended for stage in entry.stages]
     run(repository, "update-index", "-z", "--index-info", records=stages)
     if intended := {path: entry for path, entry in entries.items() if entry.is_intended}:
@@ -262,24 +284,24 @@ def put(update: Update) -> None:
     for key, move in update.config.items():
         git.run(repository, "config", "--local", *((key, move.new) if move.new else ("--unset-all", key)))
     for name, file in update.files.items():
-        _put_file(Path(repository.git_dir), name, file.new)
+        _put_file(repository, name, file.new)
     if update.staged:
         os.rename(f"{repository.git_dir}/{_NEXT_INDEX}", f"{repository.git_dir}/index")
-    for name in ("refs", "logs", "reftable", "packed-refs", "config"):
+    for name in ("refs", "logs", "reftable", "packed-refs", "config", "worktrees"):
         hand_over(f"{repository.common_dir}/{name}", repository.common_dir)
     for name in ("HEAD", "index", "logs", *update.files, *update.refs):
         hand_over(f"{repository.git_dir}/{name}", repository.common_dir)
 
 
 def put_refs(repository: git.Repository, moves: Mapping[str, Move]) -> None:
-    """All or none, and only where each still has its old value."""
-    commands = []
+    """Each moves only if it still has its old value. Git cannot delete `a` and make `a/b` in one transaction."""
+    deletions, others = [], []
     for name, (old, new) in moves.items():
         if not new:
-            commands.append(f"delete {name} {old}")
+            deletions.append(f"delete {name} {old}")
         else:
-            commands.append(f"update {name} {new} {old}" if old else f"create {name} {new}")
-    if commands:
+            others.append(f"update {name} {new} {old}" if old else f"create {name} {new}")
+    for commands in filter(None, (deletions, others)):
         git.run(repository, "update-ref", *_REASON, "--no-deref", "--stdin", stdin=reading.lines(commands))
 
 
@@ -303,18 +325,28 @@ def put_stashes(repository: git.Repository, move: StashMove) -> None:
         git.run(repository, "update-ref", "--create-reflog", "-m", message or "stash", "refs/stash", commit)
 
 
-def _put_file(git_dir: Path, name: str, text: str | None) -> None:
-    path = git_dir / name
+def _put_file(repository: git.Repository, name: str, text: str | None) -> None:
+    """Write or remove one of git's own files. A folder that is left with none goes too."""
+    path = Path(os.path.normpath(f"{repository.git_dir}/{name}"))
     if text is not None:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{path.name}.cloche")
+        partial.unlink(missing_ok=True)  # which a stranger's checkout may have made a link
         partial.write_bytes(os.fsencode(text))
         partial.rename(path)
         return
     path.unlink(missing_ok=True)
-    top = git_dir / name.partition("/")[0]
-    if top.is_dir() and not any(each.is_file() for each in top.rglob("*")):
-        tree.remove(str(top))  # git takes even an empty folder for a rebase
+    for folder in path.parents:
+        if Path(repository.common_dir) not in folder.parents or any(each.is_file() for each in folder.rglob("*")):
+            break
+        tree.remove(str(folder))  # git takes even an empty folder for a rebase
+
+
+def _stashes_put_back(done: StashMove, repository: git.Repository) -> StashMove:
+    """The list is rebuilt entry by entry, so a stash that is missing after a kill is not one that the user dropped."""
+    current = reading.stashes(reading.on_host(repository))
+    made_since = [each for each in current if each not in done.old and each not in done.new]
+    return StashMove(current, [*made_since, *done.old])
 
 
 def take_back(updates: Sequence[Update], owner: str) -> None:
@@ -322,6 +354,9 @@ def take_back(updates: Sequence[Update], owner: str) -> None:
     for update in reversed(updates):
         if os.path.isdir(update.repository.git_dir) and os.path.isdir(update.repository.top):
             release(update.repository, owner)
-            if not (back := where_unchanged(update.reversed())).is_empty:
+            back = where_unchanged(update.reversed())
+            if update.stash.old != update.stash.new:
+                back = back._replace(stash=_stashes_put_back(update.stash, update.repository))
+            if not back.is_empty:
                 with locked([back], owner):
                     put(back)
