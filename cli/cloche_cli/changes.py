@@ -5,37 +5,47 @@ import os
 import click
 
 from cloche_cli import output
-from cloche_cli.runs import find, run_argument
+from cloche_cli.runs import run_argument
 from cloche_sandbox import advice
-from cloche_sandbox.store import reviewed
-from cloche_sandbox.store.records import Store
+from cloche_sandbox.changeset import moved
+from cloche_sandbox.store import history, reviewed
+
+to_option = click.option("--to", metavar="DIR", help="Where the workspace is now, if it has moved.")
+
+
+def _patterns(exclude: tuple[str, ...]) -> list[str]:
+    return [os.path.abspath(each) if each.startswith(("./", "../")) else each for each in exclude]
 
 
 @click.command()
 @run_argument
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these paths out; .git leaves out commits.")
 @click.option("--allow-protected", is_flag=True, help="Also change paths that tools act on unasked.")
-def apply(run: str | None, exclude: tuple[str, ...], allow_protected: bool) -> None:
+@to_option
+def apply(run: str | None, exclude: tuple[str, ...], allow_protected: bool, to: str | None) -> None:
     """Make a run's changes in the workspace: all of them, or none."""
     from cloche_sandbox.changeset.apply import apply as apply_changes
 
-    with find(run) as record:
+    store = history.open_store(os.environ, output.warn)
+    with moved.find(store, run) as record:
         if run is None:
             reviewed.require_latest_is_meant(record)
         if record.read().get("changes", {}).get("state") == "none":
             output.show([f"Run {record.id[:8]} changed nothing."])
             return
-        patterns = [os.path.abspath(each) if each.startswith(("./", "../")) else each for each in exclude]
-        summary = apply_changes(Store(os.environ), record, patterns, allow_protected=allow_protected)
+        summary = apply_changes(store, record, _patterns(exclude), allow_protected=allow_protected, to=to)
     output.show(advice.changes(summary, record.id))
 
 
 @click.command()
 @run_argument
-def undo(run: str | None) -> None:
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Keep these paths as they are; .git keeps commits.")
+@to_option
+def undo(run: str | None, exclude: tuple[str, ...], to: str | None) -> None:
     """Reverse `apply`. The changes are then held again."""
-    from cloche_sandbox.changeset.apply import undo as undo_changes
+    from cloche_sandbox.changeset.undo import undo as undo_changes
 
-    with find(run) as record:
-        summary = undo_changes(Store(os.environ), record)
-    output.show(["Undone.", *advice.changes(summary, record.id)])
+    store = history.open_store(os.environ, output.warn)
+    with moved.find(store, run) as record:
+        summary = undo_changes(store, record, _patterns(exclude), to=to)
+    output.show(["Undone, but for what you excluded." if exclude else "Undone.", *advice.changes(summary, record.id)])

@@ -33,6 +33,7 @@ class Workspaces:
         self.folder_modes: list[tuple[str, int]] = []
         self.file = -1
         self.entry: Message = {}
+        self.pinned: dict[tuple[int, str], int] = {}  # a descriptor for each file that has other names on the host
         channel.handlers.update(entry=self._entry, data=self._data, settle=self._settle)
 
     def _entry(self, entry: Message, body: bytes) -> None:
@@ -61,6 +62,8 @@ class Workspaces:
             self._data(entry, body)
 
     def _data(self, message: Message, body: bytes) -> None:
+        if "hole" in message:
+            os.ftruncate(self.file, os.lseek(self.file, message["hole"], os.SEEK_CUR))
         while body:
             body = body[os.write(self.file, body) :]
         if not message["more"]:
@@ -74,6 +77,22 @@ class Workspaces:
             os.chmod(*self.folder_modes.pop())
         for index in message["baseline"]:
             self.baselines[index] = {path: _signature(info) for path, info in tree.walk(self.roots[index]["path"])}
+        for index, path in message["pin"]:
+            try:
+                self.pinned[index, path] = os.open(f"{self.roots[index]['path']}/{path}", os.O_PATH | os.O_NOFOLLOW)
+            except OSError:
+                continue
+
+    def unreplaced(self) -> list[str]:
+        """Each pinned path, as `ROOT/PATH`, that is still the same file. A descriptor follows an overlay's copy-up."""
+        found = []
+        for (index, path), fd in self.pinned.items():
+            try:
+                if os.path.samestat(os.fstat(fd), os.lstat(f"{self.roots[index]['path']}/{path}")):
+                    found.append(f"{index}/{path}")
+            except OSError:
+                continue
+        return found
 
     def send_changes(self, look: dict[str, list[tuple[str, int, int]]], only: dict[str, str], budget: int) -> None:
         """`look` has, for each root to report, the paths in its overlay's upper layer and their inodes there and below.
@@ -88,16 +107,29 @@ class Workspaces:
             )
             if index not in only or f"{item[0]}/".startswith(f"{only[index]}/")
         ]
-        # Past the disk limit the largest files are left behind, which keeps most of the work.
-        omitted = set()
-        for size, index, path in sorted(
-            (info.st_size, i, path) for i, path, info, _ in found if info and _is_file(info)
-        ):
-            if (budget := budget - size) < 0:
-                omitted.add((index, path))
+        omitted = self._too_large(found, budget)
         frames = (frame for item in found for frame in self._frames(*item, omit=item[:2] in omitted))
         for batch in tree.batched(frames):
             channel.write(batch)
+
+    def _too_large(
+        self, found: list[tuple[int, str, os.stat_result | None, bool]], budget: int
+    ) -> set[tuple[int, str]]:
+        """Past the disk limit the largest files are left behind, which keeps most of the work."""
+        sizes = []
+        for index, path, info, _ in found:
+            if info and _is_file(info):
+                source = f"{self.roots[index]['path']}/{path}"
+                tree.unlock_path(source, info)
+                sizes.append((tree.data_size(source, info), info.st_size, index, path))
+        omitted, holes = set(), tree.MAX_HOLES
+        for size, full_size, index, path in sorted(sizes):
+            if size > budget or full_size - size > holes:
+                omitted.add((index, path))
+            else:
+                budget -= size
+                holes -= full_size - size
+        return omitted
 
     def _frames(
         self, index: int, path: str, info: os.stat_result | None, whole: bool, *, omit: bool

@@ -9,6 +9,7 @@ from cloche_runner.files import Workspaces
 from cloche_runner.frames import MAX_BODY, NESTED_SOCKET
 from cloche_runner.interpreter import run_top
 from cloche_runner.limits import Limits
+from cloche_runner.outside import Outside
 from cloche_runner.state import NEVER, Frame, Run, top_frame
 from cloche_runner.values import parse_json, to_json
 
@@ -63,7 +64,7 @@ async def _converse() -> None:
         await _run(setup, start, plan, stopped)
     order = await collect
     workspaces.send_changes(order["look"], order["only"], setup["disk"])
-    channel.send("collected")
+    channel.send("collected", unreplaced=workspaces.unreplaced())
     await _answer_git(setup)
 
 
@@ -101,7 +102,9 @@ async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> 
 
     loop.serve(hook.SOCKET, answer_hook)
     loop.serve(NESTED_SOCKET, answer_nested)
-    limits = Limits([root["path"] for root in setup["roots"]], setup["disk"], ["/tmp", "/var/tmp", "/dev/shm", home])
+    roots = [root["path"] for root in setup["roots"]]
+    outside = Outside(roots, home)
+    limits = Limits(roots, setup["disk"], ["/tmp", "/var/tmp", "/dev/shm", home])
     loop.start(limits.watch())
     run = Run(plan, start, limits, stopped, has_gateway=bool(setup["proxy"]), callers=callers)
     frame = top_frame(run, setup, setup["directory"], NEVER, "")
@@ -115,7 +118,7 @@ async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> 
     final = to_json(frame.context.values).encode(errors="replace") if start["want_context"] else b""
     if len(final) > MAX_BODY:
         final, success, error = b"", False, error or f"the final context is over {MAX_BODY >> 20} MiB; keep less in it"
-    channel.send("finished", final, success=success, error=error)
+    channel.send("finished", final, success=success, error=error, outside=outside.written())
 
 
 def _furnish(setup: Setup) -> None:

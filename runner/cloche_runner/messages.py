@@ -197,6 +197,7 @@ class Finished(TypedDict):
     kind: str
     success: bool
     error: str
+    outside: NotRequired[list[str]]  # what steps wrote that is in no workspace, and so is not kept
 
 
 class Entry(TypedDict):
@@ -216,6 +217,12 @@ class Entry(TypedDict):
 class Data(TypedDict):
     kind: str
     more: bool
+    hole: NotRequired[int]  # so many zeros that take no space come before the body
+
+
+class Collected(TypedDict):
+    kind: str
+    unreplaced: NotRequired[list[str]]  # see `Workspaces.unreplaced`
 
 
 class Bare(TypedDict):
@@ -250,6 +257,6 @@ FROM_RUNNER: dict[str, type] = {
     "finished": Finished,
     "entry": Entry,
     "data": Data,
-    "collected": Bare,
+    "collected": Collected,
     "exited": Exited,
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 
@@ -9,10 +10,12 @@ from cloche_runner.frames import CHUNK, pack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
     from typing import Any
 
     from cloche_runner.frames import Message
+
+MAX_HOLES = 64 << 30  # in all of a run's sparse files together, since the host has to hash them
 
 
 def walk(root: str, start: str = "", *, unlock: bool = False) -> Iterator[tuple[str, os.stat_result]]:
@@ -61,19 +64,76 @@ def entry_frames(root: int, path: str, source: str, info: os.stat_result, **fiel
     elif stat.S_ISLNK(info.st_mode):
         yield bare_frame(root, path, "link", target=os.readlink(source))
     elif stat.S_ISREG(info.st_mode):
-        yield from file_frames(root, path, source, mode, info.st_mtime_ns)
+        yield from file_frames(root, path, source, info)
     else:
         yield bare_frame(root, path, "special")
 
 
-def file_frames(root: int, path: str, source: str, mode: int, mtime: int) -> Iterator[bytes]:
-    message: Message = {"kind": "entry", "root": root, "path": path, "type": "file", "mode": mode, "mtime": mtime}
+def file_frames(root: int, path: str, source: str, info: os.stat_result) -> Iterator[bytes]:
+    message: Message = {"kind": "entry", "root": root, "path": path, "type": "file"}
+    message.update(mode=stat.S_IMODE(info.st_mode), mtime=info.st_mtime_ns)
     fd = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
+        if may_have_holes(info):
+            yield pack({**message, "more": True})
+            yield from data_frames(pieces(fd, 0, info.st_size))
+            return
         while len(data := os.read(fd, CHUNK)) == CHUNK:
             yield pack({**message, "more": True}, data)
             message = {"kind": "data"}
         yield pack({**message, "more": False}, data)
+    finally:
+        os.close(fd)
+
+
+def data_frames(content: Iterable[bytes | int]) -> Iterator[bytes]:
+    """A file's content, to follow its entry. A number is the length of a hole."""
+    for piece in content:
+        if isinstance(piece, int):
+            yield pack({"kind": "data", "more": True, "hole": piece})
+        else:
+            yield pack({"kind": "data", "more": True}, piece)
+    yield pack({"kind": "data", "more": False})
+
+
+def may_have_holes(info: os.stat_result) -> bool:
+    return info.st_blocks * 512 < info.st_size
+
+
+def _extents(fd: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Where each stretch of data begins and ends, in a part of a file."""
+    while start < end:
+        try:
+            start = os.lseek(fd, start, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno != errno.ENXIO:  # which says that no data follows
+                raise
+            return
+        if start < end:
+            stop = min(os.lseek(fd, start, os.SEEK_HOLE), end)
+            yield start, stop
+            start = stop
+
+
+def pieces(fd: int, start: int, end: int) -> Iterator[bytes | int]:
+    """A part of a file: its data, and the length of each hole."""
+    for first, stop in _extents(fd, start, end):
+        if first > start:
+            yield first - start
+        for offset in range(first, stop, CHUNK):
+            yield os.pread(fd, min(CHUNK, stop - offset), offset)
+        start = stop
+    if start < end:
+        yield end - start
+
+
+def data_size(path: str, info: os.stat_result) -> int:
+    """A file's size, less its holes."""
+    if not may_have_holes(info):
+        return info.st_size
+    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        return sum(stop - first for first, stop in _extents(fd, 0, info.st_size))
     finally:
         os.close(fd)
 

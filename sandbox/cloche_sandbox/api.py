@@ -176,22 +176,32 @@ def diff(run_id: str | None = None, *, ignored: bool = False, fetched: bool = Fa
 
 
 @explained()
-def apply(run_id: str | None = None, *, exclude: Sequence[str] = (), allow_protected: bool = False) -> dict[str, Any]:
-    """Returns the summary of the changes, as in a result."""
+def apply(
+    run_id: str | None = None,
+    *,
+    exclude: Sequence[str] = (),
+    allow_protected: bool = False,
+    to: Directory | None = None,
+) -> dict[str, Any]:
+    """Returns the summary of the changes, as in a result. `to` is where the workspace is, if it has moved."""
     from cloche_sandbox.changeset import apply as applying
+    from cloche_sandbox.changeset import moved
 
-    with find(run_id) as record:
+    with moved.find(store := _store(), run_id) as record:
         if run_id is None:
             reviewed.require_latest_is_meant(record)
-        return applying.apply(Store(os.environ), record, _several(exclude), allow_protected=allow_protected)
+        place = None if to is None else os.fspath(to)
+        return applying.apply(store, record, _several(exclude), allow_protected=allow_protected, to=place)
 
 
 @explained()
-def undo(run_id: str | None = None) -> dict[str, Any]:
-    from cloche_sandbox.changeset import apply as applying
+def undo(run_id: str | None = None, *, exclude: Sequence[str] = (), to: Directory | None = None) -> dict[str, Any]:
+    """Reverse `apply`, but for what is excluded. The changes are then held again."""
+    from cloche_sandbox.changeset import moved
+    from cloche_sandbox.changeset import undo as undoing
 
-    with find(run_id) as record:
-        return applying.undo(Store(os.environ), record)
+    with moved.find(store := _store(), run_id) as record:
+        return undoing.undo(store, record, _several(exclude), to=None if to is None else os.fspath(to))
 
 
 @explained()

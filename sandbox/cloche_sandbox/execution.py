@@ -20,7 +20,8 @@ from cloche_sandbox.box.engine import Engine, EngineError
 from cloche_sandbox.box.stage import Stage, prepare
 from cloche_sandbox.box.workspace import own_folders
 from cloche_sandbox.caller import Caller
-from cloche_sandbox.changeset import held
+from cloche_sandbox.changeset import held, moved
+from cloche_sandbox.changeset.baseline import Watch
 from cloche_sandbox.changeset.repos.start import Starts
 from cloche_sandbox.channel.report import Report
 from cloche_sandbox.channel.session import Abandoned, CannotMount, Handlers, Session
@@ -101,6 +102,7 @@ class Execution:
         chosen = self._chosen_recipes(stage)
         facts, transfer = self.facts, "copy" if stage.copied else "mount"
         facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
+        facts.update(moved.facts_for(facts["workspaces"]))
         self.record.write(facts)
         request = self.job.saved_request()
         redaction = self.report.redaction
@@ -113,6 +115,7 @@ class Execution:
         write_json(self.record.folder / "request.json", saved)
         recovery.remember(self.record, stage)
         with (
+            Watch(stage.areas, stage.scans, self.record.live) as watch,
             container.running(engine, stage.config) as running,
             Session(running, stage, self.record, self.caller.stop) as session,
         ):
@@ -121,12 +124,13 @@ class Execution:
             # While the runner starts, which takes longer.
             Starts(self.record).note(stage.areas, stage.scans, is_resumed="before_resume" in facts)
             session.open()
+            watch.await_identities()
             facts["pid"] = running.pid
             self.report.notice(
                 f"Container {running.id[:12]}: image {stage.image.name}, {transfer} transfer", detail=True
             )
             try:
-                self._converse(session, handlers)
+                self._converse(session, handlers, watch)
             except Closed:
                 said = session.wire.stderr.decode(errors="replace").strip().splitlines()
                 cause = f"the runner failed: {said[-1]}" if said else _cause_of_death(engine, running.id)
@@ -175,7 +179,7 @@ class Execution:
             handlers |= Agents(agent, network, self.report, wire, self.caller.confirm).handlers()
         return handlers | (self.job.shell(wire) if self.job.shell else {})
 
-    def _converse(self, session: Session, handlers: Handlers) -> None:
+    def _converse(self, session: Session, handlers: Handlers, watch: Watch) -> None:
         job, facts, report = self.job, self.facts, self.report
         report.store_in(self.record)
         if "before_resume" in facts:
@@ -190,7 +194,7 @@ class Execution:
             "want_context": job.request.want_context,
             "shell": bool(job.shell),
         }
-        session.fill(job.earlier_files)
+        session.fill(job.earlier_files, watch.baselines)
         finished, context = session.run(job.plan, start, report, handlers)
         success = finished["success"] and not report.steps.running and not fatal_failure(report.steps.results)
         facts.update(status=PAUSED if "gate" in facts else "success" if success else "failure", error=finished["error"])
@@ -198,7 +202,12 @@ class Execution:
             facts.update(status="failure", cut_off=True, error=facts["error"] or "recipe-runner-rs gave no result")
         with suppress(ValueError, RecursionError):
             facts["context"] = report.masker.value(json.loads(context))
-        frozen = session.collect(report.redaction.files, resumable=not success)
+        if outside := finished.get("outside"):
+            facts["notes"].append(
+                f"Not kept, since it is outside the workspace: {advice.few(outside)}. "
+                "Steps can write in the workspace, or to $AMPLIHACK_WORKFLOW_ARTIFACT_DIR."
+            )
+        frozen = session.collect(report.redaction.files, watch.finish(), resumable=not success)
         facts |= held.keep(self.record, frozen, report.redaction)
         if facts["status"] == "success" and (lost := frozen.not_kept()):
             reason = f"the disk limit was reached, so {advice.few(lost)} was not kept; raise limits.disk in the policy"

@@ -11,7 +11,6 @@ from cloche_recipe import context
 from cloche_runner import tree
 from cloche_runner.environment import encode
 from cloche_runner.errors import ClocheError
-from cloche_runner.frames import pack
 from cloche_runner.messages import Replayed
 from cloche_sandbox import advice
 from cloche_sandbox.box import variables
@@ -105,10 +104,8 @@ def _frames(frozen: ChangeSet, blobs: Blobs, filler: Filler) -> Iterator[bytes]:
             yield tree.bare_frame(area, path, node.type, node.mode, target=node.content)
         else:
             yield tree.bare_frame(area, path, "file", node.mode, mtime=node.mtime, more=True)
-            pieces = blobs.pieces(node)
-            for piece in filler.stream(pieces) if frozen.areas[area].role == "results" else pieces:
-                yield pack({"kind": "data", "more": True}, piece)
-            yield pack({"kind": "data", "more": False})
+            is_result = frozen.areas[area].role == "results"
+            yield from tree.data_frames(filler.stream(blobs.pieces(node)) if is_result else blobs.sparse_pieces(node))
 
 
 def _secret_context(record: Record, offered: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:

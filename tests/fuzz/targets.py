@@ -18,8 +18,10 @@ from cloche_runner.values import PLACEHOLDER
 from cloche_sandbox.box.hidden import Scan
 from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.changeset import protected
-from cloche_sandbox.changeset.freeze import Freezer, is_git_path
+from cloche_sandbox.changeset.baseline import Baseline
+from cloche_sandbox.changeset.freeze import Freezer
 from cloche_sandbox.changeset.nodes import Blobs
+from cloche_sandbox.changeset.paths import is_git_path
 from cloche_sandbox.changeset.review import patch, versions
 from cloche_sandbox.channel import wire
 from cloche_sandbox.channel.masking import Masker
@@ -93,7 +95,9 @@ def change_set(data):
         (base / "tree/up").symlink_to("..")
         areas = [Area(f"{base}/tree", "workspace", f"{base}/tree")]
         scans = [Scan([".env"], {}, [], {"": ["d", ".env", "up"], "d": ["f"]})]
-        stage = SimpleNamespace(areas=areas, scans=scans, began=1 << 62, stale=[], setup={"disk": 4096})
+        stage = SimpleNamespace(areas=areas, scans=scans, began=0, setup={"disk": 4096})
+        baseline = Baseline()
+        baseline.note(areas[0].source, scans[0].listing)
         freezer = Freezer(base, stage, Masker({}))
         try:
             for line in text_of(data).split("\n"):
@@ -107,15 +111,16 @@ def change_set(data):
                     "target": rest,
                     "whole": bool(rest),
                 }
-                wire.check(entry)
-                freezer.take(entry, os.fsencode(rest).replace(b"SECRET", b""))
-            frozen = freezer.finish()
+                with suppress(FrameError):  # a run would end here, but the later lines are worth trying too
+                    wire.check(entry)
+                    freezer.take(entry, os.fsencode(rest).replace(b"SECRET", b""))
+            frozen = freezer.finish([baseline])
         except FrameError:
             return
         finally:
             freezer.close()
         assert b"SECRET" not in (base / "blobs").read_bytes()
-        flagged = {change.path for change, _ in protected.find(frozen, frozen.changes)}
+        flagged = protected.find(frozen, frozen.changes, [])
         for change in frozen.changes:
             assert os.path.normpath(f"/r/{change.path}") == f"/r/{change.path}"
             assert not is_git_path(change.path)

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from tests.support.meanwhile import during, refused
 from tests.support.programs import require
 from tests.support.project import CLOCHE, snapshot
 
@@ -84,20 +85,10 @@ def test_closed_directories_and_files(anyone, transfer):
     assert snapshot(anyone.dir) == first
 
 
-def refused(project, *arguments):
-    before = snapshot(project.base, skip=(".local",))
-    done = project.cloche("runs", *arguments)
-    assert done.code == 1, done
-    assert snapshot(project.base, skip=(".local",)) == before
-    return done.stderr
-
-
 def test_the_users_edits_are_never_overwritten(project, transfer):
     project.write({"during": "0", "after": "0", "removed": "0", "dir/old": "0"})
-    process = project.start("echo 1 | tee during after removed other; rm -r dir; echo waiting; sleep 1", env=transfer)
-    project.wait_for_log("waiting")
-    project.sh("echo mine > during; rm removed; echo mine > dir/unseen")
-    project.finish(process).ok()
+    meanwhile = "echo mine > during; rm removed; echo mine > dir/unseen"
+    during(project, "echo 1 | tee during after removed other; rm -r dir", meanwhile, env=transfer)
     project.write({"after": "mine"})
     message = refused(project, "apply")
     assert [line.split(":")[0].strip() for line in message.splitlines()[1:-1]] == ["after", "during", "removed"]

@@ -31,8 +31,7 @@ class Stage(NamedTuple):
     setup: Setup
     areas: list[Area]
     scans: list[hidden.Scan]
-    began: int  # a file that has changed since then may not be the one that the run saw
-    stale: list[tuple[int, str]]
+    began: int  # in nanoseconds
     copied: bool
     image: images.Image
     notes: list[str]
@@ -152,4 +151,4 @@ def prepare(
         "umask": account.umask(),
         "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
     }
-    return Stage(config, setup, areas, scans, began, list(job.stale), copied, image, notes), agent
+    return Stage(config, setup, areas, scans, began, copied, image, notes), agent

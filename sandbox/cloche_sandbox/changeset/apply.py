@@ -1,176 +1,75 @@
-"""Applies a run's held changes to the workspace, and undoes that."""
+"""Applies a run's held changes to the workspace: all of them, or none."""
 
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from cloche_runner.errors import ClocheError
-from cloche_sandbox.advice import few
-from cloche_sandbox.box.hiding.paths import ancestors, matcher
-from cloche_sandbox.changeset import changes as frozen_changes
-from cloche_sandbox.changeset import journal, protected
-from cloche_sandbox.changeset.changes import ChangeSet
-from cloche_sandbox.changeset.conflicts import conflicts
-from cloche_sandbox.changeset.freeze import EDITED, YOURS_STAYS
-from cloche_sandbox.changeset.host_tree import hand_over
+from cloche_sandbox.changeset import applied, conflicts, moved, originals, protected, times
+from cloche_sandbox.changeset.blob_writer import BlobWriter
+from cloche_sandbox.changeset.changes import EDITED, YOURS_STAYS, Change, ChangeSet, Key, load
+from cloche_sandbox.changeset.conflicts import Verdict
+from cloche_sandbox.changeset.host_tree import HostTree, hand_over
 from cloche_sandbox.changeset.nodes import Blobs
-from cloche_sandbox.changeset.repos import made, returning, update
+from cloche_sandbox.changeset.refusal import Refused, all_or_nothing, facts_in, kept_line
+from cloche_sandbox.changeset.repos import made, returning
 from cloche_sandbox.changeset.repos.history import History
-from cloche_sandbox.changeset.repos.store import opened
-from cloche_sandbox.changeset.staging import stage, stage_built
+from cloche_sandbox.changeset.repos.store import ObjectStore, opened
+from cloche_sandbox.changeset.selection import Selection
+from cloche_sandbox.changeset.staging import Staging
 from cloche_sandbox.changeset.transaction import Transaction
-from cloche_sandbox.faults import describe
-from cloche_sandbox.store.records import Record, Store, read_json, write_json
-
-MAX_LISTED = 20
-
-
-class Refused(ClocheError):
-    """Nothing was changed. `paths` maps each path at fault to the reason."""
-
-    def __init__(self, heading: str, paths: dict[str, str], advice: str) -> None:
-        lines = [f"  {path}: {reason}".replace("\n", "\\n") for path, reason in list(paths.items())[:MAX_LISTED]]
-        more = [f"  and {len(paths) - MAX_LISTED} more"] if len(paths) > MAX_LISTED else []
-        super().__init__("\n".join([heading, *lines, *more, advice]))
-        self.paths = paths
-
-
-@contextmanager
-def _unchanged_on_fault(record: Record, verb: str) -> Iterator[None]:
-    """A write that fails for want of space names no file, and then the workspace is the place."""
-    try:
-        yield
-    except OSError as error:
-        error.filename = error.filename or next(iter(record.read()["workspaces"]), None)
-        raise ClocheError(f"Nothing was {verb}. {describe(error)}") from None
-
-
-def _facts_in(record: Record, wanted: str) -> dict[str, Any]:
-    facts = record.read()
-    if (state := facts.get("changes", {}).get("state")) != wanted:
-        raise ClocheError(f"Run {record.id[:8]} {frozen_changes.STATES.get(state, 'has no frozen changes yet')}.")
-    return facts
+from cloche_sandbox.store.records import Record, Store
 
 
 def apply(
-    store: Store, record: Record, exclude: Sequence[str] = (), *, allow_protected: bool = False
+    store: Store, record: Record, exclude: Sequence[str] = (), *, allow_protected: bool = False, to: str | None = None
 ) -> dict[str, Any]:
-    """Returns the new summary of the changes. The caller holds the record's lock."""
-    with _unchanged_on_fault(record, "applied"), journal.exclusive(store, record), ExitStack() as held:
-        facts, frozen = _facts_in(record, "held"), frozen_changes.load(record.folder)
-        exclude = [re.sub(f"^{re.escape(frozen.areas[0].path)}/", "./", pattern) for pattern in exclude]
-        excluded = matcher(exclude)
+    """Returns the new summary of the changes. `to` is the workspace's new place. The caller has locked the record."""
+    facts = facts_in(record, "held")
+    workspaces = moved.places(record, to)
+    with all_or_nothing(store, record, workspaces, "applied"), ExitStack() as held:
+        frozen = moved.follow(load(record.folder), workspaces)
+        selection = Selection(frozen, exclude)
+        changes = [change for change in selection.changes(frozen.changes) if change.problem != YOURS_STAYS]
+        histories = selection.histories()
+        _require_places(record, frozen, changes, histories)
+        stores = [held.enter_context(opened(history, Blobs(record.folder))) for history in histories]
 
-        def wanted(name: str) -> bool:
-            return not any(map(excluded, [*ancestors(name), name]))
-
-        names = [
-            *map(frozen.name, frozen.changes),
-            *(frozen.short(f"{c.top}/{path}") for h in frozen.git for c in h.checkouts for path in c.staged),
-            *(_git_name(frozen, c.top) for h in frozen.git for c in h.checkouts),
-        ]
-        for pattern in set(exclude) - {".git"}:
-            if not any(map(matcher([pattern]), (part for name in names for part in (*ancestors(name), name)))):
-                raise ClocheError(f"--exclude {pattern} matches no change; `cloche runs diff --stat` lists the paths.")
-        chosen = [index for index, change in enumerate(frozen.changes) if wanted(frozen.name(change))]
-        staying = [frozen.name(change) for change in frozen.changes if change.problem == YOURS_STAYS]
-        chosen = [index for index in chosen if frozen.changes[index].problem != YOURS_STAYS]
-        changes = [frozen.changes[index] for index in chosen]
-        histories = _chosen_histories(frozen, wanted)
-        if frozen.areas[0].source is None and (any(not change.area for change in changes) or not frozen.changes):
-            raise ClocheError(f"The run had no workspace to apply to; use `cloche runs export DIR {record.id[:8]}`.")
-        faults = {frozen.name(change): change.problem for change in changes if change.problem}
-        faults = dict(conflicts(frozen, changes, EDITED)) | faults
-        blobs = Blobs(record.folder)
-        stores = [held.enter_context(opened(history, blobs)) for history in histories]
-
-        def is_wanted(path: str) -> bool:
-            return wanted(frozen.short(path))
-
-        faults = {frozen.short(path): why for path, why in returning.conflicts(stores, is_wanted).items()} | faults
-        _refuse(faults, {} if allow_protected else protected.find(frozen, changes, stores, is_wanted))
+        verdict = conflicts.judge(frozen, changes, EDITED)
+        guarded = {} if allow_protected else protected.find(frozen, verdict.going, stores, selection.has)
+        _refuse(_conflicts_in_git(frozen, stores, selection) | verdict.faults, guarded)
 
         transaction = Transaction(record, "applied")
-        places = stage(transaction, frozen, changes, blobs)
-        fingerprints: dict[str, str] = {}
-        removed = (
-            f"{frozen.areas[c.area].path}/{c.path}" for c in frozen.private if not c.after and c.path.endswith("/.git")
-        )
-        notes = [f"The run removed {path}, which stays; remove it yourself if you mean to." for path in removed]
-        if staying := sorted(set(staying).difference(*map(ancestors, staying))):
-            notes.append(f"Kept as you have it, since the run wrote it without seeing yours: {few(staying)}.")
-        for objects in stores:
-            history = objects.history
-            home = history.repository.common_dir if history.repository else _root_of(frozen, history.top)
-            os.mkdir(scratch := transaction.place_for(f"{home if history.repository else history.top}/objects", home))
-            back = returning.prepare(objects, stores, blobs, record.id, Path(scratch), is_wanted)
-            hand_over(scratch, home)
-            for built in back.made:
-                fingerprints[built.target] = made.fingerprint(built.path) if built.path.endswith("/.git") else ""
-                stage_built(transaction, built, places, home)
-            transaction.objects += [(back.objects, home)]
-            transaction.updates += back.updates
-            notes += back.notes
-        # A directory that had to stay has nothing to undo.
-        taken = {path for path, _, _ in transaction.takes}
-        chosen = [
-            n
-            for n, c in zip(chosen, changes, strict=True)
-            if c.after or f"{frozen.areas[c.area].path}/{c.path}" in taken
-        ]
-        done = {"changes": chosen, "settings": update.to_stored(transaction.updates), "made": fingerprints}
-        write_json(record.folder / "applied.json", done, durable=True)
-        left_out = len(frozen.changes) - len(changes) + len(frozen.git) - len(histories)
+        notes = moved.notes(record, workspaces) + _notes_on_files(frozen, verdict)
+        notes += _prepare(transaction, frozen, verdict, stores, selection)
+
+        left_out = len(frozen.changes) - len(changes) + len(verdict.staying) + len(frozen.git) - len(histories)
         summary = {**facts["changes"], "state": "applied", "excluded": left_out, "notes": notes}
         summary.pop("refusal", None)
-        transaction.commit({**facts, "changes": summary})
+        transaction.commit({**facts, **moved.facts_for(workspaces), "changes": summary})
     return summary
 
 
-def undo(store: Store, record: Record) -> dict[str, Any]:
-    with _unchanged_on_fault(record, "undone"), journal.exclusive(store, record):
-        facts, frozen = _facts_in(record, "applied"), frozen_changes.load(record.folder)
-        done = read_json(record.folder / "applied.json")
-        changes = [(c := frozen.changes[index])._replace(before=c.after, after=c.before) for index in done["changes"]]
-        updates, moved_since = returning.reversal(update.from_stored(done["settings"]), done["made"])
-        reason = "it has changed since the run was applied"
-        faults = dict(conflicts(frozen, changes, reason, also_going=set(done["made"])))
-        faults |= dict.fromkeys(moved_since, reason)
-        built = {path: mark for path, mark in done["made"].items() if os.path.lexists(path)}
-        faults |= {path: reason for path, mark in built.items() if mark and made.fingerprint(path) != mark}
-        if faults:
-            raise Refused(
-                "Nothing was undone:", faults, "Put those back as the run left them, or undo the rest by hand."
+def _require_places(record: Record, frozen: ChangeSet, changes: list[Change], histories: list[History]) -> None:
+    if frozen.areas[0].source is None and (any(not change.area for change in changes) or not frozen.changes):
+        raise ClocheError(f"The run had no workspace to apply to; use `cloche runs export DIR {record.id[:8]}`.")
+    for history in histories:
+        if history.repository and not os.path.isdir(history.repository.git_dir):
+            raise ClocheError(
+                f"Nothing was applied: the repository {history.repository.git_dir} is not there. "
+                "--exclude .git leaves the commits out."
             )
-        transaction = Transaction(record, "held")
-        for path in built:
-            transaction.take(path, _root_of(frozen, path), whole=True)
-        stage(transaction, frozen, changes, Blobs(record.folder))
-        transaction.updates = updates
-        summary = {name: value for name, value in facts["changes"].items() if name not in ("excluded", "notes")}
-        transaction.commit({**facts, "changes": summary | {"state": "held"}})
-    return summary | {"state": "held"}
 
 
-def _git_name(frozen: ChangeSet, top: str) -> str:
-    return frozen.short(f"{top}/.git")
-
-
-def _chosen_histories(frozen: ChangeSet, wanted: Callable[[str], bool]) -> list[History]:
-    """Less each checkout whose `.git` is excluded. A new repository's worktrees go with it."""
-    chosen = []
-    for history in frozen.git:
-        checkouts = [checkout for checkout in history.checkouts if wanted(_git_name(frozen, checkout.top))]
-        if checkouts and (history.repository or checkouts[0] == history.checkouts[0]):
-            chosen.append(history._replace(checkouts=checkouts))
-    return chosen
-
-
-def _root_of(frozen: ChangeSet, path: str) -> str:
-    return next(area.path for area in frozen.areas if Path(path).is_relative_to(area.path))
+def _conflicts_in_git(frozen: ChangeSet, stores: Sequence[ObjectStore], selection: Selection) -> dict[str, str]:
+    found = returning.conflicts(stores, selection.has)
+    for store in stores:
+        for checkout in store.history.checkouts:
+            if checkout.repository is None and os.path.lexists(f"{checkout.top}/.git"):
+                found[f"{checkout.top}/.git"] = "the run made a checkout where you have one now"
+    return {frozen.short(path): why for path, why in found.items()}
 
 
 def _refuse(faults: dict[str, str], guarded: dict[str, str]) -> None:
@@ -180,3 +79,70 @@ def _refuse(faults: dict[str, str], guarded: dict[str, str]) -> None:
     if faults or guarded:
         protections = {path: f"protected: {why}" for path, why in guarded.items() if path not in faults}
         raise Refused("Nothing was applied:", faults | protections, " ".join(advice))
+
+
+def _notes_on_files(frozen: ChangeSet, verdict: Verdict) -> list[str]:
+    removed = [frozen.absolute(each) for each in frozen.private if not each.after and each.path.endswith("/.git")]
+    unseen = [change for change in frozen.changes if change.problem == YOURS_STAYS]
+    return [
+        *(f"The run removed {path}, which stays; remove it yourself if you mean to." for path in removed),
+        *kept_line(frozen, unseen, "the run wrote it without seeing yours"),
+        *kept_line(frozen, verdict.staying, "git ignores it and you have changed it too"),
+    ]
+
+
+def _prepare(
+    transaction: Transaction, frozen: ChangeSet, verdict: Verdict, stores: Sequence[ObjectStore], selection: Selection
+) -> list[str]:
+    """Build all that is new, and write down what `undo` will need. Returns git's notes."""
+    folder = transaction.record.folder
+    staging = Staging(transaction, frozen, verdict, {})
+    changes = staging.build()
+    notes: list[str] = []
+    fingerprints: dict[str, str] = {}
+    for store in stores:
+        back = _prepare_history(transaction, frozen, store, stores, selection)
+        notes += back.notes
+        for built in back.made:
+            fingerprints[built.target] = made.fingerprint(built.path) if built.path.endswith("/.git") else ""
+            staging.add_built(built, _home_of(frozen, store.history))
+    kept = originals.keep(folder, frozen, changes)
+    left_out = [change for change in frozen.changes if not selection.has(frozen.absolute(change))]
+    dates = staging.date(times.built_from_source_of(frozen, left_out))
+    changes = _as_made(folder, frozen, changes, dates)
+    applied.save(folder, frozen, applied.Applied(changes, kept, transaction.updates, fingerprints))
+    return notes
+
+
+def _home_of(frozen: ChangeSet, history: History) -> str:
+    """The directory whose owner and file system a history's new files get."""
+    return history.repository.common_dir if history.repository else frozen.root_of(history.top)
+
+
+def _prepare_history(
+    transaction: Transaction, frozen: ChangeSet, store: ObjectStore, every: Sequence[ObjectStore], selection: Selection
+) -> returning.Return:
+    history, record = store.history, transaction.record
+    home = _home_of(frozen, history)
+    scratch = transaction.place_for(f"{home if history.repository else history.top}/objects", home)
+    os.mkdir(scratch)
+    back = returning.prepare(store, every, Blobs(record.folder), record.id, Path(scratch), selection.has)
+    hand_over(scratch, home)
+    transaction.objects.append((back.objects, home))
+    transaction.updates += back.updates
+    return back
+
+
+def _as_made(folder: Path, frozen: ChangeSet, changes: list[Change], dates: dict[Key, int]) -> list[Change]:
+    """With each new file's time, and with the content of each old file that was not frozen with the run."""
+    result = []
+    with closing(BlobWriter(folder)) as writer:
+        for change in changes:
+            before, after = change.before, change.after
+            if before and before.offset < 0:
+                before = before._replace(offset=writer.offset)
+                HostTree(frozen.areas[change.area].source).node(change.path, writer.write)
+            if after and change.key in dates:
+                after = after._replace(mtime=dates[change.key])
+            result.append(change._replace(before=before, after=after))
+    return result

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.box.workspace import Area
-from cloche_sandbox.changeset.nodes import Node
+from cloche_sandbox.changeset.nodes import UNKNOWN, Node
 from cloche_sandbox.changeset.repos import history
 from cloche_sandbox.changeset.repos.history import History
 from cloche_sandbox.git import Repository
@@ -21,6 +21,15 @@ STATES = {
     "lost": "lost its changes",
 }
 
+# Why a change cannot be applied.
+EDITED = "you changed it after the run began"
+HIDDEN = "it was hidden from the run"
+YOURS_STAYS = "it was hidden from the run, so `apply` keeps yours and goes on"
+TOO_LARGE = "it did not fit in limits.disk"
+UNREADABLE = "you cannot read it"
+
+Key = tuple[int, str]  # an area, and a path in it
+
 
 class Change(NamedTuple):
     area: int
@@ -30,6 +39,14 @@ class Change(NamedTuple):
     problem: str = ""  # why it cannot be applied
     ignored: bool = False  # by git
     secrets: Sequence[str] = ()  # the names of the run's secrets that either side holds
+    seen: Node | None = UNKNOWN  # where the problem is EDITED: what was there when the run began
+
+    @property
+    def key(self) -> Key:
+        return self.area, self.path
+
+    def reversed(self) -> "Change":
+        return self._replace(before=self.after, after=self.before, problem="")
 
     @property
     def verb(self) -> str:
@@ -41,6 +58,8 @@ class ChangeSet(NamedTuple):
     changes: list[Change]  # parents first
     private: list[Change]  # git's own files and temporary ones: for `resume` and `shell`, never for the host
     git: list[History]
+    companions: Sequence[Change] = ()  # the other files of each database that the run changed, present or not
+    began: int = 0  # in nanoseconds; it dates build output, and decides no conflict
 
     def save(self, folder: Path) -> None:
         write_json(folder / "changes.json", {**self._asdict(), "git": [each.to_stored() for each in self.git]})
@@ -48,6 +67,17 @@ class ChangeSet(NamedTuple):
     def name(self, change: Change) -> str:
         """Relative in the first workspace, and absolute in a second."""
         return f"{self.areas[change.area].path}/{change.path}" if change.area else change.path
+
+    def absolute(self, change: Change) -> str:
+        return f"{self.areas[change.area].path}/{change.path}"
+
+    def workspaces(self) -> list[str]:
+        """The directories of this machine that the changes are for."""
+        return [area.source for area in self.areas if area.role == "workspace" and area.source]
+
+    def root_of(self, path: str) -> str:
+        """The area that holds an absolute path."""
+        return next(area.path for area in self.areas if Path(path).is_relative_to(area.path))
 
     def short(self, path: str) -> str:
         """The same name for an absolute path."""
@@ -85,11 +115,19 @@ def areas_from(data: Iterable[Any]) -> list[Area]:
     return [Area(path, role, source, repository and Repository(*repository)) for path, role, source, repository in data]
 
 
+def _change_from(row: list[Any]) -> Change:
+    area, path, before, after, *rest = row
+    change = Change(area, path, before and Node(*before), after and Node(*after), *rest)
+    return change._replace(seen=Node(*change.seen)) if isinstance(change.seen, list) else change
+
+
 def load(folder: Path) -> ChangeSet:
     data = read_json(folder / "changes.json")
-
-    def changes(rows: list[Any]) -> list[Change]:
-        return [Change(a, path, old and Node(*old), new and Node(*new), *rest) for a, path, old, new, *rest in rows]
-
-    histories = [history.from_stored(row) for row in data["git"]]
-    return ChangeSet(areas_from(data["areas"]), changes(data["changes"]), changes(data["private"]), histories)
+    return ChangeSet(
+        areas_from(data["areas"]),
+        [_change_from(row) for row in data["changes"]],
+        [_change_from(row) for row in data["private"]],
+        [history.from_stored(row) for row in data["git"]],
+        [_change_from(row) for row in data.get("companions", ())],
+        data.get("began", 0),
+    )

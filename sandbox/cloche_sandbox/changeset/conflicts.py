@@ -1,52 +1,133 @@
-"""Tells where the workspace is no longer as a change expects it."""
+"""Decides what becomes of each change, from what is in the workspace now. Only content decides, and never a clock."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from cloche_runner import tree
-from cloche_sandbox.changeset.changes import Change, ChangeSet
-from cloche_sandbox.changeset.freeze import EDITED
-from cloche_sandbox.changeset.host_tree import HostTree
-from cloche_sandbox.changeset.nodes import Node, same
+from cloche_sandbox.changeset import databases
+from cloche_sandbox.changeset.changes import EDITED, YOURS_STAYS, Change, ChangeSet, Key
+from cloche_sandbox.changeset.host_tree import HostTree, Mark, mark_of
+from cloche_sandbox.changeset.nodes import UNKNOWN, Node, is_folder, same
+
+NO_FOLDER = "its directory is gone"
+UNSEEN_FILES = "it would replace a directory that has files which the run did not see"
+LOG_CHANGED = "the database has changed too, in {}"
 
 
-def is_folder(node: Node | None) -> bool:
-    return bool(node and node.type == "dir")
+class Verdict(NamedTuple):
+    """A change that is in none of these has nothing left to do, since the workspace is as it would leave it."""
+
+    going: list[Change]  # each one's `before` is what is there now
+    staying: list[Change]  # git ignores these, and the user's own stay
+    faults: dict[str, str]  # why each of the rest stops everything, by its name
+    marks: dict[Key, Mark | None]  # of what was looked at, to tell if it changes before it is replaced
 
 
-def conflicts(
-    frozen: ChangeSet, changes: list[Change], reason: str, also_going: Iterable[str] = ()
-) -> Iterator[tuple[str, str]]:
+def judge(frozen: ChangeSet, changes: Sequence[Change], reason: str, also_going: Collection[str] = ()) -> Verdict:
+    """`reason` is for a path that the user has changed. `also_going` has absolute paths that will be removed too."""
     hosts = [HostTree(area.source) for area in frozen.areas]
-    after = {change[:2]: change.after for change in changes}
+    verdict = Verdict([], [], {}, {})
+    made: dict[Key, Node | None] = {}
+    stopped: list[tuple[Change, str]] = []
     for change in changes:
-        host, parent = hosts[change.area], change.path.rpartition("/")[0]
-        if change.problem:
+        host = hosts[change.area]
+        if change.problem not in ("", EDITED, YOURS_STAYS):
+            verdict.faults[frozen.name(change)] = change.problem
             continue
-        if not _is_as(host, change.path, change.before):
-            yield frozen.name(change), reason
-        elif change.after and not (
-            is_folder(after[change.area, parent]) if (change.area, parent) in after else host.is_folder(parent)
-        ):
-            yield frozen.name(change), "its directory is gone"
-        elif is_folder(change.before) and change.after and not is_folder(change.after):
-            below = (f"{change.path}/{path}" for path, _ in tree.walk(f"{host.root}/{change.path}"))
-            going = tuple(f"{path}/" for path in also_going)
-            if any((change.area, path) not in after and not f"{host.root}/{path}/".startswith(going) for path in below):
-                yield frozen.name(change), "it would replace a directory that has files which the run did not see"
+        verdict.marks[change.key] = mark_of(host.info(change.path))
+        now = _node(host, change.path, change.before)
+        if _is_done(change, now):
+            continue
+        if not _is_expected(change, now):
+            stopped.append((change, reason))
+        elif change.after and not _will_have_folder(host, change, made):
+            stopped.append((change, NO_FOLDER))
+        else:
+            made[change.key] = change.after
+            verdict.going.append(change._replace(before=_as_found(change, now)))
+    crowded = {each.key for each in verdict.going if _would_lose_files(hosts[each.area], each, made, also_going)}
+    verdict.faults.update({frozen.name(change): UNSEEN_FILES for change in changes if change.key in crowded})
+    logged = _databases_with_logs(frozen, hosts, changes)
+    for change, why in stopped:
+        is_data = (change.area, databases.main_file(change.path)) in logged
+        if change.ignored and not is_data and not databases.is_in_data_folder(hosts[change.area], change.path):
+            verdict.staying.append(change)
+        elif why != NO_FOLDER or frozen.name(change).rpartition("/")[0] not in verdict.faults:
+            verdict.faults[frozen.name(change)] = why
+    for name, why in _changed_databases(frozen, hosts, verdict.going).items():
+        verdict.faults.setdefault(name, why)
+    return verdict
 
 
-def edited_since(frozen: ChangeSet) -> list[tuple[int, str]]:
-    hosts = [HostTree(area.source) for area in frozen.areas]
-    return [
-        c[:2]
-        for c in frozen.changes
-        if c.problem == EDITED or not (c.problem or _is_as(hosts[c.area], c.path, c.before))
-    ]
-
-
-def _is_as(host: HostTree, path: str, expected: Node | None) -> bool:
+def _node(host: HostTree, path: str, expected: Node | None) -> Node | None:
     try:
-        return same(host.node(path), expected)
+        return host.node(path)
     except PermissionError:  # a run may leave a file that its owner cannot read
         info = host.info(path)
-        return bool(info and expected and (info.st_size, info.st_mtime_ns) == (expected.size, expected.mtime))
+        is_same = info and expected and (info.st_size, info.st_mtime_ns) == (expected.size, expected.mtime)
+        return expected if is_same else UNKNOWN
+
+
+def _is_done(change: Change, now: Node | None) -> bool:
+    """Whether the user has made the same change. Where the run chose no mode, theirs may differ, as by a umask."""
+    before, after = change.before, change.after
+    if not (now and after) or (now.type, now.content) != (after.type, after.content):
+        return now is None and after is None
+    if before and before.type == after.type:
+        return after.mode in (now.mode, before.mode)
+    return now.mode & 0o100 == after.mode & 0o100
+
+
+def _is_expected(change: Change, now: Node | None) -> bool:
+    """Whether the path has what the run saw there. An edit that the user has taken back is none."""
+    if change.problem == EDITED:
+        return change.seen != UNKNOWN and same(now, change.seen)
+    return same(now, change.before)
+
+
+def _as_found(change: Change, now: Node | None) -> Node | None:
+    """With its place in `blobs`, or -1 if that content is not there."""
+    if now and now.type == "file":
+        return now._replace(offset=change.before.offset if change.before and same(now, change.before) else -1)
+    return now
+
+
+def _will_have_folder(host: HostTree, change: Change, made: dict[Key, Node | None]) -> bool:
+    parent = change.path.rpartition("/")[0]
+    return is_folder(made[change.area, parent]) if (change.area, parent) in made else host.is_folder(parent)
+
+
+def _would_lose_files(host: HostTree, change: Change, made: dict[Key, Node | None], going: Collection[str]) -> bool:
+    if not is_folder(change.before) or change.after is None or is_folder(change.after):
+        return False
+    below = (f"{change.path}/{path}" for path, _ in tree.walk(f"{host.root}/{change.path}"))
+    prefixes = tuple(f"{path}/" for path in going)
+    return any((change.area, path) not in made and not f"{host.root}/{path}/".startswith(prefixes) for path in below)
+
+
+def _databases_with_logs(frozen: ChangeSet, hosts: list[HostTree], changes: Sequence[Change]) -> set[Key]:
+    """One that is a single file on both sides can stay whole, as any ignored file does."""
+    known = {(each.area, databases.main_file(each.path)) for each in frozen.companions}
+    changed = {change.key for change in changes}
+    return {
+        (area, path)
+        for area, path in known
+        if any((area, log) in changed or hosts[area].info(log) for log in databases.family(path)[1:])
+    }
+
+
+def _changed_databases(frozen: ChangeSet, hosts: list[HostTree], going: Sequence[Change]) -> dict[str, str]:
+    """A database's files that the run left alone must be as it saw them too."""
+    moving = {(change.area, databases.main_file(change.path)): change for change in reversed(going)}
+    faults = {}
+    for companion in frozen.companions:
+        change = moving.get((companion.area, databases.main_file(companion.path)))
+        if change and not _is_expected(companion, _node(hosts[companion.area], companion.path, companion.before)):
+            faults[frozen.name(change)] = LOG_CHANGED.format(frozen.name(companion))
+    return faults
+
+
+def edited_since(frozen: ChangeSet) -> list[Key]:
+    """The paths that both the user and the run have changed, each in their own way."""
+    faults = judge(frozen, [change for change in frozen.changes if change.problem in ("", EDITED)], EDITED).faults
+    return [change.key for change in frozen.changes if faults.get(frozen.name(change)) == EDITED]

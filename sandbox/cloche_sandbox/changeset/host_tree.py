@@ -1,13 +1,24 @@
 """Reads what is at a path in a workspace on this machine. No link on the way is followed."""
 
+import errno
 import hashlib
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
+from typing import BinaryIO
 
 from cloche_runner import tree
-from cloche_runner.frames import CHUNK
-from cloche_sandbox.changeset.nodes import Node
+from cloche_sandbox.changeset.nodes import Node, Piece, filled
+
+Mark = list[int]
+
+
+def mark_of(info: os.stat_result | None) -> Mark | None:
+    """Tells a file from one that has since been edited or put in its place. Renaming or linking it changes nothing."""
+    if info is None:
+        return None
+    return [info.st_ino] if stat.S_ISDIR(info.st_mode) else [info.st_ino, info.st_size, info.st_mtime_ns]
 
 
 class HostTree:
@@ -27,14 +38,27 @@ class HostTree:
     def info(self, path: str) -> os.stat_result | None:
         try:
             return os.lstat(f"{self.root}/{path}") if self.is_folder(path.rpartition("/")[0]) else None
-        except FileNotFoundError:
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR) and not _has_long_name(path):
+                raise
             return None
 
     def names(self, path: str) -> list[str]:
         """The paths in a directory."""
         return [f"{path}/{name}" for name in os.listdir(f"{self.root}/{path}")] if self.is_folder(path) else []
 
-    def node(self, path: str, keep: Callable[[bytes], object] | None = None) -> Node | None:
+    def start(self, path: str, size: int) -> bytes:
+        """The first bytes of a regular file that can be read, or nothing."""
+        with suppress(PermissionError):
+            if (info := self.info(path)) and stat.S_ISREG(info.st_mode):
+                with self._open(path) as file:
+                    return file.read(size)
+        return b""
+
+    def _open(self, path: str) -> BinaryIO:
+        return open(os.open(f"{self.root}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0)
+
+    def node(self, path: str, keep: Callable[[Piece], object] | None = None) -> Node | None:
         """`keep` is given a file's content."""
         if (info := self.info(path)) is None:
             return None
@@ -46,13 +70,18 @@ class HostTree:
         if not stat.S_ISREG(info.st_mode):
             return Node("special")
         digest, size = hashlib.sha256(), 0
-        with open(os.open(f"{self.root}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
-            while data := file.read(min(CHUNK, info.st_size + 1)):
-                digest.update(data)
-                size += len(data)
+        with self._open(path) as file:
+            for piece in tree.pieces(file.fileno(), 0, info.st_size):
+                for data in filled(piece):
+                    digest.update(data)
+                    size += len(data)
                 if keep:
-                    keep(data)
+                    keep(piece)
         return Node("file", mode, digest.hexdigest(), size, 0, info.st_mtime_ns)
+
+
+def _has_long_name(path: str) -> bool:
+    return len(os.fsencode(path.rpartition("/")[2])) > 255
 
 
 def hand_over(path: str, like: str) -> None:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from cloche_policy.folders import JOURNALS
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
+from cloche_sandbox.changeset import originals
 from cloche_sandbox.changeset.repos import update
 from cloche_sandbox.changeset.transaction import roll_back
 from cloche_sandbox.faults import describe
@@ -44,11 +45,11 @@ def _workspaces(record: Record) -> list[str]:
 
 
 @contextmanager
-def _locked(store: Store, record: Record, mode: int) -> Iterator[None]:
+def _locked(store: Store, workspaces: Iterable[str], mode: int) -> Iterator[None]:
     """Raises BlockingIOError if `mode` says not to wait, and another command is at work in one of the workspaces."""
     (store.folder / LOCKS).mkdir(exist_ok=True)
     with ExitStack() as held:
-        for workspace in sorted(_workspaces(record)) or [""]:
+        for workspace in sorted(set(workspaces)) or [""]:
             name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
             file = held.enter_context((store.folder / LOCKS / name).open("a"))
             fcntl.flock(file, mode)
@@ -67,7 +68,10 @@ def _settle(record: Record) -> bool:
     moves, git, stages = part("moves.json"), part("git.json"), part("stages.json")
     is_unfinished = any(each and each["goal"] != state for each in (moves, git))
     if moves and is_unfinished:
-        roll_back(moves["moves"], moves["modes"], moves["since"])
+        for folder in map(os.path.dirname, stages["stages"] if stages else ()):
+            if not os.path.isdir(folder):
+                raise ClocheError(f"{folder} has been moved or removed; move it back.")
+        roll_back(moves)
     if moves:
         (journal / "moves.json").replace(journal / "moved.json")  # the files are settled, and git is still to be
     # Before git's values are put back, since that needs the space.
@@ -78,6 +82,8 @@ def _settle(record: Record) -> bool:
         update.release(each.repository, record.id)
     if is_unfinished and (journal / "moved.json").exists():  # git changes only once the files have begun to move
         update.take_back(updates, record.id)
+    if state == "held":
+        originals.discard(record.folder)
     tree.remove(str(journal))
     return is_unfinished
 
@@ -98,7 +104,7 @@ def settle_all(store: Store) -> Settled:
     settled = Settled([], [])
     for record in map(store.record, store.ids(JOURNALS)):
         try:
-            with _locked(store, record, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with _locked(store, _workspaces(record), fcntl.LOCK_EX | fcntl.LOCK_NB):
                 if _settle(record):
                     settled.rolled_back.append(record.id)
         except BlockingIOError:
@@ -115,11 +121,11 @@ def require_none(stuck: Iterable[Stuck], places: Sequence[str]) -> None:
 
 
 @contextmanager
-def exclusive(store: Store, record: Record) -> Iterator[None]:
-    """For one transaction. However that ends, its journal is settled."""
+def exclusive(store: Store, record: Record, workspaces: Sequence[str]) -> Iterator[None]:
+    """For one transaction in `workspaces`, which may have moved. However that ends, its journal is settled."""
     (store.folder / JOURNALS).mkdir(exist_ok=True)
-    require_none(settle_all(store).stuck, _workspaces(record))
-    with _locked(store, record, fcntl.LOCK_EX):
+    require_none(settle_all(store).stuck, workspaces)
+    with _locked(store, [*workspaces, *_workspaces(record)], fcntl.LOCK_EX):
         try:
             yield
         finally:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from cloche_runner import tree
 from cloche_runner.errors import ClocheError
 from cloche_runner.frames import CHUNK
 
@@ -19,6 +20,24 @@ class Node(NamedTuple):
     mtime: int = 0
 
 
+UNKNOWN = Node("special", content="unknown")
+Piece = bytes | int  # of a file: data, or the length of a hole
+
+
+def filled(piece: Piece) -> Iterator[bytes]:
+    """A piece as bytes, with zeros for a hole."""
+    if isinstance(piece, bytes):
+        yield piece
+        return
+    zeros = bytes(min(piece, CHUNK))
+    for offset in range(0, piece, CHUNK):
+        yield zeros[: piece - offset]
+
+
+def is_folder(node: Node | None) -> bool:
+    return bool(node and node.type == "dir")
+
+
 def same(one: Node | None, other: Node | None) -> bool:
     return (one and one[:3]) == (other and other[:3])
 
@@ -29,12 +48,23 @@ class Blobs:
 
     def pieces(self, node: Node) -> Iterator[bytes]:
         """A file's content. It ends in an error unless it is exactly what was frozen."""
-        digest, end = hashlib.sha256(), node.offset + node.size
+        for piece in self.sparse_pieces(node):
+            yield from filled(piece)
+
+    def start(self, node: Node, size: int) -> bytes:
+        """A file's first bytes, unchecked."""
+        with self.path.open("rb", buffering=0) as file:
+            return os.pread(file.fileno(), min(size, node.size), node.offset)
+
+    def sparse_pieces(self, node: Node) -> Iterator[Piece]:
+        """As `pieces`, but with the file's holes."""
+        digest = hashlib.sha256()
         if node.size:
             with self.path.open("rb", buffering=0) as file:
-                for offset in range(node.offset, end, CHUNK):
-                    digest.update(data := os.pread(file.fileno(), min(CHUNK, end - offset), offset))
-                    yield data
+                for piece in tree.pieces(file.fileno(), node.offset, node.offset + node.size):
+                    for data in filled(piece):
+                        digest.update(data)
+                    yield piece
         if digest.hexdigest() != node.content:
             raise ClocheError(f"{self.path} is damaged, so this run's changes cannot be used; run the recipe again.")
 
@@ -51,7 +81,11 @@ class Blobs:
             os.mkfifo(path)
         else:
             with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.writelines(self.pieces(node))
+                for piece in self.sparse_pieces(node):
+                    if isinstance(piece, int):
+                        file.truncate(file.seek(piece, os.SEEK_CUR))
+                    else:
+                        file.write(piece)
                 file.flush()
                 os.fchmod(file.fileno(), node.mode)
                 os.utime(file.fileno(), ns=(node.mtime, node.mtime))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +42,7 @@ _IN_GITHUB = ("workflows", "actions", "hooks", "agents")
 _TEMPLATES = (".env.example", ".env.sample", ".env.template")
 # Packages ship their authors' settings, which no tool reads from there.
 _DEPENDENCIES = ("node_modules", "site-packages")
+_PYTHON = re.compile(r"/bin/(?:python|pypy)[0-9.]*t?\Z")
 _is_named = matcher(NAMES)
 
 
@@ -156,12 +157,24 @@ class Judge:
         return False
 
 
+def _is_interpreter(path: str, target: str, written: Container[str]) -> bool:
+    """Whether a link is a virtual environment's Python, which has to lead out of the tree."""
+    if not (_PYTHON.search(path) and _PYTHON.search(target) and target.startswith("/") and "/../" not in target):
+        return False
+    settings = f"{os.path.dirname(os.path.dirname(path))}/pyvenv.cfg"
+    is_program = not os.path.exists(target) or (os.path.isfile(target) and os.access(target, os.X_OK))
+    return is_program and (settings in written or os.path.isfile(settings))
+
+
 def _in_files(frozen: ChangeSet, changes: Iterable[Change]) -> dict[Written, Node | None]:
     found = {}
+    written = {frozen.absolute(change) for change in frozen.changes if change.path.endswith("pyvenv.cfg")}
     for change in changes:
-        after = change.after
+        path, after = frozen.absolute(change), change.after
         link = after.content if after and after.type == "link" else None
-        found[Written(f"{frozen.areas[change.area].path}/{change.path}", bool(after), link, change.ignored)] = after
+        if link is not None and _is_interpreter(path, link, written):
+            link = None
+        found[Written(path, bool(after), link, change.ignored)] = after
     return found
 
 

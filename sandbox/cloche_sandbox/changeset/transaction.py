@@ -6,13 +6,14 @@ can be reversed. A journal in the state directory says what to reverse; the run'
 
 import os
 import stat
-import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from cloche_policy.folders import JOURNALS
 from cloche_runner import tree
 from cloche_runner.errors import ClocheError
+from cloche_sandbox.changeset.host_tree import Mark, mark_of
 from cloche_sandbox.changeset.repos import made, update
 from cloche_sandbox.store.records import Record, write_json
 
@@ -24,6 +25,7 @@ class Transaction:
         self.journal = record.state / JOURNALS / record.id
         self.stages: dict[int, str] = {}
         self.takes: list[tuple[str, str, bool]] = []  # a path, its place in a staging folder, whether with content
+        self.expected: dict[str, Mark | None] = {}  # what a path to be taken had when it was judged
         self.puts: list[tuple[str, str]] = []
         self.modes: dict[str, list[int | None]] = {}  # a directory's mode before and after
         self.updates: list[update.Update] = []
@@ -47,6 +49,12 @@ class Transaction:
 
     def take(self, path: str, root: str, *, whole: bool = False) -> None:
         self.takes.append((path, self.place_for(path, root), whole))
+
+    def disk_time(self) -> int:
+        """The time by the workspace's own disk, which is what builds go by. Something must have been staged."""
+        stage = next(iter(self.stages.values()))
+        os.utime(stage)
+        return os.stat(stage).st_mtime_ns
 
     def commit(self, facts: dict[str, Any]) -> None:
         """Nothing moves until git's locks are held. The record's new `facts` are what makes it final."""
@@ -72,13 +80,16 @@ class Transaction:
                 if (mode := stat.S_IMODE(os.lstat(folder).st_mode)) & 0o700 != 0o700:
                     self.modes[folder] = [mode, mode]
         marked = [(*move, _mark(move[1]) if move[2] else None) for move in moves]
-        plan = {"goal": self.goal, "moves": marked, "modes": self.modes, "since": time.time_ns()}
+        inside = [mark_of(info) for _, place in self.puts if _is_folder(place) for _, info in tree.walk(place)]
+        plan = {"goal": self.goal, "moves": marked, "modes": self.modes, "inside": inside}
         write_json(self.journal / "moves.json", plan, durable=True)
         _open_up(self.modes)
         for path, place, is_put in moves:
             _check_parent(path)
             if is_put and os.path.lexists(path):
                 raise ClocheError(f"{path} appeared while the changes were being made, so none were.")
+            if not is_put and path in self.expected and _mark(path) != self.expected[path]:
+                raise ClocheError(f"{path} changed while the changes were being made, so none were; try again.")
             if not is_put and path not in whole and _is_folder(path) and os.listdir(path):
                 raise ClocheError(f"{path} got new files while the changes were being made, so none were.")
             os.rename(*((place, path) if is_put else (path, place)))
@@ -93,13 +104,11 @@ def _check_parent(path: str) -> None:
         raise ClocheError(f"{parent} leads through a link, so nothing was changed.")
 
 
-def _mark(path: str) -> list[int] | None:
-    """Tells the file that was put at a path from one that the user has since edited or replaced."""
+def _mark(path: str) -> Mark | None:
     try:
-        info = os.lstat(path)
+        return mark_of(os.lstat(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return [info.st_ino] if stat.S_ISDIR(info.st_mode) else [info.st_ino, info.st_size, info.st_mtime_ns]
 
 
 def _chmod(folder: str, mode: int) -> None:
@@ -119,12 +128,21 @@ def _set_modes(modes: dict[str, list[int | None]], side: int) -> None:
             _chmod(folder, mode)
 
 
-def roll_back(moves: list[Any], modes: dict[str, list[int | None]], since: int) -> None:
+def roll_back(plan: Mapping[str, Any]) -> None:
+    """Reverse as much as was done of a journal's moves."""
+    modes = plan["modes"]
+    inside = {tuple(mark) for mark in plan.get("inside", ())}
+
+    def is_users(info: os.stat_result) -> bool:
+        if "since" in plan:  # format version 1 noted only a time
+            return bool(info.st_ctime_ns > plan["since"])
+        return tuple(mark_of(info) or ()) not in inside
+
     _open_up(modes)
-    for path, place, is_put, mark in reversed(moves):
+    for path, place, is_put, mark in reversed(plan["moves"]):
         if is_put and not os.path.lexists(place) and _mark(path) == mark:
             if _is_folder(path):
-                _keep_strangers(path, since)
+                _keep_strangers(path, is_users)
             os.rename(path, place)
         elif not is_put and os.path.lexists(place):
             # Anything that the user has put there since the crash stays, and the old file goes beside it.
@@ -133,9 +151,9 @@ def roll_back(moves: list[Any], modes: dict[str, list[int | None]], since: int) 
     _set_modes(modes, 0)
 
 
-def _keep_strangers(folder: str, since: int) -> None:
+def _keep_strangers(folder: str, is_users: Callable[[os.stat_result], bool]) -> None:
     """Files that the user wrote in a new directory after the crash move to one beside it."""
     for path, info in list(tree.walk(folder)):
-        if not stat.S_ISDIR(info.st_mode) and info.st_ctime_ns > since and ".git" not in path.split("/"):
+        if not stat.S_ISDIR(info.st_mode) and is_users(info) and ".git" not in path.split("/"):
             os.makedirs(os.path.dirname(kept := f"{folder}.kept-by-cloche/{path}"), exist_ok=True)
             os.rename(f"{folder}/{path}", kept)

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
@@ -18,6 +18,7 @@ from cloche_sandbox.box.container import Container, check_protections
 from cloche_sandbox.box.engine import EngineError
 from cloche_sandbox.box.stage import Stage
 from cloche_sandbox.box.variables import ARTIFACTS
+from cloche_sandbox.changeset.baseline import Baseline
 from cloche_sandbox.changeset.changes import ChangeSet
 from cloche_sandbox.changeset.freeze import Freezer
 from cloche_sandbox.changeset.nodes import Blobs, Node
@@ -36,6 +37,7 @@ SILENCE_SECONDS = 1800
 GIT_SECONDS = 600
 MAX_GIT_TEXT = 256 << 20  # an index of two million paths
 TICK_SECONDS = 1
+MAX_PINNED = 256  # each takes one of the runner's descriptors
 TOO_MUCH_PRINTED = "the steps printed more than the disk limit; raise limits.disk in the policy"
 NEVER = float("inf")
 # What the steps left in pipes and sockets may arrive after they have gone.
@@ -48,6 +50,13 @@ class CannotMount(EngineError):
 
 class Abandoned(Exception):
     """The runner took too long, or the operator would not wait for it."""
+
+
+def _to_pin(baselines: Sequence[Baseline]) -> list[tuple[int, str]]:
+    """The paths that are hard links to each other. Those nearest the top come first, since builds make deep ones."""
+    groups = [(index, paths) for index, baseline in enumerate(baselines) for paths in baseline.hard_links()]
+    groups.sort(key=lambda group: max(path.count("/") for path in group[1]))
+    return [(index, path) for index, paths in groups for path in paths][:MAX_PINNED]
 
 
 class Session(ExitStack):
@@ -96,14 +105,15 @@ class Session(ExitStack):
         if not ready["sees_workspace"]:
             raise CannotMount("it sees other files at the workspace's path")
 
-    def fill(self, earlier: Iterator[bytes]) -> None:
+    def fill(self, earlier: Iterator[bytes], baselines: Sequence[Baseline]) -> None:
         """Copy what has to be copied, then lay the changes of an earlier run over it."""
         stage = self.stage
         copied = [index for index, area in enumerate(stage.areas) if stage.copied and area.source]
         copies = (transfer.copy(index, stage.areas[index], stage.scans[index]) for index in copied)
-        baseline = [index for index in copied if stage.areas[index].role != "mount"]
-        settle = [pack({"kind": "settle", "baseline": indexes}) for indexes in (baseline, [])]
-        self.wire.stream(tree.batched(chain(*copies, settle[:1], earlier, settle[1:])))
+        compared = [index for index in copied if stage.areas[index].role != "mount"]
+        after_copies = pack({"kind": "settle", "baseline": compared, "pin": []})
+        after_all = pack({"kind": "settle", "baseline": [], "pin": _to_pin(baselines)})
+        self.wire.stream(tree.batched(chain(*copies, [after_copies], earlier, [after_all])))
 
     def run(self, plan: Plan, start: Start, report: Report, extra: Handlers) -> tuple[Message, bytes]:
         self.wire.send("run", json.dumps(plan).encode(), start=start)
@@ -131,7 +141,7 @@ class Session(ExitStack):
             finished = {**finished, "success": False, "error": overflow()}
         return finished, context
 
-    def collect(self, cutter: Cutter, *, resumable: bool) -> ChangeSet:
+    def collect(self, cutter: Cutter, baselines: Sequence[Baseline], *, resumable: bool) -> ChangeSet:
         """Only after `run`, which ends when every step process has gone."""
         stage = self.stage
         look: dict[int, Any] = {
@@ -153,8 +163,10 @@ class Session(ExitStack):
 
         handlers = {"entry": take, "data": take}
         try:
-            self._until("collected", handlers, lambda: self._left(deadline, "the runner stopped reporting changes"))
-            frozen = freezer.finish()
+            collected, _ = self._until(
+                "collected", handlers, lambda: self._left(deadline, "the runner stopped reporting changes")
+            )
+            frozen = freezer.finish(baselines, collected.get("unreplaced", ()))
             if any(stage.areas[change.area].role != "results" for change in frozen.private):
                 from cloche_sandbox.changeset.repos.capture import Inside, capture
 

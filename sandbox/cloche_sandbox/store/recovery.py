@@ -14,7 +14,7 @@ from cloche_sandbox.box.engine import Engine, EngineUnreachable
 from cloche_sandbox.box.hidden import Scan
 from cloche_sandbox.box.images import Image
 from cloche_sandbox.box.stage import Stage, state_label
-from cloche_sandbox.changeset import held
+from cloche_sandbox.changeset import baseline, held
 from cloche_sandbox.changeset.changes import areas_from
 from cloche_sandbox.channel.redaction import Redaction, for_record
 from cloche_sandbox.channel.session import Abandoned, Session
@@ -40,6 +40,7 @@ def _recall(record: Record) -> Stage | None:
     if not (path := record.live / "stage.json").exists():
         return None
     data = read_json(path)
+    data.pop("stale", None)  # of format version 1
     scans = [Scan.from_stored(*row) for row in data["scans"]]
     return Stage(**{**data, "areas": areas_from(data["areas"]), "scans": scans, "image": Image(*data["image"])})
 
@@ -55,7 +56,8 @@ def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], redaction:
         if stage := _recall(record):
             with container.running(engine, stage.config) as running, Session(running, stage, record, Stop()) as session:
                 session.open()
-                return held.keep(record, session.collect(redaction.files, resumable=True), redaction)
+                baselines = baseline.recall(record.live, stage.areas, stage.began)
+                return held.keep(record, session.collect(redaction.files, baselines, resumable=True), redaction)
     except EngineUnreachable:
         raise
     except (ClocheError, Closed, Abandoned) as error:

@@ -1,0 +1,108 @@
+"""Marks the changes that git ignores, or would if there were a repository. The review folds them.
+
+The user's own rules may cover anything that is untracked. The run's rules cover only what it added, and never what
+needs consent, so a recipe cannot hide a change by ignoring it.
+"""
+
+import os
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from cloche_sandbox import git
+from cloche_sandbox.box.hidden import Scan
+from cloche_sandbox.box.hiding.checkouts import Checkout, Checkouts
+from cloche_sandbox.box.hiding.paths import ancestors, join
+from cloche_sandbox.box.workspace import Area
+from cloche_sandbox.changeset.changes import Change, ChangeSet
+from cloche_sandbox.changeset.nodes import Blobs, is_folder
+
+RULES = ".gitignore"
+MAX_RULES_BYTES = 1 << 20
+
+
+def mark(areas: list[Area], scan: Scan, changes: list[Change], blobs: Blobs) -> list[Change]:
+    """`changes` are those of one area, parents first."""
+    if not changes:
+        return changes
+    area = areas[changes[0].area]
+    ignored = _by_users_rules(area, scan, changes)
+    added = [change for change in changes if change.before is None and change.path not in ignored]
+    if by_run := _by_runs_rules(changes, added, blobs) | _in_environments(area, added):
+        ignored |= by_run - _must_be_shown(areas, scan, [change for change in changes if change.path in by_run])
+    ignored |= _self_ignoring(changes, ignored)
+    # New rules are read with the rest, unless they are those of a folder that is ignored whole.
+    ignored -= {path for path in by_run if _name(path) == RULES and _folder(path) not in ignored}
+    return [change._replace(ignored=change.path in ignored) for change in changes]
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _folder(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _asked(changes: list[Change]) -> list[str]:
+    return [f"{each.path}/" if is_folder(each.before) or is_folder(each.after) else each.path for each in changes]
+
+
+def _by_users_rules(area: Area, scan: Scan, changes: list[Change]) -> set[str]:
+    if area.source is None:
+        return set()
+    if area.repository and not any(scan.checkouts):  # one checkout, whose index need not be read whole
+        found = git.ignored(area.repository, _asked(changes))
+    else:
+        found = Checkouts(area.source, area.repository, scan.checkouts).ignored(_asked(changes))
+    return {name.rstrip("/") for name in found}
+
+
+def _by_runs_rules(changes: list[Change], added: list[Change], blobs: Blobs) -> set[str]:
+    """Git is asked in a folder that has nothing but the ignore files that the run wrote."""
+    written = {each.path: each.after for each in changes if _name(each.path) == RULES and each.after}
+    rules = {path: node for path, node in written.items() if node.type == "file" and node.size <= MAX_RULES_BYTES}
+    if not rules or not added:
+        return set()
+    with tempfile.TemporaryDirectory(prefix="cloche-") as top:
+        try:
+            for path, node in rules.items():
+                os.makedirs(f"{top}/{_folder(path)}", exist_ok=True)
+                Path(top, path).write_bytes(blobs.read(node))
+        except OSError:  # a path that is too long, say
+            return set()
+        return {name.rstrip("/") for name in Checkout(top, top, None).ignored(_asked(added))}
+
+
+def _in_environments(area: Area, added: list[Change]) -> set[str]:
+    """Outside git, a new virtual environment counts as ignoring itself, as it does from Python 3.13 on."""
+    if area.repository:
+        return set()
+    paths = {change.path for change in added}
+    tops = {_folder(path) for path in paths if _name(path) == "pyvenv.cfg"} & paths
+    return {path for path in paths if not tops.isdisjoint([*ancestors(path), path])} if tops else set()
+
+
+def _must_be_shown(areas: list[Area], scan: Scan, changes: list[Change]) -> set[str]:
+    """What needs consent, and what git tracks though its file was missing."""
+    from cloche_sandbox.changeset import protected
+
+    frozen, area = ChangeSet(areas, changes, [], []), areas[changes[0].area]
+    guarded = protected.find(frozen, changes, [])
+    shown = {change.path for change in changes if frozen.name(change) in guarded}
+    if area.source and scan.checkouts:
+        checkouts = Checkouts(area.source, area.repository, scan.checkouts)
+        shown |= {change.path for change in changes if checkouts.of(change.path).tracks(change.path)}
+    return shown
+
+
+def _self_ignoring(changes: list[Change], ignored: set[str]) -> set[str]:
+    """The new folders that have rules of their own, and nothing that is not ignored."""
+    inside = defaultdict(list)
+    for change in changes:
+        inside[_folder(change.path)].append(change.path)
+    return {
+        change.path
+        for change in changes
+        if change.before is None and join(change.path, RULES) in ignored and ignored.issuperset(inside[change.path])
+    }

@@ -1,0 +1,51 @@
+"""How `apply` and `undo` begin, and how they say that they have changed nothing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from cloche_runner.errors import ClocheError
+from cloche_sandbox.advice import few
+from cloche_sandbox.changeset import journal
+from cloche_sandbox.changeset.changes import STATES, Change, ChangeSet
+from cloche_sandbox.faults import describe
+from cloche_sandbox.store.records import Record, Store
+
+MAX_LISTED = 20
+
+
+class Refused(ClocheError):
+    """Nothing was changed. `paths` maps each path at fault to the reason."""
+
+    def __init__(self, heading: str, paths: dict[str, str], advice: str) -> None:
+        lines = [f"  {path}: {reason}".replace("\n", "\\n") for path, reason in list(paths.items())[:MAX_LISTED]]
+        more = [f"  and {len(paths) - MAX_LISTED} more"] if len(paths) > MAX_LISTED else []
+        super().__init__("\n".join([heading, *lines, *more, advice]))
+        self.paths = paths
+
+
+def facts_in(record: Record, wanted: str) -> dict[str, Any]:
+    """The record's facts, if its changes are in the `wanted` state."""
+    facts = record.read()
+    if (state := facts.get("changes", {}).get("state")) != wanted:
+        raise ClocheError(f"Run {record.id[:8]} {STATES.get(state, 'has no frozen changes yet')}.")
+    return facts
+
+
+@contextmanager
+def all_or_nothing(store: Store, record: Record, workspaces: Sequence[str], verb: str) -> Iterator[None]:
+    """Has the workspaces to itself, and leaves them as they were unless a transaction has been committed."""
+    try:
+        with journal.exclusive(store, record, workspaces):
+            yield
+    except OSError as error:
+        # A write that fails for want of space names no file, and then the workspace is the place.
+        error.filename = error.filename or next(iter(workspaces), None)
+        raise ClocheError(f"Nothing was {verb}. {describe(error)}") from None
+
+
+def kept_line(frozen: ChangeSet, changes: Sequence[Change], why: str) -> list[str]:
+    """Names the user's files that stay, but none that lies in a directory which it names."""
+    names = {frozen.name(change) for change in changes}
+    outermost = sorted(name for name in names if name.rpartition("/")[0] not in names)
+    return [f"Kept as you have it, since {why}: {few(outermost)}."] if names else []

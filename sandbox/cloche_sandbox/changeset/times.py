@@ -1,0 +1,63 @@
+"""Dates the files that `apply` and `undo` write, so that the next build has the right source.
+
+They are dated now, in the order that they had, so what was built stays fresh and all else is built again. The
+exception is build output that may not match the source beside it. Files that git ignores are taken for build output.
+"""
+
+import stat
+from collections.abc import Collection, Sequence
+
+from cloche_runner import tree
+from cloche_sandbox.box.hiding.checkouts import Checkouts
+from cloche_sandbox.changeset.changes import Change, ChangeSet, Key
+from cloche_sandbox.changeset.host_tree import HostTree
+
+
+def _written(changes: Sequence[Change]) -> list[tuple[Change, int]]:
+    return [(change, change.after.mtime) for change in changes if change.after and change.after.type == "file"]
+
+
+def in_order(changes: Sequence[Change], now: int, *, is_output_mixed: bool) -> dict[Key, int]:
+    """The times are a nanosecond apart, so that none lies in the future.
+
+    Where some of the user's output stays, the rest of the output comes before the source, lest it vouch for theirs.
+    """
+    places = {change.key: (is_output_mixed and not change.ignored, mtime) for change, mtime in _written(changes)}
+    ranks = {place: rank for rank, place in enumerate(sorted(set(places.values())))}
+    return {key: now + ranks[place] for key, place in places.items()}
+
+
+def of_outdated(frozen: ChangeSet, changes: Sequence[Change], limit: int | None) -> dict[Key, int]:
+    """Output keeps its age if a source that is not being written is newer. Its age is taken as `limit` at most."""
+    built = {
+        change.key: mtime if limit is None else min(mtime, limit)
+        for change, mtime in _written(changes)
+        if change.ignored
+    }
+    outdated: dict[Key, int] = {}
+    for index in {area for area, _ in built}:
+        own = {key: mtime for key, mtime in built.items() if key[0] == index}
+        changing = {change.path for change in changes if change.area == index}
+        newest = _newest_source(frozen, index, changing, min(own.values()))
+        outdated |= {key: mtime for key, mtime in own.items() if mtime < newest}
+    return outdated
+
+
+def built_from_source_of(frozen: ChangeSet, left_out: Sequence[Change]) -> int | None:
+    """The latest time at which the run's output matched the user's source: its start, or before a source left out."""
+    hosts = [HostTree(area.source) for area in frozen.areas]
+    found = (hosts[change.area].info(change.path) for change in left_out if not change.ignored)
+    moments = [info.st_mtime_ns - 1 for info in found if info and stat.S_ISREG(info.st_mode)]
+    return min(filter(None, [frozen.began, *moments]), default=None)
+
+
+def _newest_source(frozen: ChangeSet, index: int, changing: Collection[str], since: int) -> int:
+    area, later, tops = frozen.areas[index], {}, []
+    for path, info in tree.walk(area.path):
+        if f"/{path}".endswith("/.git"):
+            tops.append(path.rpartition("/")[0])
+        elif info.st_mtime_ns > since and stat.S_ISREG(info.st_mode) and "/.git/" not in f"/{path}":
+            later[path] = info.st_mtime_ns
+    paths = [path for path in later if path not in changing]
+    ignored = Checkouts(area.path, area.repository, tops).ignored(paths)
+    return max((later[path] for path in paths if path not in ignored), default=since)

@@ -1,0 +1,31 @@
+"""A workspace that is moved between a run, its `apply` and its `undo`."""
+
+from tests.support.meanwhile import refused
+
+
+def test_apply_and_undo_follow_the_user_into_the_moved_workspace(project):
+    project.git_init()
+    run = project.run("echo 1 > README; git commit -qam run; touch new").json["run_id"]
+    project.sh("mv project second", cwd=project.base)
+    assert "has been moved or removed" in refused(project, "apply", run, cwd=project.base)
+    project.dir = project.base / "second"
+    assert f"has moved from {project.base}/project to {project.dir}" in project.cloche("runs", "apply").ok().stdout
+    assert project.sh("git log --format=%s; git status -s") == "run\nfirst\n?? new"
+    project.sh("mv second third", cwd=project.base)
+    project.dir = project.base / "third"
+    assert "has moved" in project.cloche("runs", "undo").ok().stdout
+    assert project.sh("git log --format=%s; git status -s") == "first"
+
+
+def test_another_directory_gets_the_changes_only_when_it_is_named(project):
+    project.git_init()
+    run = project.run("echo 1 > README; git commit -qam run").json["run_id"]
+    project.sh("cp -a project copy; rm -r project; cp -a copy project; mkdir empty", cwd=project.base)
+    assert "is another directory now" in refused(project, "apply", run)
+    assert "--to DIR" in refused(project, "apply", run, cwd=project.base / "copy")
+    assert "can be a workspace" in refused(project, "apply", run, "--to", project.home)
+    assert "is not there" in refused(project, "apply", run, "--to", "../empty")
+    project.cloche("runs", "apply", run, "--to", "../copy").ok()
+    assert project.sh("cat README ../copy/README; git -C ../copy log -1 --format=%s") == "hello\n1\nrun"
+    project.cloche("runs", "undo", run).ok()
+    assert project.sh("cat ../copy/README") == "hello"

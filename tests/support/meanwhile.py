@@ -1,0 +1,34 @@
+"""What the user does in the middle of a run, and refusals that leave everything as it was."""
+
+from tests.support.project import engine, snapshot, wait_for
+
+PAUSE = "echo waiting; until [ -e /tmp/go ]; do sleep .02; done"
+
+
+def paused(project, script, *, hashed=(), **options):
+    """Starts a run that waits after `script`. Returns once it does, and has read the content of the `hashed` paths."""
+    process = project.start(script, PAUSE, **options)
+    project.wait_for_log("waiting")
+    for path in hashed:
+        wait_for(lambda path=path: f'[0, "{path}", ' in next(project.state.glob("live/*/baseline")).read_text())
+    return process
+
+
+def during(project, script, meanwhile, **options):
+    """Runs `script` in the sandbox, and then `meanwhile` on the host before the run ends."""
+    process = paused(project, script, **options)
+    project.sh(meanwhile)
+    engine().exec_start(engine().exec_create(project.containers()[0]["Id"], ["touch", "/tmp/go"]), detach=True)
+    return project.finish(process).ok()
+
+
+def refused(project, *arguments, **options):
+    before = snapshot(project.base, skip=(".local",))
+    done = project.cloche("runs", *arguments, **options)
+    assert done.code == 1, done
+    assert snapshot(project.base, skip=(".local",)) == before
+    return done.stderr
+
+
+def at_fault(project, *arguments):
+    return [line.split(":")[0].strip() for line in refused(project, *arguments).splitlines()[1:-1]]
