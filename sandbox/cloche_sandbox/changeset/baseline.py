@@ -158,8 +158,9 @@ class Watch:
             with self._path.open("w", buffering=1) as file:
                 for index, root, scan in self._work:
                     self.baselines[index].note(root, scan.listing)
-                    file.write(json.dumps([index, self.baselines[index].identities]) + "\n")
                 self._noted.set()
+                for index, _, _ in self._work:
+                    file.write(json.dumps([index, self.baselines[index].identities]) + "\n")
                 for index, root, scan in self._work:
                     hidden = {*scan.hidden, *scan.rewritten}
                     for path, content in self.baselines[index].hash_files(root, hidden, self._stop):

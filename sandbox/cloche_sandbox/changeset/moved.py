@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.box.places import can_be_workspace
-from cloche_sandbox.changeset.changes import ChangeSet
+from cloche_sandbox.changeset.changes import ChangeSet, load
 from cloche_sandbox.changeset.repos.history import History
 from cloche_sandbox.git import Repository
 from cloche_sandbox.store.records import Record, Store
@@ -137,3 +137,13 @@ class Moves:
 def follow(frozen: ChangeSet, now: Sequence[str]) -> ChangeSet:
     """The same changes, for the workspaces at these places."""
     return Moves(frozen.workspaces(), now).change_set(frozen)
+
+
+def for_reading(record: Record) -> tuple[ChangeSet, list[str]]:
+    """A run's changes, and lines on where its workspace has gone. They can be read even if it cannot be found."""
+    frozen = load(record.folder)
+    try:
+        now = places(record)
+    except ClocheError as error:
+        return frozen, [str(error)]
+    return follow(frozen, now), notes(record, now)

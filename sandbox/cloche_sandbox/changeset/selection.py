@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 
 from cloche_sandbox.changeset import databases
-from cloche_sandbox.changeset.changes import Change
+from cloche_sandbox.changeset.changes import Change, ChangeSet
 from cloche_sandbox.changeset.exclusion import Exclusion
 
 
 class Selection(Exclusion):
+    def __init__(self, frozen: ChangeSet, patterns: Sequence[str]) -> None:
+        """A pattern may name a database of which the run changed only the log."""
+        super().__init__(frozen._replace(changes=[*frozen.changes, *frozen.companions]), patterns)
+
     def has(self, path: str) -> bool:
         """Whether an absolute path is left in."""
         return self.wants(self._frozen.short(path))

@@ -11,6 +11,7 @@ from cloche_runner import tree
 from cloche_sandbox.box.hiding.checkouts import Checkouts
 from cloche_sandbox.changeset.changes import Change, ChangeSet, Key
 from cloche_sandbox.changeset.host_tree import HostTree
+from cloche_sandbox.changeset.transaction import STAGE_PREFIX
 
 
 def _written(changes: Sequence[Change]) -> list[tuple[Change, int]]:
@@ -58,6 +59,6 @@ def _newest_source(frozen: ChangeSet, index: int, changing: Collection[str], sin
             tops.append(path.rpartition("/")[0])
         elif info.st_mtime_ns > since and stat.S_ISREG(info.st_mode) and "/.git/" not in f"/{path}":
             later[path] = info.st_mtime_ns
-    paths = [path for path in later if path not in changing]
+    paths = [path for path in later if path not in changing and f"/{STAGE_PREFIX}" not in f"/{path}"]
     ignored = Checkouts(area.path, area.repository, tops).ignored(paths)
     return max((later[path] for path in paths if path not in ignored), default=since)

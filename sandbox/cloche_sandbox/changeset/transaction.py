@@ -17,6 +17,8 @@ from cloche_sandbox.changeset.host_tree import Mark, mark_of
 from cloche_sandbox.changeset.repos import made, update
 from cloche_sandbox.store.records import Record, write_json
 
+STAGE_PREFIX = ".cloche-"  # of a staging folder's name
+
 
 class Transaction:
     def __init__(self, record: Record, goal: str) -> None:
@@ -40,7 +42,7 @@ class Transaction:
         if (device := os.stat(folder).st_dev) not in self.stages:
             while folder.startswith(f"{root}/") and os.stat(os.path.dirname(folder)).st_dev == device:
                 folder = os.path.dirname(folder)
-            self.stages[device] = f"{folder}/.cloche-{self.record.id}"
+            self.stages[device] = f"{folder}/{STAGE_PREFIX}{self.record.id}"
             self.journal.mkdir(exist_ok=True)
             write_json(self.journal / "stages.json", {"stages": list(self.stages.values())}, durable=True)
             os.mkdir(self.stages[device], 0o700)
