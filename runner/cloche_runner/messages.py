@@ -217,7 +217,7 @@ class Entry(TypedDict):
 class Data(TypedDict):
     kind: str
     more: bool
-    hole: NotRequired[int]  # so many zeros that take no space come before the body
+    hole: NotRequired[int]  # in place of a body: so many zeros that take no space
 
 
 class Collected(TypedDict):

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.support.meanwhile import during, refused
+from tests.support.meanwhile import during, interrupted, refused
 from tests.support.programs import require
 from tests.support.project import CLOCHE, snapshot
 
@@ -213,6 +213,31 @@ def test_a_kill_at_any_point_leaves_the_old_tree_or_the_new(project, action):
         if now != start:
             project.cloche("runs", back).ok()
     assert seen == {"held", "applied"}
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("echo mine > d/f", "changed while"),
+        ("echo mine > d/new", "appeared while"),
+        ("mv d ../d; ln -s ../d d", "leads through a link"),
+    ],
+)
+def test_what_the_user_does_in_the_middle_of_apply_stays(project, script, said):
+    project.write({"d/f": "0"})
+    project.run("echo run | tee d/f d/new").ok()
+    assert said in interrupted(project, "moves.json", script, "apply").stderr
+    assert "run" not in project.sh("cat d/*")
+
+
+def test_a_killed_apply_waits_for_its_workspace_and_keeps_the_users_new_files(project):
+    project.run("mkdir a; touch a/runs z").ok()
+    assert interrupted(project, "/z", "kill -9 SELF", "apply").code == -9
+    project.sh("touch project/a/users; mv project away", cwd=project.base)
+    project.cloche("runs", "list", cwd=project.base).ok()
+    project.sh("mv away project", cwd=project.base)
+    project.cloche("runs", "list").ok()
+    assert project.sh("find . -type f") == "./a.kept-by-cloche/users"
 
 
 def test_a_full_disk_leaves_the_old_tree(project):

@@ -36,8 +36,10 @@ def test_two_runs_each_make_one_directory(project):
 def test_touching_saving_or_linking_during_a_run_is_no_edit(project, transfer):
     names = ["touched", "saved", "linked"]
     project.write(dict.fromkeys([*names, "only-users", "d/f"], "0"))
-    script = "echo 1 | tee touched saved linked d/f; touch only-users"
-    meanwhile = "touch touched; cp saved t; mv t saved; ln linked ../l; echo mine > only-users; chmod 700 d"
+    script = "echo 1 | tee touched saved linked d/f; touch only-users; mkdir both"
+    meanwhile = (
+        "mkdir -m 700 both; touch touched; cp saved t; mv t saved; ln linked ../l; echo mine > only-users; chmod 700 d"
+    )
     during(project, script, meanwhile, hashed=[*names, "only-users"], env=transfer)
     project.cloche("runs", "apply").ok()
     assert project.sh("cat touched saved linked only-users; stat -c %a d").split() == ["1", "1", "1", "mine", "700"]
@@ -92,11 +94,13 @@ def test_a_killed_run_knows_what_it_saw(project):
 
 
 def test_a_resumed_run_knows_what_its_first_attempt_saw(project, transfer):
-    project.write({"data/f": "0", "data.new/f": "9", "touched": "0"})
-    project.run("echo 1 | tee data/f touched", 'test -n "$OPEN"', env=transfer)
-    project.sh("mv data data.old; mv data.new data; touch touched")
+    project.write({"data/f": "0", "data.new/f": "9", "touched": "0", "dir/old": "0"})
+    project.run("echo 1 | tee data/f touched; rm -r dir", 'test -n "$OPEN"', env=transfer)
+    project.sh("mv data data.old; mv data.new data; touch touched; mkdir dir/users; touch dir/users/f")
     project.cloche("runs", "resume", "--env", "OPEN=1").ok()
     assert at_fault(project, "apply") == ["data/f"]
+    project.cloche("runs", "apply", "--exclude", "data").ok()
+    assert project.sh("find dir -type f") == "dir/users/f"
 
 
 def test_the_users_ignored_output_blocks_neither_apply_nor_undo(project):

@@ -1,5 +1,7 @@
 """A workspace that is moved between a run, its `apply` and its `undo`."""
 
+from cloche_sandbox.changeset import moved
+from cloche_sandbox.store.records import Record
 from tests.support.meanwhile import refused
 
 
@@ -29,3 +31,13 @@ def test_another_directory_gets_the_changes_only_when_it_is_named(project):
     assert project.sh("cat README ../copy/README; git -C ../copy log -1 --format=%s") == "hello\n1\nrun"
     project.cloche("runs", "undo", run).ok()
     assert project.sh("cat ../copy/README") == "hello"
+
+
+def test_the_changes_can_be_read_wherever_the_workspace_is(project, monkeypatch):
+    record = Record(project.state, project.run("touch new").json["run_id"])
+    project.sh("mv project second", cwd=project.base)
+    frozen, (line,) = moved.for_reading(record)
+    assert (frozen.workspaces(), "has been moved or removed" in line) == ([str(project.dir)], True)
+    monkeypatch.chdir(project.base / "second")
+    frozen, (line,) = moved.for_reading(record)
+    assert (frozen.workspaces(), "has moved from" in line) == ([f"{project.base}/second"], True)

@@ -5,6 +5,9 @@ import os
 
 import pytest
 
+from tests.support.meanwhile import PAUSE, at_fault
+from tests.support.project import wait_for
+
 GATE = 'test -n "$OPEN"'
 pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="the release ran no step on this Python")
 
@@ -45,3 +48,29 @@ def test_its_result_and_changes_open_whole(project, released_cloche, transfer):
     assert project.sh("git log --format=%s; git status -s") == "first"
     project.cloche("runs", "apply").ok()
     assert project.sh("git log --format=%s; git status -s") == "second\nfirst\n M README"
+
+
+def test_its_journal_is_rolled_back(project, released_cloche):
+    project.write({"edited": "0"})
+    old_run(project, released_cloche, "mkdir a; touch a/runs z; echo 1 > edited")
+    kill = "import os, sys; sys.addaudithook(lambda e, a: e == 'os.rename' and str(a[1]).endswith('/z') and os.kill(os.getpid(), 9))"
+    *python, code = released_cloche
+    assert project.finish(project.popen([*python, f"{kill}\n{code}", "runs", "apply"])).code == -9
+    project.sh("touch a/users")
+    project.cloche("runs", "list").ok()
+    assert project.sh("find . -type f | sort; cat edited") == "./a.kept-by-cloche/users\n./edited\n0"
+
+
+def test_a_run_of_its_that_was_killed_keeps_its_changes(project, released_cloche):
+    project.write({"a": "0", "both": "0", "dir/old": "0"})
+    recipe = project.recipe("echo 1 | tee a both; rm -r dir", PAUSE)
+    process = project.popen([*released_cloche, "recipe", "run", recipe])
+    project.wait_for_log("waiting")
+    process.kill()
+    project.finish(process)
+    wait_for(lambda: not project.containers())
+    project.sh("echo mine > both")
+    project.cloche("runs", "list").ok()
+    assert at_fault(project, "apply") == ["both"]
+    project.cloche("runs", "apply", "--exclude", "both").ok()
+    assert project.sh("ls; cat a") == "a\nboth\n1"

@@ -1,8 +1,28 @@
 """What the user does in the middle of a run, and refusals that leave everything as it was."""
 
+import sys
+
 from tests.support.project import engine, snapshot, wait_for
 
 PAUSE = "echo waiting; until [ -e /tmp/go ]; do sleep .02; done"
+
+AT_EVENT = """
+import os, sys
+from cloche_cli.main import main
+name, script = sys.argv.pop(1), sys.argv.pop(1)
+def hook(event, arguments):
+    global script
+    if script and event == "os.rename" and os.fspath(arguments[1]).endswith(name):
+        command, script = script, ""
+        os.system(command.replace("SELF", str(os.getpid())))
+sys.addaudithook(hook)
+main()
+"""
+
+
+def interrupted(project, name, script, *arguments):
+    """Runs a command, and `script` just before it renames a file to `name`. SELF there is the command's process id."""
+    return project.finish(project.popen([sys.executable, "-c", AT_EVENT, name, script, "runs", *arguments]))
 
 
 def paused(project, script, *, hashed=(), **options):

@@ -47,6 +47,9 @@ class Comparison:
             for change in (*earlier.companions, *earlier.changes)
             if change.area == index and change.problem in ("", EDITED)
         }
+        self.emptied_earlier = {
+            each.path for each in earlier.changes if each.area == index and not is_folder(each.after)
+        }
 
     def changes(self, reported: Reported, blobs: Blobs) -> ChangeSet:
         area, changes, private = self.areas[self.index], [], []
@@ -101,6 +104,8 @@ class Comparison:
         """What the run found at a path. Call this after reading `now`, so that an edit in between is noticed."""
         if path in self.seen_earlier:
             return self.seen_earlier[path]
+        if self.emptied_earlier and not self.emptied_earlier.isdisjoint(ancestors(path)):
+            return None  # the user has since put it in a directory that the run had removed
         return self.baseline.node(path, self.host.info(path), now)
 
     def _change(self, path: str, after: Node | None, problem: str) -> Change | None:
@@ -134,7 +139,7 @@ class Comparison:
         if before and after and before.type == after.type == "dir":
             after = after._replace(mode=after.mode | before.mode & stat.S_ISGID)
         # A directory that the user has removed is still needed for what the run wrote in it.
-        is_untouched = same(seen, after) and is_folder(before) == is_folder(after)
+        is_untouched = same(seen, after) and (is_folder(before) or not is_folder(after))
         if is_untouched or same(before, after) or (before and before.type == "special" and not after):
             self.writer.go_back(start)
             return None

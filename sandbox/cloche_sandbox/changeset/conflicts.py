@@ -70,7 +70,8 @@ def _node(host: HostTree, path: str, expected: Node | None) -> Node | None:
 
 def _is_done(change: Change, now: Node | None) -> bool:
     """Whether the user has made the same change. Where the run chose no mode, theirs may differ, as by a umask."""
-    before, after = change.before, change.after
+    before = change.seen if change.problem == EDITED else change.before
+    after = change.after
     if not (now and after) or (now.type, now.content) != (after.type, after.content):
         return now is None and after is None
     if before and before.type == after.type:

@@ -45,7 +45,7 @@ def all_or_nothing(store: Store, record: Record, workspaces: Sequence[str], verb
 
 
 def kept_line(frozen: ChangeSet, changes: Sequence[Change], why: str) -> list[str]:
-    """Names the user's files that stay, but none that lies in a directory which it names."""
+    """A line that names the user's files that stay, if any do."""
     names = {frozen.name(change) for change in changes}
-    outermost = sorted(name for name in names if name.rpartition("/")[0] not in names)
-    return [f"Kept as you have it, since {why}: {few(outermost)}."] if names else []
+    innermost = sorted(names - {name.rpartition("/")[0] for name in names})
+    return [f"Kept as you have it, since {why}: {few(innermost)}."] if names else []
