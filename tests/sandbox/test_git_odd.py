@@ -1,10 +1,12 @@
 """Git work of less usual kinds: odd repositories, broken ones, a stranger's, and large ones."""
 
+import os
 import sys
 
 import pytest
 
 from tests.support.git_states import git_state
+from tests.support.project import ORDINARY_UID
 
 COMMIT = "echo {0} > {0}; git add {0}; git commit -qm {0}".format
 SUBMODULE = "git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm lib"
@@ -157,3 +159,25 @@ def test_a_removed_worktree_names_its_lost_commit_and_comes_back_only_to_a_free_
     anyone.sh("git worktree remove ../wt")
     anyone.cloche("runs", "undo").ok()
     assert anyone.sh("cd wt; git status -s; git rev-parse HEAD") == tip
+
+
+def test_a_branch_that_only_names_another_is_not_replaced(project):
+    project.git_init()
+    project.sh("git symbolic-ref refs/heads/master refs/heads/main")
+    done = project.run(f"{COMMIT('one')}; git update-ref --no-deref refs/heads/master HEAD", args=["--apply"]).ok()
+    assert "refs/heads/master is kept as" in done.stderr
+    assert project.sh("git symbolic-ref refs/heads/master; git log -1 --format=%s") == "refs/heads/main\none"
+
+
+def test_all_that_is_written_in_git_belongs_to_the_checkouts_owner(project):
+    """Which asks something only when root works on an ordinary user's checkout."""
+    owner = os.geteuid() or ORDINARY_UID
+    project.git_init()
+    project.sh(f"git worktree add -q wt; chown -R {owner} .")
+    project.run(
+        f"{COMMIT('one')}; echo 2 > one; git stash -q; git switch -qc a/b; touch new; git add -N new",
+        "git worktree move wt moved; git init -q inner",
+    ).ok()
+    for action in ("apply", "undo"):
+        project.cloche("runs", action).ok()
+        assert project.sh(f"find . ! -uid {owner}") == ""

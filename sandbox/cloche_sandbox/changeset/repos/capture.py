@@ -197,7 +197,6 @@ class _Capture:
             shallow=self._shallow(),
             stash=self._stash(first, now, may_drop=knows_start),
             upstreams=self._upstreams(refs),
-            published=self._published(refs),
             lfs=self._lfs_objects(),
             knows_start=knows_start,
         )
@@ -205,7 +204,9 @@ class _Capture:
         changed = (
             history.refs or has_stashed or history.upstreams or any(each.has_changed for each in history.checkouts)
         )
-        return self._packed(history)._replace(notes=self.notes) if history.checkouts and changed else None
+        if not (history.checkouts and changed):
+            return None
+        return self._packed(history)._replace(published=self._published(refs), notes=self.notes)
 
     def _unreadable(self) -> History | None:
         """For a repository that git cannot read. If commits may be in it, `apply` must not pass it by."""

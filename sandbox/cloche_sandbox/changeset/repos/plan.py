@@ -118,11 +118,14 @@ class _Planner:
         for name, move in self.history.refs.items():
             if not move.new:
                 self._move(name, move, is_free=name in free)
-        names = self.after()
+        # A ref that only names another, as `master` may name `main`, is none of `before`, and is never replaced.
+        listed = os.fsdecode(git.run(self.repository, "for-each-ref", "--format=%(refname)")).split("\n")
+        aliases = set(listed).difference(self.before)
+        names = {*self.after(), *aliases}
         folders = {folder for name in names for folder in ancestors(name)}
         for name, move in self.history.refs.items():
             if move.new:
-                clashes = name in folders or any(folder in names for folder in ancestors(name))
+                clashes = name in aliases or name in folders or any(folder in names for folder in ancestors(name))
                 self._move(name, move, is_free=name in free and not clashes)
 
     def _upstreams(self) -> dict[str, Move]:

@@ -20,7 +20,7 @@ REF = r"refs/(?!.*(?:\.\.|//|/\.|@\{|\.lock(?:/|$)|[./]$))[^\x00-\x20\x7f~^:?*\[
 RAW_MARKS = "sparse.expectFilesOutsideOfPatterns=true"
 _ENTRY = re.compile(rf"(?s)([HSMhsm]) ((?:100644|100755|120000|160000) {OBJECT_ID} [0-3])\t(.+)")
 _NOTED_SIZE = re.compile(r"(?m)^([^\0\n]+)\0(?:  .*\n){4}  size: (\d{1,20})\t.*\n")
-_EMPTY_BLOBS = (
+EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
 )
@@ -112,7 +112,7 @@ def index(ask: Ask) -> Index | None:
     if (listing := ask("-c", RAW_MARKS, "ls-files", "-z", "--stage", "-v")) is None:
         return None
     # A path from `git add -N` is listed as an empty file. Only a comparison can leave such paths out.
-    empty = re.findall(rf"(?:{'|'.join(_EMPTY_BLOBS)}) 0\t([^\0]+)", os.fsdecode(listing))
+    empty = re.findall(rf"(?:{'|'.join(EMPTY_BLOBS)}) 0\t([^\0]+)", os.fsdecode(listing))
     no_files = object_ids(ask("hash-object", "-t", "tree", "--stdin")) if empty else []
     if not no_files:
         return Index(listing)

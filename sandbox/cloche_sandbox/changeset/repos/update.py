@@ -258,6 +258,8 @@ def write_entries(repository: git.Repository, index: str, entries: Mapping[str, 
                 "--pathspec-file-nul",
             )
             run(repository._replace(top=folder), *adding, records=list(intended))
+        for blob in reading.EMPTY_BLOBS:  # which git has just stored
+            hand_over(f"{repository.common_dir}/objects/{blob[:2]}", repository.common_dir)
     skipped = [path for path, entry in entries.items() if entry.is_skipped]
     run(repository, "update-index", "--skip-worktree", "-z", "--stdin", records=skipped)
     assumed = [path for path, entry in entries.items() if entry.is_assumed_unchanged]
