@@ -58,3 +58,9 @@ def test_export_fails_when_commits_do_not_pass_gits_checks(project):
     done = project.cloche("runs", "export", "../out")
     assert (done.code, "lacks commits" in done.stderr) == (1, True)
     project.cloche("runs", "export", "../again", "--exclude", ".git").ok()
+
+
+def test_export_leaves_out_a_link_that_leaves_the_tree(project):
+    project.run("ln -s /etc/passwd out; touch f; ln -s f in").ok()
+    assert "Left out out: it is a link" in project.cloche("runs", "export", "../to").ok().stderr
+    assert project.sh("ls ../to") == "cloche-run\nf\nin"

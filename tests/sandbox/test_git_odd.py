@@ -181,3 +181,10 @@ def test_all_that_is_written_in_git_belongs_to_the_checkouts_owner(project):
     for action in ("apply", "undo"):
         project.cloche("runs", action).ok()
         assert project.sh(f"find . ! -uid {owner}") == ""
+
+
+def test_a_worktree_whose_link_is_pruned_and_whose_files_remain_stays(project):
+    project.git_init()
+    project.sh("git worktree add -q wt")
+    project.run("rm -r .git/worktrees; git branch x", args=["--apply"]).ok()
+    assert project.sh("git -C wt status -sb") == "## wt"

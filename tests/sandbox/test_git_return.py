@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from cloche_sandbox.changeset.repos import capture
+from cloche_sandbox.changeset.repos.reading import Index
 from tests.support.git_states import git_state
 from tests.support.project import snapshot
 
@@ -325,3 +327,46 @@ def test_undo_keeps_a_repository_that_the_user_has_set_up(project):
     project.run("git init -q r", args=["--apply"]).ok()
     project.sh("git -C r remote add origin /nowhere")
     assert "has changed since" in project.cloche("runs", "undo").stderr
+
+
+def test_replace_refs_and_a_malformed_merge_head_do_not_come_back(project):
+    project.git_init()
+    project.run(f"{COMMIT('one')}; git replace HEAD~ HEAD; echo --all > .git/MERGE_HEAD", args=["--apply"]).ok()
+    assert project.sh("git for-each-ref --format='%(refname)'") == "refs/heads/main"
+    assert not (project.dir / ".git/MERGE_HEAD").exists()
+
+
+def test_a_user_who_has_switched_since_stays_there(project):
+    project.git_init()
+    project.run("git switch -qc topic").ok()
+    project.sh("git switch -qc mine")
+    project.cloche("runs", "apply").ok()
+    assert project.sh("git branch") == "main\n* mine\n  topic"
+
+
+def test_undo_refuses_after_the_user_has_left_the_runs_branch(project):
+    project.git_init()
+    project.run("git switch -qc topic", args=["--apply"]).ok()
+    project.sh("git switch -qc mine")
+    assert "HEAD: it has changed since" in project.cloche("runs", "undo").stderr
+
+
+def test_a_stash_made_since_stays_on_top(project):
+    project.git_init()
+    project.run("echo run > README; git stash push -qm run").ok()
+    project.sh("echo mine > README; git stash push -qm mine")
+    for action, expected in (("apply", "On main: mine\nOn main: run"), ("undo", "On main: mine")):
+        project.cloche("runs", action).ok()
+        assert project.sh("git stash list --format=%gs") == expected
+
+
+def listing(*paths):
+    return Index("".join(f"H 100644 {'1' * 40} 0\t{path}\0" for path in paths).encode())
+
+
+def test_what_the_user_staged_during_a_run_is_not_taken_for_the_runs():
+    assert list(capture._staged(listing("users", "runs"), listing(), listing("users"))) == ["runs"]
+
+
+def test_a_malformed_index_names_no_path_in_git_or_outside():
+    assert listing("../up", "/root", ".git/config", "a/.GIT/b", "plain").differing(listing()) == {"plain"}

@@ -85,7 +85,7 @@ def test_an_lfs_object_under_anothers_name_does_not_come_back(with_lfs):
     name = hashlib.sha256(b"honest").hexdigest()
     folder = f".git/lfs/objects/{name[:2]}/{name[2:4]}"
     with_lfs.run(f"mkdir -p {folder}; echo forged > {folder}/{name}; {COMMIT('one')}", args=["--apply"]).ok()
-    assert not (with_lfs.dir / folder / name).exists()
+    assert with_lfs.sh("find .git/lfs/objects -type f -exec cat {} +") == "old"
 
 
 def test_the_users_own_git_lfs_comes_along(with_lfs):
