@@ -1,6 +1,8 @@
 """The user's edit is never overwritten, and nothing is refused over nothing."""
 
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -138,6 +140,21 @@ def test_a_database_is_never_mixed_with_anothers_log(project, ignored, who_logs)
     assert (project.dir / "other").exists()
 
 
+def test_an_ignored_database_with_a_log_on_both_sides_is_a_conflict(project):
+    project.git_init({".gitignore": "app.db*"})
+    project.sh(sql("pragma journal_mode=wal; create table t(x)"))
+    project.run(sql("create table runs(x)", leave_log=True)).ok()
+    project.sh(sql("create table users(x)", leave_log=True))
+    assert "app.db-wal" in at_fault(project, "apply")
+
+
+def test_a_database_is_not_replaced_under_a_program_that_has_it_open(project):
+    with closing(sqlite3.connect(project.dir / "app.db")) as database:
+        database.executescript("pragma journal_mode=wal; create table t(x)")
+        project.run(sql("create table runs(x)")).ok()
+        assert "has the database open" in project.cloche("runs", "apply").stderr
+
+
 def test_undo_does_not_put_a_database_under_a_later_log(project):
     project.sh(sql("pragma journal_mode=wal; create table t(x)"))
     project.run(sql("create table runs(x)"), args=["--apply"]).ok()
@@ -175,5 +192,5 @@ def test_undo_leaves_what_is_excluded_and_holds_the_changes_again(project):
 def test_undo_leaves_an_excluded_worktree_whole(project):
     project.git_init()
     project.run("git worktree add -q --detach tree; touch other", args=["--apply"]).ok()
-    project.cloche("runs", "undo", "--exclude", "tree").ok()
+    project.cloche("runs", "undo", "--exclude", "./tree").ok()
     assert project.sh("ls; git -C tree status -s; git -C tree log --format=%s") == "README\ntree\nfirst"

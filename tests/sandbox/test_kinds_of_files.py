@@ -90,10 +90,11 @@ def test_what_the_runs_own_rules_ignore_is_folded(project, has_git):
 def test_a_recipe_hides_nothing_that_matters_by_ignoring_it(project, has_git):
     (project.git_init if has_git else project.write)({"edited": "", "removed": "", "missing": ""})
     project.sh("rm missing")
-    project.run(
+    done = project.run(
         "echo '*' > .gitignore; echo x | tee edited missing .envrc; rm removed",
-        "mkdir -p v/bin; touch v/pyvenv.cfg; ln -s /etc/passwd v/bin/python; ln -s /usr/bin/python3 v/other",
+        "mkdir -p v/bin; touch v/pyvenv.cfg; ln -s /bin/sh v/bin/python; ln -s /usr/bin/python3 v/other",
     ).ok()
+    assert (done.json["changes"]["modified"], done.json["changes"]["deleted"]) == (1, 1)
     expected = {".envrc", ".gitignore", "edited", "removed", "v/bin/python", "v/other"}
     assert set(listed(project)[0]) == expected | ({"missing"} if has_git else set())
     assert at_fault(project, "apply") == [".envrc", "v/bin/python", "v/other"]

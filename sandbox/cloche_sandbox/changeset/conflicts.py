@@ -11,6 +11,7 @@ from cloche_sandbox.changeset.nodes import UNKNOWN, Node, is_folder, same
 
 NO_FOLDER = "its directory is gone"
 UNSEEN_FILES = "it would replace a directory that has files which the run did not see"
+IN_USE = "a program has the database open; close that first"
 LOG_CHANGED = "the database has changed too, in {}"
 
 
@@ -106,21 +107,27 @@ def _would_lose_files(host: HostTree, change: Change, made: dict[Key, Node | Non
     return any((change.area, path) not in made and not f"{host.root}/{path}/".startswith(prefixes) for path in below)
 
 
+def _databases(frozen: ChangeSet) -> set[Key]:
+    return {(each.area, databases.main_file(each.path)) for each in frozen.companions}
+
+
 def _databases_with_logs(frozen: ChangeSet, hosts: list[HostTree], changes: Sequence[Change]) -> set[Key]:
     """One that is a single file on both sides can stay whole, as any ignored file does."""
-    known = {(each.area, databases.main_file(each.path)) for each in frozen.companions}
     changed = {change.key for change in changes}
     return {
         (area, path)
-        for area, path in known
+        for area, path in _databases(frozen)
         if any((area, log) in changed or hosts[area].info(log) for log in databases.family(path)[1:])
     }
 
 
 def _changed_databases(frozen: ChangeSet, hosts: list[HostTree], going: Sequence[Change]) -> dict[str, str]:
-    """A database's files that the run left alone must be as it saw them too."""
+    """A database's files that the run left alone must be as it saw them too, and no program may have it open."""
     moving = {(change.area, databases.main_file(change.path)): change for change in reversed(going)}
     faults = {}
+    for area, path in moving.keys() & _databases(frozen):
+        if hosts[area].is_locked(path):
+            faults[frozen.name(moving[area, path])] = IN_USE
     for companion in frozen.companions:
         change = moving.get((companion.area, databases.main_file(companion.path)))
         if change and not _is_expected(companion, _node(hosts[companion.area], companion.path, companion.before)):

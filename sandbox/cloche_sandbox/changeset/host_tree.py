@@ -1,9 +1,11 @@
 """Reads what is at a path in a workspace on this machine. No link on the way is followed."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import stat
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
@@ -12,6 +14,7 @@ from cloche_runner import tree
 from cloche_sandbox.changeset.nodes import Node, Piece, filled
 
 Mark = list[int]
+_LOCK = struct.Struct("hhqqi4x")  # struct flock
 
 
 def mark_of(info: os.stat_result | None) -> Mark | None:
@@ -54,6 +57,15 @@ class HostTree:
                 with self._open(path) as file:
                     return file.read(size)
         return b""
+
+    def is_locked(self, path: str) -> bool:
+        """Whether another process holds a lock on a regular file, as one does that has a database open."""
+        with suppress(OSError):
+            if (info := self.info(path)) and stat.S_ISREG(info.st_mode):
+                with self._open(path) as file:
+                    found = fcntl.fcntl(file, fcntl.F_GETLK, _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+                return bool(_LOCK.unpack(found)[0] != fcntl.F_UNLCK)
+        return False
 
     def _open(self, path: str) -> BinaryIO:
         return open(os.open(f"{self.root}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0)
