@@ -97,7 +97,7 @@ def _moves(review: Review, work: GitWork) -> Iterator[str]:
     history, text = work.store.history, review.screen.text
     place = _place(review, work)
     for checkout in history.checkouts:
-        yield from _checkout(checkout, work.top)
+        yield from _checkout(review, checkout, work.top)
     brought = [ref for ref in work.refs if ref.change == "new" and ref.name.startswith(("refs/remotes/", "refs/tags/"))]
     unlisted = set(brought[MAX_NAMED:]) if work.folded else set()
     for ref in work.refs:
@@ -108,7 +108,8 @@ def _moves(review: Review, work: GitWork) -> Iterator[str]:
     for stash in work.stashes:
         yield f"stash {stash.commit[:12]}{place} is {stash.change}: {text(stash.message)}"
     for key, move in history.upstreams.items():
-        yield f"{key}{place} is set to {move.new}" if move.new else f"{key}{place} is removed"
+        setting = f"is set to {text(move.new)}" if move.new else "is removed"
+        yield f"{text(key)}{place} {setting}"
     if work.folded:
         yield f"not shown{place}: {_count(work.folded, 'commit')} that the run fetched or you had; --fetched shows all"
 
@@ -123,8 +124,8 @@ def _what_happens(ref: RefChange) -> str:
     }[ref.change]
 
 
-def _checkout(checkout: Checkout, top: str) -> Iterator[str]:
-    head = checkout.head.new if is_branch(checkout.head.new) else checkout.head.new[:12]
+def _checkout(review: Review, checkout: Checkout, top: str) -> Iterator[str]:
+    head = review.screen.text(checkout.head.new) if is_branch(checkout.head.new) else checkout.head.new[:12]
     if checkout.repository is None:
         yield f"new {'repository' if checkout.top == top else 'worktree'} {checkout.top} -> {head}"
     elif checkout.head.new != checkout.head.old:
@@ -174,7 +175,7 @@ def in_files(review: Review) -> Iterator[Part]:
 
 def rendered(review: Review, parts: Iterable[Part], *, stat: bool = False, colour: bool = False) -> Iterator[str]:
     """Blocks of whole lines, masked and unable to drive a terminal."""
-    parts = list(parts)
+    parts = list(parts if stat else _without_repeats(review, parts))
     compared = compare((part for part in parts if isinstance(part, FileDiff)), review.blobs)
     for are_files, group in groupby(parts, lambda part: isinstance(part, FileDiff)):
         if not are_files:
@@ -186,6 +187,19 @@ def rendered(review: Review, parts: Iterable[Part], *, stat: bool = False, colou
             for _ in group:
                 patch = escaped(review.screen.patch(next(compared)).decode(errors="backslashreplace"))
                 yield _coloured(patch) if colour else patch
+
+
+def _without_repeats(review: Review, parts: Iterable[Part]) -> Iterator[Part]:
+    """A merge or a stash has the same changes as its parents."""
+    seen: set[FileDiff] = set()
+    for part in parts:
+        if not isinstance(part, FileDiff):
+            yield part
+        elif part in seen:
+            yield f"The same change as above: {review.screen.text(part.path)}"
+        else:
+            seen.add(part)
+            yield part
 
 
 def escaped(text: str) -> str:

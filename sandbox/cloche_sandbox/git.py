@@ -27,10 +27,6 @@ class GitError(ClocheError):
     pass
 
 
-class NotInstalled(GitError):
-    pass
-
-
 class Repository(NamedTuple):
     top: str
     git_dir: str
@@ -111,7 +107,7 @@ def run(
     """Returns what git printed. With `may_ask` it keeps the terminal, as a signing program needs for a passphrase."""
     search_path = _search_path(repository)
     if not (program := shutil.which("git", path=search_path)):
-        raise NotInstalled("git is not installed")
+        raise GitError("git is not installed")
     version(program)
     kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in kept}

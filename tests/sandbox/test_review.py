@@ -8,7 +8,6 @@ import sys
 import pytest
 import yaml
 
-from cloche_sandbox import git
 from cloche_sandbox.changeset.review import hunks
 from tests.support.programs import require
 from tests.support.project import CLOCHE, snapshot
@@ -147,6 +146,23 @@ def test_a_committed_file_is_not_shown_twice(project):
     assert project.sh(f"{CLOCHE} runs diff | git apply; cat same further") == "1\nonce\n1\nfirst\nlater"
 
 
+def test_a_merge_does_not_repeat_its_branch(project):
+    project.git_init()
+    project.run(
+        "git switch -qc b; echo once > n; git add n; git commit -qm b; git switch -q main; git merge --no-ff b"
+    ).ok()
+    shown = terminal(project)
+    assert shown.count("\n+once") == 1 and "The same change as above: n" in shown
+
+
+def test_a_file_is_as_committed_whatever_its_line_endings(project):
+    project.sh("git config --global core.autocrlf true")
+    project.git_init({"a": "1\r\n", "b": "1\r\n"})
+    project.run(r"printf 'once\r\n' | tee -a a >> b; git commit -qam m; chmod 600 b").ok()
+    assert "With CRLF where the commit has LF: a\n" in terminal(project)
+    assert [(file["path"], file["new_mode"]) for file in data(project)["uncommitted"]] == [("b", "600")]
+
+
 def test_a_large_clone_is_counted_and_the_runs_own_commits_are_shown(project):
     project.git_init({".gitignore": "upstream/\n"})
     old = "export GIT_COMMITTER_DATE=2001-01-01T00:00"
@@ -194,7 +210,7 @@ def test_a_file_that_would_act_is_a_binary_patch(project, text):
 def test_secrets_in_commits_stay_out(project, secret, is_still_set):
     project.git_init({"a": "1\n"})
     project.run(
-        'git switch -qc b; echo "key $MY_TOKEN" > n; echo plain > a; git add -A; git commit -qm "use $MY_TOKEN"',
+        'git switch -qc "b-$MY_TOKEN"; echo "key $MY_TOKEN" > n; echo plain > a; git add -A; git commit -qm "use $MY_TOKEN"',
         'git tag -am "$MY_TOKEN" v1; git switch -q main; echo "$MY_TOKEN" > s; git add s; rm s; echo 2 > a',
         args=["--env", "MY_TOKEN"],
         env={"MY_TOKEN": secret},
@@ -281,10 +297,10 @@ def test_hunks_are_gits_own(tmp_path, monkeypatch, has_git):
         command = ["/usr/bin/env", "git", "diff", "--no-index", "a", "b"]
         printed = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True).stdout
         expected.append(printed.partition(b"+++ b/b\n")[2])
-    if not has_git:
+    if has_git:
+        monkeypatch.setitem(sys.modules, "pygit2", None)
+    else:
         monkeypatch.setenv("PATH", "/nowhere")
-        with pytest.raises(git.NotInstalled):
-            git.run(None, "version")
     assert hunks.between(pairs) == expected
 
 

@@ -1,9 +1,12 @@
 """The lines that differ between two texts, by git's algorithm. No config or attributes file has a say."""
 
 import os
+import re
 import tempfile
 from collections.abc import Sequence
+from itertools import pairwise
 
+from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
 
 Texts = tuple[bytes, bytes]  # old and new
@@ -20,7 +23,7 @@ def between(pairs: Sequence[Texts]) -> list[bytes]:
     edited = [(old, new) for old, new in pairs if old and new and old != new]
     try:
         found = iter(_by_git(edited) if edited else [])
-    except git.NotInstalled:
+    except (ClocheError, OSError):  # git is missing or too old, or the disk is full
         found = map(_by_libgit2, edited)
     hunks = []
     for old, new in pairs:
@@ -59,10 +62,10 @@ def _by_git(pairs: Sequence[Texts]) -> list[bytes]:
         options = ("--no-index", "--text", "--no-renames", "--no-ext-diff", "--no-textconv")
         printed = git.run(None, "diff", *options, *folders, ok=(0, 1), variables=_UNCONFIGURED)
     # Each line of a hunk starts with a sign or a space, so no text can pass for the start of a file.
-    patches = printed.removesuffix(b"\n").split(b"\ndiff --git ")
-    if not printed or len(patches) != len(pairs):
-        raise git.GitError("git diff did not compare every file; try again.")
-    return [_without_header(patch) + b"\n" for patch in patches]
+    ends = [*(found.start() + 1 for found in re.finditer(rb"\ndiff --git ", printed)), len(printed)]
+    if not printed or len(ends) != len(pairs):
+        raise git.GitError("git diff did not compare every file")
+    return [_without_header(printed[start:end]) for start, end in pairwise([0, *ends])]
 
 
 def _by_libgit2(pair: Texts) -> bytes:

@@ -38,6 +38,7 @@ def noted_in_git(frozen: ChangeSet, record: Record, cutter: Cutter) -> dict[str,
 def _secrets_in(work: GitWork, blobs: Blobs, cutter: Cutter) -> dict[str, list[str]]:
     diffs = work.diffs()
     texts = {*work.texts(), *(diff.path for diff in diffs), *(ref.name for ref in work.refs)}
+    texts |= {text for key, move in work.store.history.upstreams.items() for text in (key, move.new)}
     found = {_digest(text): cutter.held_in([os.fsencode(text)]) for text in texts}
     for batch in batches({side for diff in diffs for side in diff.sides}, lambda side: side.size):
         stored = read_stored(batch)
