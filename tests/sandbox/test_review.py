@@ -230,8 +230,8 @@ def test_secrets_in_commits_stay_out(project, secret, is_still_set):
 
 
 def test_a_hunks_header_shows_no_part_of_a_secret(project):
-    project.env["MY_TOKEN"] = TOKEN
-    project.write({"f": f"{'x' * 60} {TOKEN}\n" + " 1\n" * 9})
+    project.env["MY_TOKEN"] = secret = "M4deUp-" * 6
+    project.git_init({"f": f"{'x' * 60} {secret}\n" + " 1\n" * 9})
     project.run("echo more >> f", args=["--env", "MY_TOKEN"]).ok()
     assert "+more" in (shown := terminal(project)) and "M4deUp" not in shown
 

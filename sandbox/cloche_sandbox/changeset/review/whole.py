@@ -1,7 +1,5 @@
 """The review of one run."""
 
-import os
-from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -10,8 +8,7 @@ from typing import Any
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
-from cloche_sandbox.box.hiding.paths import ancestors
-from cloche_sandbox.changeset import changes, protected
+from cloche_sandbox.changeset import changes, ignored, protected
 from cloche_sandbox.changeset.changes import Change
 from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.repos.store import BadObjects, opened
@@ -58,26 +55,9 @@ class Review:
         git.untrusted.update(area.path for area in self.frozen.areas if area.role == "workspace")
         self.visible = self.frozen.visible()
         self.listed = [change for change in self.visible if with_ignored or not change.ignored]
-        self.folded = {} if with_ignored else self._by_ignored_folder()
+        self.folded = {} if with_ignored else ignored.by_folder(self.frozen)
         self.git: list[GitWork] = []
         self.unreadable: dict[str, str] = {}  # why, by the path of the `.git`
-
-    def _by_ignored_folder(self) -> dict[str, list[Change]]:
-        """Git-ignored changes, by their topmost ignored directory."""
-        ignored = {self.frozen.name(change) for change in self.frozen.changes if change.ignored}
-        for number, area in enumerate(self.frozen.areas):
-            # A directory that was there before is no change itself, so only git can say that it is ignored.
-            inside = [change for change in self.visible if change.ignored and change.area == number]
-            above = {f"{path}/" for change in inside for path in ancestors(change.path)}
-            if area.repository and above and os.path.isdir(area.repository.top):
-                found = git.ignored(area.repository, sorted(above))
-                ignored |= {self.frozen.name(Change(number, path.rstrip("/"), None, None)) for path in found}
-        folders = defaultdict(list)
-        for change in self.visible:
-            if change.ignored:
-                name = self.frozen.name(change)
-                folders[next((f"{path}/" for path in ancestors(name) if path in ignored), name)].append(change)
-        return folders
 
     def diff_of(self, change: Change) -> FileDiff:
         return of_change(change, self.frozen.name(change))
