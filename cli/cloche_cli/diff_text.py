@@ -48,7 +48,7 @@ def cautions(review: Review) -> Iterator[str]:
         changes = [change for _, inside in others for change in inside]
         yield from _ignored(review, _count(len(others), "other place"), changes)
     for note in review.notes():
-        yield f"git: {note}"
+        yield f"Note: {note}"
     for path, warning in review.warnings().items():
         yield f"! {review.screen.text(path)}: {warning}"
 

@@ -124,6 +124,14 @@ def test_each_ref_and_stash_is_described(project):
     assert changes == {"gone": ("deleted", 0), "new": ("new", 0), "main": ("forward", 0), "old": ("rewritten", 2)}
 
 
+def test_commits_can_be_read_after_the_workspace_has_moved(project):
+    project.git_init({"a": "1\n"})
+    run_id = project.run("git switch -qc b; echo aside >> a; git commit -qam m; git switch -q main").json["run_id"]
+    project.sh("mv project moved", cwd=project.base)
+    piped = diff(project, run_id, cwd=project.base / "moved")
+    assert "# +aside" in piped.stdout and "The workspace has moved" in piped.stderr
+
+
 def test_what_does_not_come_back_is_said(project):
     project.git_init()
     project.run("git commit -qm 1 --allow-empty; git rebase -q --keep-empty -x false HEAD~ || true").ok()

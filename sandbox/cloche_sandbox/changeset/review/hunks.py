@@ -60,7 +60,9 @@ def _by_git(pairs: Sequence[Texts]) -> list[bytes]:
                 with open(f"{folder}/{number:09}", "wb") as file:  # git goes through them in the order of their names
                     file.write(pair[side])
         options = ("--no-index", "--text", "--no-renames", "--no-ext-diff", "--no-textconv")
-        printed = git.run(None, "diff", *options, *folders, ok=(0, 1), variables=_UNCONFIGURED)
+        git.run(None, "diff", *options, f"--output={scratch}/patch", *folders, ok=(0, 1), variables=_UNCONFIGURED)
+        with open(f"{scratch}/patch", "rb") as patch:
+            printed = patch.read()
     # Each line of a hunk starts with a sign or a space, so no text can pass for the start of a file.
     ends = [*(found.start() + 1 for found in re.finditer(rb"\ndiff --git ", printed)), len(printed)]
     if not printed or len(ends) != len(pairs):

@@ -17,12 +17,12 @@ _ACTIVE = {
     b"#": rb"##(?i:vso)?\[",
     b"::": rb"\n[^\S\n]*::",
 }
-_CONTROLS = bytes(byte for byte in (*range(32), 127) if byte not in b"\t\n\r")
+_NO_CONTROLS = bytes([*b"\t\n\r", *range(32, 127), *range(128, 256)])
 _LENGTHS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
 def _is_active(hunks: bytes) -> bool:
-    if any(control in hunks for control in _CONTROLS):
+    if hunks.translate(None, delete=_NO_CONTROLS):
         return True
     return any(clue in hunks and re.search(pattern, hunks) for clue, pattern in _ACTIVE.items())
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
-from cloche_sandbox.changeset import changes, ignored, protected
+from cloche_sandbox.changeset import changes, ignored, moved, protected
 from cloche_sandbox.changeset.changes import Change
 from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.repos.store import BadObjects, opened
@@ -51,7 +51,7 @@ class Review:
         if self.state not in ("held", "applied", "none"):
             raise ClocheError(f"Run {record.id[:8]} {changes.STATES.get(self.state, 'has no frozen changes yet')}.")
         self.blobs = Blobs(record.folder)
-        self.frozen = changes.load(record.folder)
+        self.frozen, self._on_place = moved.for_reading(record)
         git.untrusted.update(area.path for area in self.frozen.areas if area.role == "workspace")
         self.visible = self.frozen.visible()
         self.listed = [change for change in self.visible if with_ignored or not change.ignored]
@@ -78,8 +78,8 @@ class Review:
         return found | {path: f"cannot be applied: {why}" for path, why in (problems | self.unreadable).items()}
 
     def notes(self) -> list[str]:
-        """On what the run did in git that does not come back."""
-        return [note for history in self.frozen.git for note in history.notes]
+        """On a workspace that has moved, and on what the run did in git that does not come back."""
+        return [*self._on_place, *(note for history in self.frozen.git for note in history.notes)]
 
     def withheld(self, area: int) -> dict[str, str]:
         """The paths that a patch must leave out, each with a secret that it holds."""
