@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.programs import require
 from tests.support.project import CLOCHE, snapshot
+from tests.support.servers import Web, git_backend
 
 ADD_ALL = "echo x > new; echo x > later.mine; git add -A; git commit -qm x"
 COMMIT = "echo {0} > {0}; git add {0}; git commit -qm {0}".format
@@ -187,3 +188,17 @@ def test_commits_are_signed_with_openpgp(project):
         assert project.sh("git log --format=%G?") == "G\nN"
     finally:
         project.sh("gpgconf --kill gpg-agent")  # the one for this project's HOME
+
+
+@pytest.mark.parametrize("push", ["git push -q {url} HEAD:main", "git tag -am v1 v1; git push -q {url} v1"])
+def test_a_push_that_moves_no_remote_tracking_branch_keeps_its_ids(project, transfer, push):
+    project.git_init()
+    project.sh("git clone -q --bare . ../up.git")
+    signs(project)
+    with Web(lambda seen: git_backend(project.base, seen)) as web:
+        project.policy(network={"allow": [{"host": web.host, "access": "write"}]})
+        steps = (COMMIT("pushed"), push.format(url=f"{web.url}/up.git"), 'test -n "$OPEN"', COMMIT("local"))
+        project.run(*steps, env=transfer)
+    project.cloche("runs", "resume", "--env", "OPEN=1", "--apply").ok()
+    pushed = project.sh("git -C ../up.git log --all --grep=pushed --format=%H")
+    assert project.sh("git rev-parse HEAD~; git log -2 --format=%G?") == f"{pushed}\nG\nN"

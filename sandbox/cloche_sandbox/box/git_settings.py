@@ -10,9 +10,10 @@ from typing import NamedTuple
 from cloche_policy import folders
 from cloche_sandbox import git
 from cloche_sandbox.box.hidden import Scan
-from cloche_sandbox.box.workspace import PROGRAMS, Area, holder
+from cloche_sandbox.box.workspace import PROGRAMS, RESULTS, Area, holder
 
 INSIDE = f"{PROGRAMS}/.git-settings"
+PACKETS = "git-packets"  # among the run's results: what its git said to remotes
 _SHAPING = re.compile(
     r"""core\.(autocrlf|eol|safecrlf|checkroundtripencoding|filemode|symlinks|ignorecase|whitespace|comment(char|string))
     | (user|author|committer)\.(name|email) | user\.useconfigonly | i18n\.\w+ | commit\.cleanup | format\.signoff
@@ -47,6 +48,7 @@ class GitInside(NamedTuple):
     files: dict[str, str]  # to write in the container, by path
     rewritten: dict[str, bytes]  # each repository's config that must go in changed, by path
     warnings: list[str]
+    variables: dict[str, str]  # for steps
 
 
 def _read(repository: git.Repository | None) -> list[Setting]:
@@ -101,11 +103,13 @@ class _Builder:
         self.areas, self.environ = list(areas), environ
         self.files: dict[str, str] = {}
         self.warnings: list[str] = []
+        self.may_sign = False
 
     def wanted(self, settings: Sequence[Setting]) -> dict[str, str]:
         """The values that git inside must see, where git outside sees these settings."""
         last = {setting.key: setting for setting in settings}
         values = {key: setting.value for key, setting in last.items()}
+        self.may_sign |= "commit.gpgsign" in values
         wanted = {key: value for key, value in values.items() if _SHAPING.fullmatch(key)}
         # The usual way to keep one's own side of a merge, and the one driver that is no program of the user's.
         wanted |= {
@@ -229,7 +233,9 @@ def for_run(areas: Sequence[Area], scans: Sequence[Scan], environ: Mapping[str, 
             rewritten[config] = text + os.fsencode("\n" + _as_config({"include.path": include}))
     builder.warn_of_filters(settings, main)
     config = _as_config({"safe.directory": "*", **shared, **_clones_by_copying(repositories)})
-    return GitInside(config, builder.files, rewritten, list(dict.fromkeys(builder.warnings)))
+    # Signing must know what was pushed, and git notes that only where a remote-tracking branch moves.
+    variables = {"GIT_TRACE_PACKET": f"{RESULTS}/{PACKETS}"} if builder.may_sign else {}
+    return GitInside(config, builder.files, rewritten, list(dict.fromkeys(builder.warnings)), variables)
 
 
 def rewrite(areas: Sequence[Area], scans: Sequence[Scan], rewritten: Mapping[str, bytes]) -> None:

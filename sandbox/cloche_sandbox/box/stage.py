@@ -126,6 +126,7 @@ def prepare(
     passed = variables.passed(policy, environ)
     path = passed.get("PATH") or inherited.get("PATH") or DEFAULT_PATH
     named = {"USER": who.name, "LOGNAME": who.name, "RECIPE_RUNNER_RS_PATH": f"{PROGRAMS}/{NESTED}"}
+    named |= git_inside.variables
     named |= {"AMPLIHACK_ASSET_RESOLVER": os.path.realpath(resolver)} if resolver else {}
     nested = {} if NESTED in granted.programs else {f"{PROGRAMS}/{NESTED}": NESTED_SCRIPT}
     notes += variables.warnings(policy, environ) + git_inside.warnings

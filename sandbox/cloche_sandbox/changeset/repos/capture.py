@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloche_sandbox import git
+from cloche_sandbox.box.git_settings import PACKETS
 from cloche_sandbox.box.hidden import Scan
+from cloche_sandbox.box.workspace import RESULTS
 from cloche_sandbox.changeset.changes import ChangeSet
 from cloche_sandbox.changeset.nodes import Blobs, Node
 from cloche_sandbox.changeset.paths import is_git_path
@@ -62,6 +64,12 @@ class Inside(NamedTuple):
             return self.text(git_dir, [*_HERE, *arguments], stdin)
 
         return ask
+
+    def pushed(self) -> list[str]:
+        """What any step asked a remote to set a ref to. Git traces that only for a user who signs."""
+        command = "> [0-9a-f]{40,64} [0-9a-f]{40,64} refs/"
+        printed = self.text(RESULTS, ["grep", "--no-index", "-ahoE", command, "--", PACKETS], b"")
+        return re.findall(f" ({OBJECT_ID}) refs/", os.fsdecode(printed or b""))
 
     def repository_at(self, top: str) -> git.Repository | None:
         """None if the folder's `.git` is no repository, as in a project's test data."""
@@ -266,6 +274,7 @@ class _Capture:
             self.written.text(f"{self.common}/{path}") for path in self.written.below(self.common, ".*FETCH_HEAD")
         ]
         commits = reading.object_ids(os.fsencode("\n".join(filter(None, fetched))))
+        commits += self.inside.pushed()
         moves = os.fsdecode(self.ask("log", "--walk-reflogs", "--all", "--format=%H %gs") or b"")
         commits += re.findall(f"(?m)^({OBJECT_ID}) (?:{_RECEIVED})", moves)
         if self.repository is None:  # a clone's tags have no reflog, but all that is committed in it has
