@@ -13,7 +13,7 @@ from cloche_sandbox.store import history, reviewed
 to_option = click.option("--to", metavar="DIR", help="Where the workspace is now, if it has moved.")
 
 
-def _patterns(exclude: tuple[str, ...]) -> list[str]:
+def patterns_from(exclude: tuple[str, ...]) -> list[str]:
     return [os.path.abspath(each) if each.startswith(("./", "../")) else each for each in exclude]
 
 
@@ -33,7 +33,7 @@ def apply(run: str | None, exclude: tuple[str, ...], allow_protected: bool, to: 
         if record.read().get("changes", {}).get("state") == "none":
             output.show([f"Run {record.id[:8]} changed nothing."])
             return
-        summary = apply_changes(store, record, _patterns(exclude), allow_protected=allow_protected, to=to)
+        summary = apply_changes(store, record, patterns_from(exclude), allow_protected=allow_protected, to=to)
     output.show(advice.changes(summary, record.id))
 
 
@@ -47,5 +47,5 @@ def undo(run: str | None, exclude: tuple[str, ...], to: str | None) -> None:
 
     store = history.open_store(os.environ, output.warn)
     with moved.find(store, run) as record:
-        summary = undo_changes(store, record, _patterns(exclude), to=to)
+        summary = undo_changes(store, record, patterns_from(exclude), to=to)
     output.show(["Undone, but for what you excluded." if exclude else "Undone.", *advice.changes(summary, record.id)])

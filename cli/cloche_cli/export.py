@@ -1,11 +1,11 @@
 """`cloche runs export`."""
 
-import os
 from pathlib import Path
 
 import click
 
 from cloche_cli import output
+from cloche_cli.changes import patterns_from
 from cloche_cli.runs import find, run_argument
 
 
@@ -18,9 +18,8 @@ def export(directory: Path, run: str | None, exclude: tuple[str, ...], ignored: 
     """Copy the files that a run made or changed into DIR, with its result, logs and artifacts."""
     from cloche_sandbox.changeset.export import export as export_run
 
-    patterns = [os.path.abspath(each) if each.startswith(("./", "../")) else each for each in exclude]
     with find(run) as record:
-        notes = export_run(record, directory, patterns, with_ignored=ignored)
+        notes = export_run(record, directory, patterns_from(exclude), with_ignored=ignored)
     for note in notes:
         output.warn(output.one_line(note))
     output.show([f"Exported run {record.id[:8]} to {directory}"])

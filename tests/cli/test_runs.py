@@ -82,13 +82,14 @@ def test_nor_what_a_resume_has_added_since(project):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounts a small disk")
 def test_a_run_that_does_not_fit_the_state_disk_can_be_kept_or_removed(project):
+    """Each name of a file is kept apart, so this needs more room than it takes while the step runs."""
     project.state.mkdir(parents=True)
-    run = f"{CLOCHE} recipe run {project.recipe('yes | head -c 40m > big')} -f json | jq -r .run_id"
+    run = f"{CLOCHE} recipe run {project.recipe('yes | head -c 20m > big; ln big two; ln big three; ln big four')} -f json | jq -r .run_id"
     used = f"df --output=used -BM {project.state} | tail -1 | tr -d ' '"
     project.sh(f"mount -t tmpfs -o size=70m tmpfs {project.state}")  # where the engine sees it too
     try:
         first = project.sh(run)
-        assert project.sh(used) == "41M"
+        assert project.sh(used) == "21M"
         exported = project.cloche("runs", "export", "../out")
         assert (
             exported.code == 1
@@ -97,7 +98,7 @@ def test_a_run_that_does_not_fit_the_state_disk_can_be_kept_or_removed(project):
         )
         project.cloche("runs", "rm", first, env={"DOCKER_HOST": f"unix://{project.base}/none"}).ok()
         assert project.sh(used) in ("0M", "1M")
-        project.sh(f"{run}; mount -o remount,size=100m {project.state}; {CLOCHE} runs apply")
-        assert (project.dir / "big").stat().st_size == 40 << 20
+        project.sh(f"{run}; mount -o remount,size=120m {project.state}; {CLOCHE} runs apply")
+        assert (project.dir / "big").stat().st_size == 20 << 20
     finally:
         project.sh(f"umount {project.state}")

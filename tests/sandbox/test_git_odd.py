@@ -188,3 +188,8 @@ def test_a_worktree_whose_link_is_pruned_and_whose_files_remain_stays(project):
     project.sh("git worktree add -q wt")
     project.run("rm -r .git/worktrees; git branch x", args=["--apply"]).ok()
     assert project.sh("git -C wt status -sb") == "## wt"
+
+
+def test_an_empty_sha256_repository_is_made_again(project):
+    project.run("git init -q --object-format=sha256 r", args=["--apply"]).ok()
+    assert project.sh("git -C r rev-parse --show-object-format") == "sha256"

@@ -1,16 +1,14 @@
 """A run's frozen changes: `changes.json` lists them, and `blobs` holds each file's content from before and after."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.changeset.nodes import UNKNOWN, Node
 from cloche_sandbox.changeset.repos import history
 from cloche_sandbox.changeset.repos.history import History
-from cloche_sandbox.git import Repository
+from cloche_sandbox.git import Repository, untrusted
 from cloche_sandbox.store.records import read_json, write_json
 
 STATES = {
@@ -104,12 +102,6 @@ class ChangeSet(NamedTuple):
             if change.after and change.after.type == "special" and change.problem
         ]
 
-    def ignored_folders(self) -> dict[str, int]:
-        """Git-ignored changes, counted by their topmost ignored directory."""
-        ignored = {self.name(change) for change in self.changes if change.ignored}
-        names = [self.name(change) for change in self.visible() if change.ignored]
-        return Counter(next((f"{p}/" for p in ancestors(name) if p in ignored), name) for name in names)
-
 
 def areas_from(data: Iterable[Any]) -> list[Area]:
     return [Area(path, role, source, repository and Repository(*repository)) for path, role, source, repository in data]
@@ -122,9 +114,12 @@ def _change_from(row: list[Any]) -> Change:
 
 
 def load(folder: Path) -> ChangeSet:
+    """Reads a run's changes. From then on, no program in its workspaces is taken for git."""
     data = read_json(folder / "changes.json")
+    areas = areas_from(data["areas"])
+    untrusted.update(area.path for area in areas if area.role == "workspace")
     return ChangeSet(
-        areas_from(data["areas"]),
+        areas,
         [_change_from(row) for row in data["changes"]],
         [_change_from(row) for row in data["private"]],
         [history.from_stored(row) for row in data["git"]],

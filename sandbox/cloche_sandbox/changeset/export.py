@@ -14,13 +14,14 @@ from cloche_sandbox.advice import few
 from cloche_sandbox.box.variables import ARTIFACTS
 from cloche_sandbox.changeset import changes
 from cloche_sandbox.changeset.changes import ChangeSet
-from cloche_sandbox.changeset.exclusion import Exclusion
 from cloche_sandbox.changeset.host_tree import hand_over
+from cloche_sandbox.changeset.ignored import by_folder
 from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.protected import link_leaves
 from cloche_sandbox.changeset.repos import made
 from cloche_sandbox.changeset.repos.bundle import write_bundle
 from cloche_sandbox.changeset.repos.store import BadObjects, opened
+from cloche_sandbox.changeset.selection import Selection
 from cloche_sandbox.faults import explained
 from cloche_sandbox.store import history, results
 from cloche_sandbox.store.records import Record
@@ -68,14 +69,12 @@ def _missing(summary: Mapping[str, Any], frozen: ChangeSet, unread: list[str]) -
 
 def _chosen(frozen: ChangeSet, exclude: Sequence[str], *, with_ignored: bool) -> tuple[ChangeSet, list[str]]:
     """Less what is excluded and, unless it is asked for, what git ignores; and a note on the latter."""
-    exclusion = Exclusion(frozen, exclude)
-    chosen = frozen._replace(
-        changes=[each for each in frozen.changes if exclusion.wants(frozen.name(each))], git=exclusion.histories()
-    )
+    selection = Selection(frozen, exclude)
+    chosen = frozen._replace(changes=selection.changes(frozen.changes), git=selection.histories())
     if with_ignored:
         return chosen, []
     ignored = {frozen.name(each) for each in chosen.changes if each.ignored and each.after}
-    folders = list(chosen._replace(changes=[each for each in chosen.changes if each.after]).ignored_folders())
+    folders = [name for name, inside in by_folder(chosen).items() if any(each.after for each in inside)]
     histories = [each for each in chosen.git if each.repository or frozen.short(each.top) not in ignored]
     kept = chosen._replace(changes=[each for each in chosen.changes if not each.ignored], git=histories)
     return kept, [f"Left out what git ignores: {few(folders)}. --ignored exports that too."] if folders else []

@@ -11,7 +11,7 @@ from cloche_runner.errors import ClocheError
 from cloche_sandbox.box.places import can_be_workspace
 from cloche_sandbox.changeset.changes import ChangeSet, load
 from cloche_sandbox.changeset.repos.history import History
-from cloche_sandbox.git import Repository
+from cloche_sandbox.git import Repository, untrusted
 from cloche_sandbox.store.records import Record, Store
 
 _GET_GENERATION = 0x80087601  # FS_IOC_GETVERSION
@@ -136,6 +136,7 @@ class Moves:
 
 def follow(frozen: ChangeSet, now: Sequence[str]) -> ChangeSet:
     """The same changes, for the workspaces at these places."""
+    untrusted.update(now)
     return Moves(frozen.workspaces(), now).change_set(frozen)
 
 

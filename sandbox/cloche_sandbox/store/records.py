@@ -106,7 +106,7 @@ class Record:
         return (self.folder / "journal").stat().st_size if (self.folder / "journal").exists() else 0
 
     def size(self) -> int:
-        return sum(info.st_size for _, info in tree.walk(str(self.folder)))
+        return sum(min(info.st_size, info.st_blocks * 512) for _, info in tree.walk(str(self.folder)))
 
     def remove(self) -> None:
         tree.remove(str(self.folder))

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from cloche_sandbox.changeset.nodes import Node
-from cloche_sandbox.git import Repository, untrusted
+from cloche_sandbox.git import Repository
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 GITLINK, LINK = "160000", "120000"
@@ -144,10 +144,7 @@ def _repository(row: Sequence[str] | None) -> Repository | None:
 
 
 def from_stored(data: Any) -> History:
-    """Reads a stored history. From then on, no program in its checkouts is taken for git."""
-    history = _from_version_1(*data) if isinstance(data, list) else _from_fields(data)
-    untrusted.update(checkout.top for checkout in history.checkouts)
-    return history
+    return _from_version_1(*data) if isinstance(data, list) else _from_fields(data)
 
 
 def _from_fields(data: Mapping[str, Any]) -> History:

@@ -21,6 +21,7 @@ from cloche_sandbox.changeset.repos.reading import lines
 
 # Old histories have these harmless faults, and a run that clones one would otherwise be refused.
 _TOLERATED = ",".join(f"{name}=ignore" for name in ("zeroPaddedFilemode", "badTimezone", "missingSpaceBeforeDate"))
+_EMPTY_SHA256_PACK = 12 + 32  # bytes: a header and a checksum
 NO_FILE = "000000"
 
 
@@ -159,7 +160,9 @@ def _commit(commit: str, parents: list[str], content: bytes, files: list[FileCha
 
 
 def is_sha256(history: History) -> bool:
-    return any(len(each) == 64 for each in (*history.tips(), *history.had, *history.staged_blobs()))
+    if ids := [*history.tips(), *history.had, *history.staged_blobs()]:
+        return len(ids[0]) == 64
+    return history.pack is not None and history.pack.size == _EMPTY_SHA256_PACK
 
 
 def initialise(folder: Path, history: History) -> None:

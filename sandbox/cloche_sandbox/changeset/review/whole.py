@@ -9,7 +9,7 @@ from typing import Any
 from cloche_runner.errors import ClocheError
 from cloche_sandbox import git
 from cloche_sandbox.changeset import changes, ignored, moved, protected
-from cloche_sandbox.changeset.changes import Change
+from cloche_sandbox.changeset.changes import EDITED, Change
 from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.repos.store import BadObjects, opened
 from cloche_sandbox.changeset.review import commits, patch
@@ -52,7 +52,6 @@ class Review:
             raise ClocheError(f"Run {record.id[:8]} {changes.STATES.get(self.state, 'has no frozen changes yet')}.")
         self.blobs = Blobs(record.folder)
         self.frozen, self._on_place = moved.for_reading(record)
-        git.untrusted.update(area.path for area in self.frozen.areas if area.role == "workspace")
         self.visible = self.frozen.visible()
         self.listed = [change for change in self.visible if with_ignored or not change.ignored]
         self.folded = {} if with_ignored else ignored.by_folder(self.frozen)
@@ -73,7 +72,10 @@ class Review:
 
     def warnings(self) -> dict[str, str]:
         """The paths that `apply` would stop at, ignored ones too."""
-        problems = {self.frozen.name(change): change.problem for change in self.frozen.changes if change.problem}
+        stopping = (
+            each for each in self.frozen.changes if each.problem and not (each.ignored and each.problem == EDITED)
+        )
+        problems = {self.frozen.name(change): change.problem for change in stopping}
         found = {path: f"protected: {why}" for path, why in self.guarded.items()}
         return found | {path: f"cannot be applied: {why}" for path, why in (problems | self.unreadable).items()}
 
