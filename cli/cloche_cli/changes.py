@@ -5,10 +5,10 @@ import os
 import click
 
 from cloche_cli import output
-from cloche_cli.runs import run_argument
+from cloche_cli.runs import find, run_argument
 from cloche_sandbox import advice
-from cloche_sandbox.changeset import moved
-from cloche_sandbox.store import history, reviewed
+from cloche_sandbox.store import reviewed
+from cloche_sandbox.store.records import Store
 
 to_option = click.option("--to", metavar="DIR", help="Where the workspace is now, if it has moved.")
 
@@ -26,14 +26,15 @@ def apply(run: str | None, exclude: tuple[str, ...], allow_protected: bool, to: 
     """Make a run's changes in the workspace: all of them, or none."""
     from cloche_sandbox.changeset.apply import apply as apply_changes
 
-    store = history.open_store(os.environ, output.warn)
-    with moved.find(store, run) as record:
+    with find(run) as record:
         if run is None:
             reviewed.require_latest_is_meant(record)
         if record.read().get("changes", {}).get("state") == "none":
             output.show([f"Run {record.id[:8]} changed nothing."])
             return
-        summary = apply_changes(store, record, patterns_from(exclude), allow_protected=allow_protected, to=to)
+        summary = apply_changes(
+            Store(os.environ), record, patterns_from(exclude), allow_protected=allow_protected, to=to
+        )
     output.show(advice.changes(summary, record.id))
 
 
@@ -45,7 +46,6 @@ def undo(run: str | None, exclude: tuple[str, ...], to: str | None) -> None:
     """Reverse `apply`. The changes are then held again."""
     from cloche_sandbox.changeset.undo import undo as undo_changes
 
-    store = history.open_store(os.environ, output.warn)
-    with moved.find(store, run) as record:
-        summary = undo_changes(store, record, patterns_from(exclude), to=to)
+    with find(run) as record:
+        summary = undo_changes(Store(os.environ), record, patterns_from(exclude), to=to)
     output.show(["Undone, but for what you excluded." if exclude else "Undone.", *advice.changes(summary, record.id)])

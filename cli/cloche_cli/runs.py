@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +10,7 @@ import click
 from cloche_cli import output
 from cloche_cli.completion import run_ids
 from cloche_runner.errors import ClocheError
+from cloche_sandbox.changeset import moved
 from cloche_sandbox.store import history
 from cloche_sandbox.store.records import Record
 
@@ -18,7 +18,7 @@ run_argument = click.argument("run", required=False, shell_complete=run_ids)
 
 
 def find(run: str | None) -> Record:
-    return history.open_store(os.environ, output.warn).find(run, Path.cwd())
+    return moved.find(history.open_store(os.environ, output.warn), run)
 
 
 @click.command("list")

@@ -151,7 +151,9 @@ def _store() -> Store:
 
 def find(run_id: str | None) -> Record:
     """By id or its start; else the current directory's latest run."""
-    return _store().find(run_id, Path.cwd())
+    from cloche_sandbox.changeset import moved
+
+    return moved.find(_store(), run_id)
 
 
 @explained()
@@ -185,23 +187,21 @@ def apply(
 ) -> dict[str, Any]:
     """Returns the summary of the changes, as in a result. `to` is where the workspace is, if it has moved."""
     from cloche_sandbox.changeset import apply as applying
-    from cloche_sandbox.changeset import moved
 
-    with moved.find(store := _store(), run_id) as record:
+    with find(run_id) as record:
         if run_id is None:
             reviewed.require_latest_is_meant(record)
         place = None if to is None else os.fspath(to)
-        return applying.apply(store, record, _several(exclude), allow_protected=allow_protected, to=place)
+        return applying.apply(Store(os.environ), record, _several(exclude), allow_protected=allow_protected, to=place)
 
 
 @explained()
 def undo(run_id: str | None = None, *, exclude: Sequence[str] = (), to: Directory | None = None) -> dict[str, Any]:
     """Reverse `apply`, but for what is excluded. The changes are then held again."""
-    from cloche_sandbox.changeset import moved
     from cloche_sandbox.changeset import undo as undoing
 
-    with moved.find(store := _store(), run_id) as record:
-        return undoing.undo(store, record, _several(exclude), to=None if to is None else os.fspath(to))
+    with find(run_id) as record:
+        return undoing.undo(Store(os.environ), record, _several(exclude), to=None if to is None else os.fspath(to))
 
 
 @explained()

@@ -41,3 +41,5 @@ def test_the_changes_can_be_read_wherever_the_workspace_is(project, monkeypatch)
     monkeypatch.chdir(project.base / "second")
     frozen, (line,) = moved.for_reading(record)
     assert (frozen.workspaces(), "has moved from" in line) == ([f"{project.base}/second"], True)
+    shown = project.cloche("runs", "diff", "--stat", cwd=project.base / "second").ok().stdout
+    assert "has moved from" in shown and "new" in shown
