@@ -74,3 +74,33 @@ def test_a_run_of_its_that_was_killed_keeps_its_changes(project, released_cloche
     assert at_fault(project, "apply") == ["both"]
     project.cloche("runs", "apply", "--exclude", "both").ok()
     assert project.sh("ls; cat a") == "a\nboth\n1"
+
+
+def test_a_run_of_its_that_waits_at_a_gate_goes_on(project, released_cloche, transfer):
+    project.git_init()
+    project.policy(env={"set": {"COUNT": 3, "ON": True}}, limits={"memory": "1g"}, network={"allow": ["pypi"]})
+    commit = "echo {0} > {0}; git add {0}; git commit -qm {0}; echo $COUNT $ON".format
+    stages = [
+        {
+            "name": "a",
+            "steps": [{"id": "a", "type": "bash", "command": commit("one"), "output": "o"}],
+            "approval": {"required": True, "prompt": "Go?"},
+        },
+        {"name": "b", "steps": [{"id": "b", "type": "bash", "command": commit("two") + ' "{{o}}"'}]},
+    ]
+    project.write({"../r.yaml": json.dumps({"name": "r", "description": "d", "version": "1.0.0", "stages": stages})})
+    assert project.finish(project.popen([*released_cloche, "recipe", "run", "../r.yaml"], env=transfer)).code == 3
+    project.cloche("runs", "approve").ok()
+    assert project.cloche("runs", "resume", "--apply", "-f", "json").outputs[-1].split() == ["3", "true"] * 2
+    assert project.sh("git log --format=%s; git status -s") == "two\none\nfirst"
+
+
+def test_resuming_a_run_of_its_drops_no_commit_of_the_users(project, released_cloche):
+    project.git_init()
+    old_run(project, released_cloche, "git commit -q --allow-empty -m run; echo x > README; git stash -q", GATE)
+    project.sh("git commit -q --allow-empty -m mine")
+    project.cloche("runs", "resume", "--env", "OPEN=1", "--apply").ok()
+    assert (
+        project.sh("git log --format=%s; git log -1 --format=%s --glob=refs/cloche; git show stash:README")
+        == "mine\nfirst\nrun\nx"
+    )
