@@ -91,3 +91,17 @@ def test_cargo(project, between):
     assert ("Fresh greet" in printed) == (between == "true"), printed
     project.cloche("runs", "undo").ok()
     assert project.sh("cargo run -q") == "Hello"
+
+
+@pytest.mark.parametrize("between", ["true", "printf R > README; make -s"])
+def test_an_ignored_header_is_a_source(project, between):
+    require("make")
+    makefile = "prog: config.h README\n\tcp config.h prog\n"
+    project.git_init({"Makefile": makefile, "README": "r", "config.h": "old", ".gitignore": "config.h\nprog\n"})
+    project.sh("touch -d yesterday config.h")
+    project.run("printf new > config.h").ok()
+    project.sh(between)
+    project.cloche("runs", "apply").ok()
+    assert built(project) == "new"
+    project.cloche("runs", "undo").ok()
+    assert built(project) == "old"

@@ -194,3 +194,18 @@ def test_undo_leaves_an_excluded_worktree_whole(project):
     project.run("git worktree add -q --detach tree; touch other", args=["--apply"]).ok()
     project.cloche("runs", "undo", "--exclude", "./tree").ok()
     assert project.sh("ls; git -C tree status -s; git -C tree log --format=%s") == "README\ntree\nfirst"
+
+
+def test_what_a_reader_leaves_beside_a_database_is_no_conflict(project):
+    path = project.dir / "app.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("pragma journal_mode=wal; create table t(x)")
+    project.run(
+        """python3 -c 'import sqlite3; db = sqlite3.connect("app.db"); db.executescript("insert into t values (1)"); db.close()'"""
+    ).ok()
+    with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
+        assert database.execute("select * from t").fetchall() == []
+    assert (project.dir / "app.db-shm").exists()
+    project.cloche("runs", "apply").ok()
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("select * from t").fetchall() == [(1,)]

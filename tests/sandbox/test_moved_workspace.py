@@ -1,8 +1,11 @@
 """A workspace that is moved between a run, its `apply` and its `undo`."""
 
+import pytest
+
 from cloche_sandbox.changeset import moved
 from cloche_sandbox.store.records import Record
-from tests.support.meanwhile import refused
+from tests.support.meanwhile import paused, refused
+from tests.support.project import engine
 
 
 def test_apply_and_undo_follow_the_user_into_the_moved_workspace(project):
@@ -43,3 +46,16 @@ def test_the_changes_can_be_read_wherever_the_workspace_is(project, monkeypatch)
     assert (frozen.workspaces(), "has moved from" in line) == ([f"{project.base}/second"], True)
     shown = project.cloche("runs", "diff", "--stat", cwd=project.base / "second").ok().stdout
     assert "has moved from" in shown and "new" in shown
+
+
+@pytest.mark.parametrize("setup", ["true", "git init -q"])
+def test_a_workspace_that_moves_during_its_run_loses_no_change(project, setup):
+    project.write({"a": "1", "b": "1", "d/f": "1"})
+    project.sh(setup)
+    process = paused(project, "echo 2 > a; rm -r b d")
+    project.sh("mv ../project ../away")
+    engine().exec_start(engine().exec_create(project.containers()[0]["Id"], ["touch", "/tmp/go"]), detach=True)
+    assert "back in its place" in project.finish(process).stderr
+    project.sh("mv away project", cwd=project.base)
+    project.cloche("runs", "apply").ok()
+    assert project.sh("ls; cat a").split() == ["a", "2"]

@@ -8,11 +8,13 @@ import json
 import os
 import stat
 import threading
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from cloche_runner import tree
 from cloche_sandbox.box.hidden import Scan
@@ -25,65 +27,103 @@ from cloche_sandbox.changeset.nodes import UNKNOWN, Node
 FILE = "baseline"  # in the run's live folder: lines of JSON, so that a killed run leaves all that was known
 SMALL = 1 << 20
 MAX_HASHED = 512 << 20  # of one workspace; beyond it, a file that was only touched counts as edited
-_HASH_BITS = (1 << 46) - 1
-_MODE_BITS = 0xFFFF
 
 Listing = dict[str, list[str]]
+_GONE = os.stat_result((0,) * 10, {"st_ctime_ns": 0, "st_mtime_ns": 0})  # since it was listed
 
 
 def identity(info: os.stat_result) -> int:
-    """One number that differs once a file has been written, touched or replaced. Its low bits are the mode."""
-    return (hash((info.st_ino, info.st_ctime_ns, info.st_mtime_ns, info.st_size)) & _HASH_BITS) << 16 | info.st_mode
+    """One number that differs once a file has been written, touched or replaced."""
+    return hash((info.st_ino, info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_mode))
+
+
+class Noted(NamedTuple):
+    """Of one path."""
+
+    identity: int
+    mode: int
+
+
+class Folder:
+    """What was noted in one directory. It is kept in arrays, which are far quicker to store than a record a file."""
+
+    def __init__(self, names: list[str], identities: "array[int]", modes: "array[int]") -> None:
+        self.names, self._identities, self._modes = names, identities, modes
+
+    @classmethod
+    def of(cls, names: list[str], infos: list[os.stat_result]) -> Self:
+        return cls(names, array("q", map(identity, infos)), array("H", [info.st_mode for info in infos]))
+
+    @cached_property
+    def by_name(self) -> dict[str, Noted]:
+        return dict(zip(self.names, map(Noted, self._identities, self._modes), strict=True))
+
+    def to_stored(self) -> list[str]:
+        return ["/".join(self.names), self._identities.tobytes().hex(), self._modes.tobytes().hex()]
+
+    @classmethod
+    def from_stored(cls, names: str, identities: str, modes: str) -> Self:
+        listed = names.split("/") if names else []
+        return cls(listed, array("q", bytes.fromhex(identities)), array("H", bytes.fromhex(modes)))
+
+
+def _look_at(folder: str, names: list[str]) -> list[os.stat_result]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    infos = []
+    try:
+        for name in names:
+            try:
+                infos.append(os.lstat(name, dir_fd=descriptor))
+            except OSError:
+                infos.append(_GONE)
+    finally:
+        os.close(descriptor)
+    return infos
 
 
 class Baseline:
     """Of one workspace."""
 
     def __init__(self) -> None:
-        self.identities: dict[str, dict[str, int]] = {}  # by folder, then by name
+        self.folders: dict[str, Folder] = {}  # parents come first
         self.contents: dict[str, str] = {}  # a file's SHA-256, or a link's target
         self.linked: dict[tuple[int, int], list[str]] = defaultdict(list)  # the names of each file that has several
 
     def note(self, root: str, listing: Listing) -> None:
         for folder, names in listing.items():
-            if "/.git/" not in f"/{folder}/":
-                with suppress(OSError):  # gone since it was listed
-                    self._note_folder(root, folder, names)
-
-    def _note_folder(self, root: str, folder: str, names: list[str]) -> None:
-        found = self.identities[folder] = dict.fromkeys(names, 0)
-        descriptor = os.open(f"{root}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            for name in names:
-                try:
-                    info = os.lstat(name, dir_fd=descriptor)
-                except OSError:
-                    continue
-                found[name] = identity(info)
+            if "/.git/" in f"/{folder}/":
+                continue
+            try:
+                infos = _look_at(f"{root}/{folder}", names)
+            except OSError:
+                infos = [_GONE] * len(names)
+            self.folders[folder] = Folder.of(names, infos)
+            for name, info in zip(names, infos, strict=True):
                 if info.st_nlink > 1 and stat.S_ISREG(info.st_mode):
                     self.linked[info.st_dev, info.st_ino].append(join(folder, name))
-        finally:
-            os.close(descriptor)
 
-    def _identity(self, path: str) -> int | None:
+    def _noted(self, path: str) -> Noted | None:
         folder, _, name = path.rpartition("/")
-        return self.identities.get(folder, {}).get(name)
+        return self.folders[folder].by_name.get(name) if folder in self.folders else None
 
     def had(self, path: str) -> bool:
-        return self._identity(path) is not None
+        return self._noted(path) is not None
+
+    def _is_unchanged(self, path: str, info: os.stat_result | None) -> bool:
+        first = self._noted(path)
+        return bool(first and info and identity(info) == first.identity)
 
     def node(self, path: str, info: os.stat_result | None, now: Node | None) -> Node | None:
         """What was at a path when the run began, given what is there now. UNKNOWN if that can no longer be told."""
-        if (first := self._identity(path)) is None:
+        if (first := self._noted(path)) is None:
             return None
-        mode = first & _MODE_BITS
-        if stat.S_ISDIR(mode):
-            return Node("dir", stat.S_IMODE(mode))
+        if stat.S_ISDIR(first.mode):
+            return Node("dir", stat.S_IMODE(first.mode))
         if path not in self.contents:
-            return now if info and identity(info) == first else UNKNOWN
-        if stat.S_ISLNK(mode):
+            return now if self._is_unchanged(path, info) else UNKNOWN
+        if stat.S_ISLNK(first.mode):
             return Node("link", 0, self.contents[path])
-        return Node("file", stat.S_IMODE(mode), self.contents[path])
+        return Node("file", stat.S_IMODE(first.mode), self.contents[path])
 
     def hard_links(self) -> list[list[str]]:
         """Each group of paths in the workspace that are one file."""
@@ -109,15 +149,15 @@ class Baseline:
 
     def _readable(self, hidden: set[str]) -> Iterator[str]:
         closed, generated = set(), set()
-        for folder in self.identities:  # parents come first
+        for folder in self.folders:
             parent, _, name = folder.rpartition("/")
             if folder in hidden or parent in closed:
                 closed.add(folder)
             elif parent in generated or is_always_generated(name):
                 generated.add(folder)
-        for folder in sorted(self.identities, key=generated.__contains__):
+        for folder in sorted(self.folders, key=generated.__contains__):
             if folder not in closed:
-                paths = (join(folder, name) for name in self.identities[folder])
+                paths = (join(folder, name) for name in self.folders[folder].names)
                 yield from (path for path in paths if path not in hidden)
 
     def _hash(self, host: HostTree, path: str, stop: threading.Event) -> Iterator[tuple[str, str]]:
@@ -126,7 +166,7 @@ class Baseline:
                 raise InterruptedError
 
         node = host.node(path, give_up)
-        if node and node.content and (info := host.info(path)) and identity(info) == self._identity(path):
+        if node and node.content and self._is_unchanged(path, host.info(path)):
             self.contents[path] = node.content
             yield path, node.content
 
@@ -158,9 +198,9 @@ class Watch:
             with self._path.open("w", buffering=1) as file:
                 for index, root, scan in self._work:
                     self.baselines[index].note(root, scan.listing)
+                    stored = {path: folder.to_stored() for path, folder in self.baselines[index].folders.items()}
+                    file.write(json.dumps([index, stored]) + "\n")
                 self._noted.set()
-                for index, _, _ in self._work:
-                    file.write(json.dumps([index, self.baselines[index].identities]) + "\n")
                 for index, root, scan in self._work:
                     hidden = {*scan.hidden, *scan.rewritten}
                     for path, content in self.baselines[index].hash_files(root, hidden, self._stop):
@@ -184,11 +224,13 @@ class Watch:
 
 def _from_version_1(area: Area, began: int) -> Baseline:
     """That format noted only when the run began."""
-    baseline = Baseline()
+    found: dict[str, dict[str, os.stat_result]] = defaultdict(dict)
     for path, info in tree.walk(area.source) if area.source and area.role == "workspace" else ():
         if stat.S_ISDIR(info.st_mode) or info.st_ctime_ns <= began:
             folder, _, name = path.rpartition("/")
-            baseline.identities.setdefault(folder, {})[name] = identity(info)
+            found[folder][name] = info
+    baseline = Baseline()
+    baseline.folders = {folder: Folder.of(list(infos), list(infos.values())) for folder, infos in found.items()}
     return baseline
 
 
@@ -200,7 +242,7 @@ def recall(live: Path, areas: Sequence[Area], began: int) -> list[Baseline]:
     with (live / FILE).open() as file, suppress(ValueError):  # the last line may be cut short
         for index, *fields in map(json.loads, file):
             if len(fields) == 1:
-                baselines[index].identities = fields[0]
+                baselines[index].folders = {path: Folder.from_stored(*row) for path, row in fields[0].items()}
             else:
                 baselines[index].contents[fields[0]] = fields[1]
     return baselines

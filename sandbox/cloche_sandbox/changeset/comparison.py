@@ -71,7 +71,9 @@ class Comparison:
     def _add_other_names(self, reported: Reported) -> None:
         """In the sandbox each name of a file is a copy. An edit in place is one under its other names too."""
         for paths in self.baseline.hard_links():
-            in_place = [path for path in paths if path in reported.unreplaced and not self._is_hidden(path)]
+            # What a resumed run had written was laid in as a new file, whether or not it was an edit in place.
+            untouched = (path for path in paths if path not in self.seen_earlier)
+            in_place = [path for path in untouched if path in reported.unreplaced and not self._is_hidden(path)]
             edits = [node for path in in_place if (node := reported.nodes.get(path)) and node.type == "file"]
             if len(edits) == 1:
                 reported.nodes.update({path: edits[0] for path in in_place if path not in reported.nodes})

@@ -121,6 +121,12 @@ def _databases_with_logs(frozen: ChangeSet, hosts: list[HostTree], changes: Sequ
     }
 
 
+def _has_other_data(host: HostTree, companion: Change) -> bool:
+    now = _node(host, companion.path, companion.before)
+    seen = companion.seen if companion.problem == EDITED else companion.before
+    return not _is_expected(companion, now) and any(databases.holds_data(companion.path, node) for node in (seen, now))
+
+
 def _changed_databases(frozen: ChangeSet, hosts: list[HostTree], going: Sequence[Change]) -> dict[str, str]:
     """A database's files that the run left alone must be as it saw them too, and no program may have it open."""
     moving = {(change.area, databases.main_file(change.path)): change for change in reversed(going)}
@@ -130,7 +136,7 @@ def _changed_databases(frozen: ChangeSet, hosts: list[HostTree], going: Sequence
             faults[frozen.name(moving[area, path])] = IN_USE
     for companion in frozen.companions:
         change = moving.get((companion.area, databases.main_file(companion.path)))
-        if change and not _is_expected(companion, _node(hosts[companion.area], companion.path, companion.before)):
+        if change and _has_other_data(hosts[companion.area], companion):
             faults[frozen.name(change)] = LOG_CHANGED.format(frozen.name(companion))
     return faults
 

@@ -1,5 +1,6 @@
 """Tells the files that make sense only together, as a database and its write-ahead log do."""
 
+import hashlib
 from collections.abc import Iterable
 
 from cloche_sandbox.box.hiding.paths import ancestors
@@ -9,6 +10,7 @@ from cloche_sandbox.changeset.nodes import Blobs, Node
 _LOGS = ("-wal", "-shm", "-journal", ".wal")  # SQLite's, and DuckDB's
 _HEADER_BYTES = 16
 _SMALLEST = 512
+_EMPTY = hashlib.sha256().hexdigest()
 # What marks the data folder of PostgreSQL, MySQL, MongoDB, LMDB, and LevelDB or RocksDB.
 _FOLDER_MARKS = ("PG_VERSION", "ibdata1", "WiredTiger", "data.mdb", "CURRENT")
 
@@ -21,6 +23,13 @@ def main_file(path: str) -> str:
 def family(path: str) -> list[str]:
     """A database's file, and each name that its logs can have."""
     return [path, *(path + suffix for suffix in _LOGS)]
+
+
+def holds_data(path: str, node: Node | None) -> bool:
+    """A program that only reads may leave an empty log behind, and SQLite's index of it, which it builds afresh."""
+    if node is None or path.endswith("-shm"):
+        return False
+    return node.type != "file" or node.content != _EMPTY
 
 
 def _is_header(start: bytes) -> bool:

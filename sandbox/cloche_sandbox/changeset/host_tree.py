@@ -38,6 +38,9 @@ class HostTree:
             self._folders[path] = bool((info := self.info(path)) and stat.S_ISDIR(info.st_mode))
         return self._folders[path]
 
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(f"{self.root}/{path}") and self.is_folder(path.rpartition("/")[0])
+
     def info(self, path: str) -> os.stat_result | None:
         try:
             return os.lstat(f"{self.root}/{path}") if self.is_folder(path.rpartition("/")[0]) else None

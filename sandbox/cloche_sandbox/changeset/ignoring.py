@@ -7,6 +7,7 @@ needs consent, so a recipe cannot hide a change by ignoring it.
 import os
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cloche_sandbox import git
@@ -15,6 +16,7 @@ from cloche_sandbox.box.hiding.checkouts import Checkout, Checkouts
 from cloche_sandbox.box.hiding.paths import ancestors, join
 from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.changeset.changes import Change, ChangeSet
+from cloche_sandbox.changeset.host_tree import HostTree
 from cloche_sandbox.changeset.nodes import Blobs, is_folder
 
 RULES = ".gitignore"
@@ -48,14 +50,38 @@ def _asked(changes: list[Change]) -> list[str]:
     return [f"{each.path}/" if is_folder(each.before) or is_folder(each.after) else each.path for each in changes]
 
 
+def surely_ignored(area: Area, tops: Sequence[str], paths: Iterable[str]) -> set[str]:
+    """The untracked paths that the user's rules cover, and none where git fails. `tops` are the area's checkouts."""
+    if area.repository and not any(tops):  # one checkout, whose index need not be read whole
+        return git.ignored(area.repository, list(paths))
+    checkouts = Checkouts(area.path, area.repository, tops)
+    groups: dict[Checkout, dict[str, str]] = defaultdict(dict)
+    for path in paths:
+        checkout = checkouts.of(path)
+        groups[checkout][checkout.own_name(path)] = path
+    found = set()
+    for checkout, by_name in groups.items():
+        if checkout.repository:
+            found |= {by_name[name] for name in git.ignored(checkout.repository, list(by_name))}
+        else:
+            found |= checkout.ignored(by_name.values())
+    return found
+
+
 def _by_users_rules(area: Area, scan: Scan, changes: list[Change]) -> set[str]:
+    """Git answers for no path below a link, so a directory that took a link's place goes whole by that link's name."""
     if area.source is None:
         return set()
-    if area.repository and not any(scan.checkouts):  # one checkout, whose index need not be read whole
-        found = git.ignored(area.repository, _asked(changes))
-    else:
-        found = Checkouts(area.source, area.repository, scan.checkouts).ignored(_asked(changes))
-    return {name.rstrip("/") for name in found}
+    host = HostTree(area.source)
+    links: dict[str, str] = {}  # for each path that is a link in the user's tree or lies below one, that link
+    for change in changes:
+        if _folder(change.path) in links:
+            links[change.path] = links[_folder(change.path)]
+        elif (is_folder(change.before) or is_folder(change.after)) and host.is_link(change.path):
+            links[change.path] = change.path
+    asked = _asked([change for change in changes if change.path not in links])
+    found = {name.rstrip("/") for name in surely_ignored(area, scan.checkouts, [*asked, *set(links.values())])}
+    return found | {path for path, link in links.items() if link in found}
 
 
 def _by_runs_rules(changes: list[Change], added: list[Change], blobs: Blobs) -> set[str]:

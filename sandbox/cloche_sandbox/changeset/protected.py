@@ -43,6 +43,7 @@ _TEMPLATES = (".env.example", ".env.sample", ".env.template")
 # Packages ship their authors' settings, which no tool reads from there.
 _DEPENDENCIES = ("node_modules", "site-packages")
 _PYTHON = re.compile(r"/bin/(?:python|pypy)[0-9.]*t?\Z")
+_MAX_LINKS = 41  # Linux follows no more than 40 on one path
 _is_named = matcher(NAMES)
 
 
@@ -97,9 +98,11 @@ def _reached_indirectly(top: str) -> list[str]:
 class Judge:
     """The one rule for what needs the operator's consent, be it in a file, a commit or an index."""
 
-    def __init__(self, frozen: ChangeSet, written: Iterable[Written]) -> None:
+    def __init__(self, frozen: ChangeSet, written: Sequence[Written]) -> None:
         """`written` is all that will be judged, since several paths together can make a repository."""
         self._roots = [area.path for area in frozen.areas if area.role == "workspace"]
+        self._links = {each.path: each.link for each in written if each.link is not None}
+        self._written = {each.path for each in written}
         self._made = {path for each in written if each.exists for path in (each.path, *ancestors(each.path))}
         # A new worktree goes by the config of the repository that it belongs to.
         self._originals = {
@@ -136,12 +139,37 @@ class Judge:
         head, common, objects, refs = (each in self._made or os.path.lexists(each) for each in siblings)
         return head and (common or (objects and refs))
 
+    def _leaves(self, path: str, target: str) -> bool:
+        """Whether a link leads out of the tree, by itself or through other links, be they new or the user's."""
+        root = self._tops(os.path.dirname(path))[0]
+        rest: list[str] = []  # what follows the link on the way that is being walked
+        for _ in range(_MAX_LINKS):
+            if link_leaves(path[len(root) + 1 :], target):
+                return True
+            reached = os.path.normpath(os.path.join(os.path.dirname(path), target, *rest))
+            path, rest = root, reached[len(root) :].split("/")[1:]
+            target = ""
+            while rest and not target:
+                path = f"{path}/{rest.pop(0)}"
+                target = self._target_of(path)
+            if not target or _is_interpreter(path, target, self._made):
+                return is_git_path(reached[len(root) :])
+        return False  # a loop, which leads nowhere
+
+    def _target_of(self, path: str) -> str:
+        """Of the link that will be at a path, if any."""
+        if path in self._links:
+            return self._links[path]
+        if path in self._written:
+            return ""
+        return os.readlink(path) if os.path.islink(path) else ""
+
     def reason(self, written: Written) -> str:
         """Why it is protected, or nothing."""
         path = written.path[len(self._tops(os.path.dirname(written.path))[0]) + 1 :]
         if is_protected(path) or self._is_reached(written) or os.path.basename(path).casefold() == ".github":
             return "tools act on it unasked"
-        if written.link is not None and not written.is_ignored and link_leaves(path, written.link):
+        if written.link is not None and not written.is_ignored and self._leaves(written.path, written.link):
             return "it is a link that leaves the tree"
         if written.exists and self._makes_repository(written.path):
             return "git would take its folder for a repository"

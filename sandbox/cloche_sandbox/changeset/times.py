@@ -6,12 +6,22 @@ exception is build output that may not match the source beside it. Files that gi
 
 import stat
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from cloche_runner import tree
-from cloche_sandbox.box.hiding.checkouts import Checkouts
+from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.changeset.changes import Change, ChangeSet, Key
 from cloche_sandbox.changeset.host_tree import HostTree
+from cloche_sandbox.changeset.ignoring import surely_ignored
 from cloche_sandbox.changeset.transaction import STAGE_PREFIX
+
+# What builds that go by times read.
+_CODE = (".h", ".hh", ".hpp", ".inc", ".c", ".cc", ".cpp", ".cxx", ".rs", ".java", ".ts", ".tex", ".mk", ".cmake")
+
+
+class _Newest(NamedTuple):
+    source: int
+    output: int
 
 
 def _written(changes: Sequence[Change]) -> list[tuple[Change, int]]:
@@ -29,7 +39,10 @@ def in_order(changes: Sequence[Change], now: int, *, is_output_mixed: bool) -> d
 
 
 def of_outdated(frozen: ChangeSet, changes: Sequence[Change], limit: int | None) -> dict[Key, int]:
-    """Output keeps its age if a source that is not being written is newer. Its age is taken as `limit` at most."""
+    """Output keeps its age if a source that is not being written is newer. Its age is taken as `limit` at most.
+
+    An ignored file of code, such as `config.h`, is a source itself where the user has built something since.
+    """
     built = {
         change.key: mtime if limit is None else min(mtime, limit)
         for change, mtime in _written(changes)
@@ -37,10 +50,13 @@ def of_outdated(frozen: ChangeSet, changes: Sequence[Change], limit: int | None)
     }
     outdated: dict[Key, int] = {}
     for index in {area for area, _ in built}:
-        own = {key: mtime for key, mtime in built.items() if key[0] == index}
+        own = {path: mtime for (area, path), mtime in built.items() if area == index}
         changing = {change.path for change in changes if change.area == index}
-        newest = _newest_source(frozen, index, changing, min(own.values()))
-        outdated |= {key: mtime for key, mtime in own.items() if mtime < newest}
+        newest = _newest(frozen.areas[index], changing, min(own.values()))
+        for path, mtime in own.items():
+            may_be_built_from = path.endswith(_CODE) and mtime < newest.output
+            if mtime < newest.source and not may_be_built_from:
+                outdated[index, path] = mtime
     return outdated
 
 
@@ -52,13 +68,17 @@ def built_from_source_of(frozen: ChangeSet, left_out: Sequence[Change]) -> int |
     return min(filter(None, [frozen.began, *moments]), default=None)
 
 
-def _newest_source(frozen: ChangeSet, index: int, changing: Collection[str], since: int) -> int:
-    area, later, tops = frozen.areas[index], {}, []
+def _newest(area: Area, changing: Collection[str], since: int) -> _Newest:
+    """Among the files that are not `changing`. Neither time is before `since`."""
+    later, tops = {}, []
     for path, info in tree.walk(area.path):
         if f"/{path}".endswith("/.git"):
             tops.append(path.rpartition("/")[0])
         elif info.st_mtime_ns > since and stat.S_ISREG(info.st_mode) and "/.git/" not in f"/{path}":
             later[path] = info.st_mtime_ns
     paths = [path for path in later if path not in changing and f"/{STAGE_PREFIX}" not in f"/{path}"]
-    ignored = Checkouts(area.path, area.repository, tops).ignored(paths)
-    return max((later[path] for path in paths if path not in ignored), default=since)
+    ignored = surely_ignored(area, tops, paths)
+    return _Newest(
+        source=max((later[path] for path in paths if path not in ignored), default=since),
+        output=max((later[path] for path in ignored), default=since),
+    )
