@@ -89,13 +89,49 @@ def test_a_ref_that_the_user_has_moved_or_checked_out_stays(project):
 
 
 def test_when_both_commit_the_advice_loses_nothing(project):
-    project.git_init({"README": "hello\n", "loose": ""})
-    project.run(f"echo run > README; git add README; {COMMIT('theirs')}; echo run > loose; echo run > new").ok()
+    project.git_init({"README": "hello\n"})
+    project.run(f"echo run > README; git add README; {COMMIT('theirs')}; echo again >> README; echo run > new").ok()
     project.sh(COMMIT("mine"))
-    (advice,) = re.findall(r"yours: (git .*)", project.cloche("runs", "apply").ok().stdout)
+    first = git_state(project, project.dir)
+    project.cloche("runs", "apply").ok()
+    project.cloche("runs", "undo").ok()
+    assert git_state(project, project.dir) == first
+    (advice,) = re.findall(r"To finish that: (git .*)", project.cloche("runs", "apply").ok().stdout)
     project.sh(advice)
     assert set(project.sh("git log --no-merges --format=%s").split()) == {"first", "mine", "theirs"}
-    assert project.sh("git status -s; cat README loose; git stash list") == "M loose\n?? new\nrun\nrun"
+    assert project.sh("git status -s; git show HEAD:README; cat README") == "M README\n?? new\nrun\nrun\nagain"
+    assert "/main: it has changed since" in project.cloche("runs", "undo").stderr
+
+
+def test_an_excluded_file_that_both_committed_is_not_staged(project):
+    project.git_init()
+    project.run(f"echo run > README; git add README; {COMMIT('theirs')}").ok()
+    project.sh("echo mine > README; git commit -qam mine")
+    project.cloche("runs", "apply", "--exclude", "README").ok()
+    assert project.sh("git status -s; git show :README") == "A  theirs\nmine"
+
+
+@pytest.mark.parametrize(
+    ("inside", "users", "said"),
+    [
+        ("true", "git switch -qc other", "stays on other, and the run ended on main"),
+        ("git switch -qc topic", COMMIT("mine"), "stays on main, and the run ended on topic"),
+    ],
+)
+def test_a_checkout_that_the_user_has_moved_on_stays_and_says_so(project, inside, users, said):
+    project.git_init()
+    project.run(f"{inside}; {COMMIT('theirs')}").ok()
+    project.sh(users)
+    assert said in project.cloche("runs", "apply").ok().stdout
+    assert project.sh("git status -s") == "A  theirs"
+
+
+def test_the_advice_on_a_protected_commit_works(project):
+    project.git_init()
+    project.run(COMMIT(".gitattributes"), "touch plain").ok()
+    (flags,) = re.findall(r"; (--exclude .*) leaves out", project.cloche("runs", "apply").stderr)
+    project.cloche("runs", "apply", *flags.split()).ok()
+    assert project.sh("git status -s") == "?? plain"
 
 
 def test_what_the_user_does_in_git_during_a_run_is_not_undone(project, transfer):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -240,9 +241,14 @@ def find(
         is_file = any(side and side.type != "dir" for side in (change.before, change.after))
         if is_file and (reason := judge.reason(written)) and not judge.is_own_copy(written.path, node):
             found[frozen.short(written.path)] = reason
+    as_files = set(found)
     for written in dict.fromkeys(committed):
         if reason := judge.reason(written):
-            found[frozen.short(written.path)] = (
-                f"{reason}, and a new commit changes it; --exclude .git leaves the commits out"
+            name = frozen.short(written.path)
+            flags = (
+                f"--exclude .git --exclude {shlex.quote(name)} leaves out both"
+                if name in as_files
+                else "--exclude .git leaves the commits out"
             )
+            found[name] = f"{reason}, and a new commit changes it; {flags}"
     return found

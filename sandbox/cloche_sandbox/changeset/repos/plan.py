@@ -203,12 +203,19 @@ class _Planner:
         self.notes.append(f"The run's {name} is kept as {kept}, and none of yours has moved.")
 
     def _head(self, checkout: Checkout, now: str) -> Move:
-        """A checkout switches as the run's did, if it is where the run found it and the branch has come back."""
+        """A checkout switches as the run's did, if it is at the commit that the run found and the branch is back."""
         old, new = checkout.head
         if new in (old, now):
             return Move(now, now)
         is_safe = self.history.knows_start or is_branch(now) or self.store.descends(now, checkout.commit)
-        if now == old and is_safe and (not is_branch(new) or self.after().get(new, "") == checkout.commit):
+        tip = self.before.get(old, "")
+        has_committed = bool(tip) and tip not in self.history.had and not self.store.descends(tip, checkout.commit)
+        if (
+            now == old
+            and is_safe
+            and not has_committed
+            and (not is_branch(new) or self.after().get(new, "") == checkout.commit)
+        ):
             return Move(now, new)
         if not is_branch(new):
             self._set_aside(f"HEAD-{new[:8]}", new)
@@ -217,16 +224,38 @@ class _Planner:
 
     def _checkout(self, repository: git.Repository, checkout: Checkout, now: str) -> Update:
         head = self._head(checkout, now)
-        own = Update(repository, refs=checkout.refs, files=checkout.files)
-        if kept := self.aside.get(checkout.head.new):
+        ends_at = self.after().get(head.new, "") if is_branch(head.new) else head.new
+        kept = self.aside.get(checkout.head.new)
+        if kept and head.new == checkout.head.new:
+            own = self._merging(repository, checkout, kept)
+        elif kept or head.new != checkout.head.new:
             own = Update(repository)  # the run's unfinished merge belongs on its own commit
+            where = _short(kept or checkout.head.new) if is_branch(kept or checkout.head.new) else checkout.commit[:12]
             self.notes.append(
-                f"{checkout.top} stays on {_short(head.new)}, so the run's commits show there as staged changes. "
-                f"To merge them with yours: git merge --autostash --no-edit {kept}"
+                f"{checkout.top} stays on {_short(head.new)}, and the run ended on {where}. "
+                "What the run changed shows there as uncommitted."
             )
-        return update.where_unchanged(own)._replace(head=head, staged=self._index(repository, checkout))
+        else:
+            own = Update(repository, refs=checkout.refs, files=checkout.files)
+        staged = self._index(repository, checkout, follows_commit=ends_at == checkout.commit)
+        return update.where_unchanged(own)._replace(head=head, staged=staged)
 
-    def _index(self, repository: git.Repository, checkout: Checkout) -> dict[str, Staged]:
+    def _merging(self, repository: git.Repository, checkout: Checkout, kept: str) -> Update:
+        """Both have committed here, to different files. So the index gets both, as after `git merge --no-commit`."""
+        if os.path.lexists(f"{repository.git_dir}/MERGE_HEAD"):
+            self.notes.append(f"{checkout.top} is in a merge of yours, so the run's commits show as staged changes.")
+            return Update(repository)
+        self.notes.append(
+            f"You and the run both committed in {checkout.top}, so its commits are staged there as a merge. "
+            "To finish that: git commit --no-edit"
+        )
+        files = {"MERGE_HEAD": f"{checkout.commit}\n", "MERGE_MSG": f"Merge {kept}\n", "MERGE_MODE": ""}
+        moves = {
+            name: FileMove(reading.read_state(f"{repository.git_dir}/{name}"), text) for name, text in files.items()
+        }
+        return Update(repository, files=moves)
+
+    def _index(self, repository: git.Repository, checkout: Checkout, *, follows_commit: bool) -> dict[str, Staged]:
         if not checkout.staged:
             return {}
         current, changes = _current_entries(repository, checkout), {}
@@ -239,7 +268,7 @@ class _Planner:
                 changes[path] = Staged(current[path], current[path])  # only to be written afresh
             elif path not in left_out:
                 changes[path] = update.with_marks_of(current[path], staged)
-            elif current[path].stages == entry_for(earlier.get(path)).stages:
+            elif follows_commit and current[path].stages == entry_for(earlier.get(path)).stages:
                 # A commit comes back whole, so the index follows it even where the file is left as it was.
                 changes[path] = update.with_marks_of(
                     current[path], Staged(entry_for(None), entry_for(committed.get(path)))

@@ -75,10 +75,18 @@ def reversal(updates: Sequence[Update], going: Iterable[str]) -> tuple[list[Upda
         # A worktree cannot come back where another has taken its folder or its name.
         taken = (name for name in wanted.files.keys() - back.files.keys() if name.endswith(("/.git", "/gitdir")))
         moved += [os.path.normpath(f"{wanted.repository.git_dir}/{name}") for name in taken]
+        moved += _merged_since(back)
         if wanted.moves_head and not back.moves_head:
             moved.append("HEAD")
         moved += _in_use_since(back, updates, {*switching, *(os.path.dirname(path) for path in going)})
     return [back for back in backs if not back.is_empty], moved
+
+
+def _merged_since(back: Update) -> list[str]:
+    """The refs that were kept aside, and that the user has merged. An undo would then only stage their reversal."""
+    aside = {name: move.old for name, move in back.refs.items() if name.startswith("refs/cloche/") and not move.new}
+    ask = reading.on_host(back.repository)
+    return [name for name, commit in aside.items() if ask("rev-list", "-1", f"HEAD..{commit}") == b""]
 
 
 def _in_use_since(back: Update, applied: Sequence[Update], leaving: set[str]) -> list[str]:
