@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -105,3 +106,31 @@ def test_an_ignored_header_is_a_source(project, between):
     assert built(project) == "new"
     project.cloche("runs", "undo").ok()
     assert built(project) == "old"
+
+
+# The user's build runs once, just before this function of Cloche's does.
+OVERTAKEN = """
+import os, sys
+from cloche_cli.main import main
+from cloche_sandbox.changeset import staging, transaction
+owner, name = {"staging": (staging.Staging, "_take_old"), "swap": (transaction.Transaction, "_move_files")}[sys.argv.pop(1)]
+real, builds = getattr(owner, name), [sys.argv.pop(1)]
+setattr(owner, name, lambda self: (builds and os.system(builds.pop())) or real(self))
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("moment", "build", "left"),
+    [
+        ("staging", "rm -r out/tmp", "a:0"),
+        ("swap", "rm -r out/tmp", "a:0"),
+        ("swap", "echo mine > out/tmp/lock", "a:0\nout/tmp/lock:mine"),
+        ("swap", "echo mine > out/tmp/other", "a:0\nout/tmp/other:mine"),
+    ],
+)
+def test_a_build_in_the_middle_of_an_undo_does_not_stop_it(project, moment, build, left):
+    project.git_init({".gitignore": "out/\n", "a": "0\n"})
+    project.run("echo 1 > a; mkdir -p out/tmp; echo run > out/tmp/lock", args=["--apply"]).ok()
+    project.finish(project.popen([sys.executable, "-c", OVERTAKEN, moment, build, "runs", "undo"])).ok()
+    assert project.sh("grep -rH . a out || true") == left

@@ -95,8 +95,8 @@ def test_a_recipe_hides_nothing_that_matters_by_ignoring_it(project, has_git):
         "mkdir -p v/bin; touch v/pyvenv.cfg; ln -s /bin/sh v/bin/python; ln -s /usr/bin/python3 v/other",
     ).ok()
     assert (done.json["changes"]["modified"], done.json["changes"]["deleted"]) == (1, 1)
-    expected = {".envrc", ".gitignore", "edited", "removed", "v/bin/python", "v/other"}
-    assert set(listed(project)[0]) == expected | ({"missing"} if has_git else set())
+    expected = {".envrc", ".gitignore", "edited", "missing", "removed", "v/bin/python", "v/other"}
+    assert set(listed(project)[0]) == expected | ({"v/pyvenv.cfg"} if has_git else set())
     assert at_fault(project, "apply") == [".envrc", "v/bin/python", "v/other"]
 
 
@@ -111,3 +111,11 @@ def test_a_closing_line_names_what_was_written_outside_the_workspace(project, tr
     named = line.partition(": ")[2].partition(". ")[0].split(", ")
     base = project.base
     assert sorted(named) == sorted([f"{base}/wt", "/tmp/deep/tree", f"{base}/beside", f"{base}/home/report.md"])
+
+
+def test_source_that_a_run_ignores_is_shown(project):
+    project.git_init()
+    project.run(
+        "echo /build.rs > .gitignore; mkdir -p src/bin; echo '*' > src/bin/.gitignore; touch build.rs src/bin/x.rs"
+    ).ok()
+    assert listed(project) == ([".gitignore", "build.rs", "src/bin/.gitignore", "src/bin/x.rs"], [])

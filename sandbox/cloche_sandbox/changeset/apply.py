@@ -13,7 +13,7 @@ from cloche_sandbox.changeset.changes import EDITED, YOURS_STAYS, Change, Change
 from cloche_sandbox.changeset.conflicts import Verdict
 from cloche_sandbox.changeset.host_tree import HostTree, hand_over
 from cloche_sandbox.changeset.nodes import Blobs
-from cloche_sandbox.changeset.refusal import Refused, all_or_nothing, facts_in, kept_line
+from cloche_sandbox.changeset.refusal import Refused, all_or_nothing, despite_builds, facts_in, kept_line
 from cloche_sandbox.changeset.repos import made, returning
 from cloche_sandbox.changeset.repos.history import History
 from cloche_sandbox.changeset.repos.store import ObjectStore, opened
@@ -27,6 +27,12 @@ def apply(
     store: Store, record: Record, exclude: Sequence[str] = (), *, allow_protected: bool = False, to: str | None = None
 ) -> dict[str, Any]:
     """Returns the new summary of the changes. `to` is the workspace's new place. The caller has locked the record."""
+    return despite_builds(lambda: _apply(store, record, exclude, allow_protected=allow_protected, to=to))
+
+
+def _apply(
+    store: Store, record: Record, exclude: Sequence[str], *, allow_protected: bool, to: str | None
+) -> dict[str, Any]:
     facts = facts_in(record, "held")
     workspaces = moved.places(record, to)
     with all_or_nothing(store, record, workspaces, "applied"), ExitStack() as held:

@@ -1,7 +1,7 @@
 """Marks the changes that git ignores, or would if there were a repository. The review folds them.
 
-The user's own rules may cover anything that is untracked. The run's rules cover only what it added, and never what
-needs consent, so a recipe cannot hide a change by ignoring it.
+The user's own rules may cover anything that is untracked. The run's rules cover only what it added in the folders
+that tools fill, and never what needs consent, so a recipe cannot hide source by ignoring it.
 """
 
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 from cloche_sandbox import git
 from cloche_sandbox.box.hidden import Scan
 from cloche_sandbox.box.hiding.checkouts import Checkout, Checkouts
+from cloche_sandbox.box.hiding.folders import has_usual_name, is_always_generated
 from cloche_sandbox.box.hiding.paths import ancestors, join
 from cloche_sandbox.box.workspace import Area
 from cloche_sandbox.changeset.changes import Change, ChangeSet
@@ -88,7 +89,8 @@ def _by_runs_rules(changes: list[Change], added: list[Change], blobs: Blobs) -> 
     """Git is asked in a folder that has nothing but the ignore files that the run wrote."""
     written = {each.path: each.after for each in changes if _name(each.path) == RULES and each.after}
     rules = {path: node for path, node in written.items() if node.type == "file" and node.size <= MAX_RULES_BYTES}
-    if not rules or not added:
+    made_by_tools = [each for each in added if any(map(_is_tools_folder, _asked([each])[0].split("/")[:-1]))]
+    if not rules or not made_by_tools:
         return set()
     with tempfile.TemporaryDirectory(prefix="cloche-") as top:
         try:
@@ -97,7 +99,14 @@ def _by_runs_rules(changes: list[Change], added: list[Change], blobs: Blobs) -> 
                 Path(top, path).write_bytes(blobs.read(node))
         except OSError:  # a path that is too long, say
             return set()
-        return {name.rstrip("/") for name in Checkout(top, top, None).ignored(_asked(added))}
+        return {name.rstrip("/") for name in Checkout(top, top, None).ignored(_asked(made_by_tools))}
+
+
+def _is_tools_folder(name: str) -> bool:
+    """By its name alone, since a recipe can write any mark. No build looks for source in one of these."""
+    is_cache = name.startswith(".") and name.endswith("cache")
+    is_environment = name == "env" or name.removeprefix(".").startswith("venv")
+    return is_always_generated(name) or has_usual_name(name, ()) or is_cache or is_environment
 
 
 def _in_environments(area: Area, added: list[Change]) -> set[str]:

@@ -1,8 +1,8 @@
 """How `apply` and `undo` begin, and how they say that they have changed nothing."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 from cloche_runner.errors import ClocheError
 from cloche_sandbox.advice import few
@@ -12,6 +12,8 @@ from cloche_sandbox.faults import describe
 from cloche_sandbox.store.records import Record, Store
 
 MAX_LISTED = 20
+MAX_TRIES = 5
+T = TypeVar("T")
 
 
 class Refused(ClocheError):
@@ -22,6 +24,10 @@ class Refused(ClocheError):
         more = [f"  and {len(paths) - MAX_LISTED} more"] if len(paths) > MAX_LISTED else []
         super().__init__("\n".join([heading, *lines, *more, advice]))
         self.paths = paths
+
+
+class Vanished(ClocheError):
+    """Nothing was changed, since a file went between two looks at it."""
 
 
 def facts_in(record: Record, wanted: str) -> dict[str, Any]:
@@ -41,7 +47,16 @@ def all_or_nothing(store: Store, record: Record, workspaces: Sequence[str], verb
     except OSError as error:
         # A write that fails for want of space names no file, and then the workspace is the place.
         error.filename = error.filename or next(iter(workspaces), None)
-        raise ClocheError(f"Nothing was {verb}. {describe(error)}") from None
+        kind = Vanished if isinstance(error, FileNotFoundError) else ClocheError
+        raise kind(f"Nothing was {verb}. {describe(error)}") from None
+
+
+def despite_builds(attempt: Callable[[], T]) -> T:
+    """A build in the background may remove a file that is being looked at. Each try judges everything afresh."""
+    for _ in range(MAX_TRIES - 1):
+        with suppress(Vanished):
+            return attempt()
+    return attempt()
 
 
 def kept_line(frozen: ChangeSet, changes: Sequence[Change], why: str) -> list[str]:

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
-from cloche_sandbox.changeset import originals, times
+from cloche_sandbox.changeset import databases, originals, times
 from cloche_sandbox.changeset.changes import Change, ChangeSet, Key
 from cloche_sandbox.changeset.conflicts import Verdict
-from cloche_sandbox.changeset.host_tree import hand_over
+from cloche_sandbox.changeset.host_tree import HostTree, hand_over
 from cloche_sandbox.changeset.nodes import Blobs, Node, is_folder
 from cloche_sandbox.changeset.originals import Original
 from cloche_sandbox.changeset.repos.made import Built
@@ -39,9 +39,22 @@ class Staging:
             if change.after and not (is_folder(change.before) and is_folder(change.after)):
                 self._put(change, change.after)
         taken = self._take_old()
+        self._transaction.output = self._build_output()
         if len(changes) > MAX_SYNCED_SINGLY:
             os.sync()
         return [change for change in changes if change.after or self._frozen.absolute(change) in taken]
+
+    def _build_output(self) -> set[str]:
+        """What git ignores, less any database, whose files must all move or all stay."""
+        hosts = [HostTree(area.source) for area in self._frozen.areas]
+        families = {(each.area, databases.main_file(each.path)) for each in self._frozen.companions}
+        return {
+            self._frozen.absolute(change)
+            for change in self._verdict.going
+            if change.ignored
+            and (change.area, databases.main_file(change.path)) not in families
+            and not databases.is_in_data_folder(hosts[change.area], change.path)
+        }
 
     def _put(self, change: Change, node: Node) -> None:
         path, root = self._frozen.absolute(change), self._frozen.areas[change.area].path

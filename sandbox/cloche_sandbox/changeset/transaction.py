@@ -20,6 +20,10 @@ from cloche_sandbox.store.records import Record, write_json
 STAGE_PREFIX = ".cloche-"  # of a staging folder's name
 
 
+class Overtaken(ClocheError):
+    """Something else wrote a path between its judgement and its move."""
+
+
 class Transaction:
     def __init__(self, record: Record, goal: str) -> None:
         """`goal` is the state of the record's changes once this has succeeded."""
@@ -28,6 +32,7 @@ class Transaction:
         self.stages: dict[int, str] = {}
         self.takes: list[tuple[str, str, bool]] = []  # a path, its place in a staging folder, whether with content
         self.expected: dict[str, Mark | None] = {}  # what a path to be taken had when it was judged
+        self.output: set[str] = set()  # paths that a build may write at any moment, which then stay as it left them
         self.puts: list[tuple[str, str]] = []
         self.modes: dict[str, list[int | None]] = {}  # a directory's mode before and after
         self.updates: list[update.Update] = []
@@ -88,13 +93,20 @@ class Transaction:
         _open_up(self.modes)
         for path, place, is_put in moves:
             _check_parent(path)
-            if is_put and os.path.lexists(path):
-                raise ClocheError(f"{path} appeared while the changes were being made, so none were.")
-            if not is_put and path in self.expected and _mark(path) != self.expected[path]:
-                raise ClocheError(f"{path} changed while the changes were being made, so none were; try again.")
-            if not is_put and path not in whole and _is_folder(path) and os.listdir(path):
-                raise ClocheError(f"{path} got new files while the changes were being made, so none were.")
-            os.rename(*((place, path) if is_put else (path, place)))
+            try:
+                self._require_as_judged(path, is_put=is_put, is_whole=path in whole)
+                os.rename(*((place, path) if is_put else (path, place)))
+            except (Overtaken, FileNotFoundError):
+                if path not in self.output:
+                    raise
+
+    def _require_as_judged(self, path: str, *, is_put: bool, is_whole: bool) -> None:
+        if is_put and os.path.lexists(path):
+            raise Overtaken(f"{path} appeared while the changes were being made, so none were.")
+        if not is_put and path in self.expected and _mark(path) != self.expected[path]:
+            raise Overtaken(f"{path} changed while the changes were being made, so none were; try again.")
+        if not is_put and not is_whole and _is_folder(path) and os.listdir(path):
+            raise Overtaken(f"{path} got new files while the changes were being made, so none were.")
 
 
 def _is_folder(path: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from cloche_sandbox import git
 from cloche_sandbox.changeset import applied, conflicts, moved
 from cloche_sandbox.changeset.changes import load
-from cloche_sandbox.changeset.refusal import Refused, all_or_nothing, facts_in, kept_line
+from cloche_sandbox.changeset.refusal import Refused, all_or_nothing, despite_builds, facts_in, kept_line
 from cloche_sandbox.changeset.repos import made, returning
 from cloche_sandbox.changeset.selection import Selection
 from cloche_sandbox.changeset.staging import Staging
@@ -21,6 +21,10 @@ ADVICE = "Keep a path as it is with --exclude PATH, and all that is in git with 
 
 def undo(store: Store, record: Record, exclude: Sequence[str] = (), *, to: str | None = None) -> dict[str, Any]:
     """Returns the new summary. The changes are held again, and what was excluded is the user's own from then on."""
+    return despite_builds(lambda: _undo(store, record, exclude, to))
+
+
+def _undo(store: Store, record: Record, exclude: Sequence[str], to: str | None) -> dict[str, Any]:
     facts = facts_in(record, "applied")
     workspaces = moved.places(record, to)
     with all_or_nothing(store, record, workspaces, "undone"):
