@@ -79,26 +79,39 @@ class Execution:
         """Only the engine can tell whether it can mount our files, so a failure to is followed by a try at copying."""
         failure = ""
         while True:
-            stage, agent = prepare(
-                engine, self.record, self.job, self.policy, self.environ, self.report.notice, failure
-            )
-            try:
-                self._in_container(engine, stage, agent, network)
-                return stage
-            except EngineError as error:
-                if self.facts["status"] != "running":
-                    self.facts["notes"].append(f"Warning: {error}")
+            with Watch(self.record.live) as watch:
+                stage, agent = prepare(
+                    engine,
+                    self.record,
+                    self.job,
+                    self.policy,
+                    self.environ,
+                    self.report.notice,
+                    failure,
+                    watch.start_noting,
+                )
+                try:
+                    self._in_container(engine, stage, agent, network, watch)
                     return stage
-                if engine.sees_our_files and "bind source path does not exist" in str(error):
-                    engine.sees_our_files = False
-                elif stage.copied or not (isinstance(error, CannotMount) or "mount" in str(error).lower()):
-                    raise
-                failure = str(error)
-                self.report.notice(f"Copying the workspace, since the engine cannot mount it: {failure}", detail=True)
-                recovery.clear(engine, self.record)
-                self.record.live.mkdir(0o700)
+                except EngineError as error:
+                    if self.facts["status"] != "running":
+                        self.facts["notes"].append(f"Warning: {error}")
+                        return stage
+                    if engine.sees_our_files and "bind source path does not exist" in str(error):
+                        engine.sees_our_files = False
+                    elif stage.copied or not (isinstance(error, CannotMount) or "mount" in str(error).lower()):
+                        raise
+                    failure = str(error)
+                    self.report.notice(
+                        f"Copying the workspace, since the engine cannot mount it: {failure}", detail=True
+                    )
+            recovery.clear(engine, self.record)
+            self.record.live.mkdir(0o700)
 
-    def _in_container(self, engine: Engine, stage: Stage, agent: "AgentGrant | None", network: Network) -> None:
+    def _in_container(
+        self, engine: Engine, stage: Stage, agent: "AgentGrant | None", network: Network, watch: Watch
+    ) -> None:
+        watch.start_hashing(stage.scans)
         chosen = self._chosen_recipes(stage)
         facts, transfer = self.facts, "copy" if stage.copied else "mount"
         facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
@@ -115,7 +128,6 @@ class Execution:
         write_json(self.record.folder / "request.json", saved)
         recovery.remember(self.record, stage)
         with (
-            Watch(stage.areas, stage.scans, self.record.live) as watch,
             container.running(engine, stage.config) as running,
             Session(running, stage, self.record, self.caller.stop) as session,
         ):

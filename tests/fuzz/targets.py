@@ -17,7 +17,7 @@ from cloche_runner.frames import FrameError, FrameReader, pack
 from cloche_runner.values import PLACEHOLDER
 from cloche_sandbox.box.hidden import Scan
 from cloche_sandbox.box.workspace import Area
-from cloche_sandbox.changeset import protected
+from cloche_sandbox.changeset import noting, protected
 from cloche_sandbox.changeset.baseline import Baseline
 from cloche_sandbox.changeset.freeze import Freezer
 from cloche_sandbox.changeset.nodes import Blobs
@@ -96,8 +96,7 @@ def change_set(data):
         areas = [Area(f"{base}/tree", "workspace", f"{base}/tree")]
         scans = [Scan([".env"], {}, [], {"": ["d", ".env", "up"], "d": ["f"]})]
         stage = SimpleNamespace(areas=areas, scans=scans, began=0, setup={"disk": 4096})
-        baseline = Baseline()
-        baseline.note(areas[0].source, scans[0].listing)
+        baseline = Baseline(noting.note(areas[0].source), scans[0].listing)
         freezer = Freezer(base, stage, Masker({}))
         try:
             for line in text_of(data).split("\n"):

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -65,7 +65,9 @@ def prepare(
     environ: Mapping[str, str],
     say: images.Say,
     failure: str,
+    begin: Callable[[list[Area]], None],
 ) -> "tuple[Stage, AgentGrant | None]":
+    """`begin` is called once the image is there, just before the areas are first read."""
     workspace, cache = job.workspace, cache_folder(environ)
     agent = None
     if job.calls_agents or policy.agents.cli:  # any step may start a recipe that has agent steps
@@ -88,6 +90,7 @@ def prepare(
     who = account.choose(workspace, environ, rootless=engine.rootless)
     labels = {container.RUN_LABEL: record.id, container.STATE_LABEL: state_label(record.state)}
     began = time.time_ns()
+    begin(areas)
     scans = hidden.scan_areas(areas, policy.workspace, own_folders(environ), granted.programs.values())
     git_inside = git_settings.for_run(areas, scans, environ)
     git_settings.rewrite(areas, scans, git_inside.rewritten)

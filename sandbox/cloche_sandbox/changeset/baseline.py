@@ -1,40 +1,37 @@
 """How each file of a workspace stood when the run began, which tells what the user has changed since.
 
-Every file's identity is noted before a step starts, while the container does. Content is hashed while the steps run,
+Every file's identity is noted before a step starts, by a process of its own. Content is hashed while the steps run,
 and counts only if the file still has that identity. No clock is read.
 """
 
 import json
+import marshal
 import os
 import stat
+import subprocess
+import sys
 import threading
-from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from cloche_runner import tree
+from cloche_runner.errors import ClocheError
 from cloche_sandbox.box.hidden import Scan
 from cloche_sandbox.box.hiding.folders import is_always_generated
 from cloche_sandbox.box.hiding.paths import join
 from cloche_sandbox.box.workspace import Area
+from cloche_sandbox.changeset import noting
 from cloche_sandbox.changeset.host_tree import HostTree
 from cloche_sandbox.changeset.nodes import UNKNOWN, Node
 
-FILE = "baseline"  # in the run's live folder: lines of JSON, so that a killed run leaves all that was known
+FILE = "baseline"  # in the run's live folder: each hash as a line of JSON, so that a killed run keeps it
 SMALL = 1 << 20
 MAX_HASHED = 512 << 20  # of one workspace; beyond it, a file that was only touched counts as edited
 
 Listing = dict[str, list[str]]
-_GONE = os.stat_result((0,) * 10, {"st_ctime_ns": 0, "st_mtime_ns": 0})  # since it was listed
-
-
-def identity(info: os.stat_result) -> int:
-    """One number that differs once a file has been written, touched or replaced."""
-    return hash((info.st_ino, info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_mode))
 
 
 class Noted(NamedTuple):
@@ -44,74 +41,35 @@ class Noted(NamedTuple):
     mode: int
 
 
-class Folder:
-    """What was noted in one directory. It is kept in arrays, which are far quicker to store than a record a file."""
-
-    def __init__(self, names: list[str], identities: "array[int]", modes: "array[int]") -> None:
-        self.names, self._identities, self._modes = names, identities, modes
-
-    @classmethod
-    def of(cls, names: list[str], infos: list[os.stat_result]) -> Self:
-        return cls(names, array("q", map(identity, infos)), array("H", [info.st_mode for info in infos]))
-
-    @cached_property
-    def by_name(self) -> dict[str, Noted]:
-        return dict(zip(self.names, map(Noted, self._identities, self._modes), strict=True))
-
-    def to_stored(self) -> list[str]:
-        return ["/".join(self.names), self._identities.tobytes().hex(), self._modes.tobytes().hex()]
-
-    @classmethod
-    def from_stored(cls, names: str, identities: str, modes: str) -> Self:
-        listed = names.split("/") if names else []
-        return cls(listed, array("q", bytes.fromhex(identities)), array("H", bytes.fromhex(modes)))
-
-
-def _look_at(folder: str, names: list[str]) -> list[os.stat_result]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    infos = []
-    try:
-        for name in names:
-            try:
-                infos.append(os.lstat(name, dir_fd=descriptor))
-            except OSError:
-                infos.append(_GONE)
-    finally:
-        os.close(descriptor)
-    return infos
-
-
 class Baseline:
     """Of one workspace."""
 
-    def __init__(self) -> None:
-        self.folders: dict[str, Folder] = {}  # parents come first
+    def __init__(self, notes: noting.Notes | None = None, listing: Listing | None = None) -> None:
+        """A path counts only if the scan's `listing` has it too, since a copy gives the run nothing else."""
+        self._folders, self.hard_links = notes or ({}, [])
+        self._listing = listing
+        self._unpacked: dict[str, dict[str, Noted]] = {}
         self.contents: dict[str, str] = {}  # a file's SHA-256, or a link's target
-        self.linked: dict[tuple[int, int], list[str]] = defaultdict(list)  # the names of each file that has several
 
-    def note(self, root: str, listing: Listing) -> None:
-        for folder, names in listing.items():
-            if "/.git/" in f"/{folder}/":
-                continue
-            try:
-                infos = _look_at(f"{root}/{folder}", names)
-            except OSError:
-                infos = [_GONE] * len(names)
-            self.folders[folder] = Folder.of(names, infos)
-            for name, info in zip(names, infos, strict=True):
-                if info.st_nlink > 1 and stat.S_ISREG(info.st_mode):
-                    self.linked[info.st_dev, info.st_ino].append(join(folder, name))
+    def _noted_in(self, folder: str) -> dict[str, Noted]:
+        if folder not in self._unpacked:
+            rows = noting.unpack(self._folders[folder]) if folder in self._folders else []
+            found = {name: Noted(identity, mode) for name, identity, mode in rows}
+            if self._listing is not None:
+                found = {name: found[name] for name in self._listing.get(folder, ()) if name in found}
+            self._unpacked[folder] = found
+        return self._unpacked[folder]
 
     def _noted(self, path: str) -> Noted | None:
         folder, _, name = path.rpartition("/")
-        return self.folders[folder].by_name.get(name) if folder in self.folders else None
+        return self._noted_in(folder).get(name)
 
     def had(self, path: str) -> bool:
         return self._noted(path) is not None
 
     def _is_unchanged(self, path: str, info: os.stat_result | None) -> bool:
         first = self._noted(path)
-        return bool(first and info and identity(info) == first.identity)
+        return bool(first and info and noting.identity(info) == first.identity)
 
     def node(self, path: str, info: os.stat_result | None, now: Node | None) -> Node | None:
         """What was at a path when the run began, given what is there now. UNKNOWN if that can no longer be told."""
@@ -124,10 +82,6 @@ class Baseline:
         if stat.S_ISLNK(first.mode):
             return Node("link", 0, self.contents[path])
         return Node("file", stat.S_IMODE(first.mode), self.contents[path])
-
-    def hard_links(self) -> list[list[str]]:
-        """Each group of paths in the workspace that are one file."""
-        return [paths for paths in self.linked.values() if len(paths) > 1]
 
     def hash_files(self, root: str, hidden: set[str], stop: threading.Event) -> Iterator[tuple[str, str]]:
         """Each path with its content, until `stop`. What people edit comes first: small files that no tool made."""
@@ -149,15 +103,15 @@ class Baseline:
 
     def _readable(self, hidden: set[str]) -> Iterator[str]:
         closed, generated = set(), set()
-        for folder in self.folders:
+        for folder in self._folders:  # parents come first
             parent, _, name = folder.rpartition("/")
             if folder in hidden or parent in closed:
                 closed.add(folder)
             elif parent in generated or is_always_generated(name):
                 generated.add(folder)
-        for folder in sorted(self.folders, key=generated.__contains__):
+        for folder in sorted(self._folders, key=generated.__contains__):
             if folder not in closed:
-                paths = (join(folder, name) for name in self.folders[folder].names)
+                paths = (join(folder, name) for name in self._noted_in(folder))
                 yield from (path for path in paths if path not in hidden)
 
     def _hash(self, host: HostTree, path: str, stop: threading.Event) -> Iterator[tuple[str, str]]:
@@ -172,43 +126,38 @@ class Baseline:
 
 
 class Watch:
-    """Takes the baseline of each area in a thread of its own, and writes it down as it goes."""
+    """Takes the baseline of each area, and writes it down as it goes. Call its methods in their order here."""
 
-    def __init__(self, areas: Sequence[Area], scans: Sequence[Scan], live: Path) -> None:
-        self.baselines = [Baseline() for _ in areas]
-        self._work = [
-            (index, area.source, scan)
-            for index, (area, scan) in enumerate(zip(areas, scans, strict=True))
-            if area.role == "workspace" and area.source
-        ]
-        self._path = live / FILE
+    def __init__(self, live: Path) -> None:
+        self.baselines: list[Baseline] = []
+        self._live = live
+        self._noting: dict[int, tuple[str, subprocess.Popen[bytes]]] = {}  # each workspace's root, by its area
+        self._hashing: threading.Thread | None = None
         self._noted, self._stop = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._take, daemon=True)
-        self._fault: OSError | None = None
+        self._fault: Exception | None = None
 
     def __enter__(self) -> Self:
-        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.finish()
 
-    def _take(self) -> None:
-        try:
-            with self._path.open("w", buffering=1) as file:
-                for index, root, scan in self._work:
-                    self.baselines[index].note(root, scan.listing)
-                    stored = {path: folder.to_stored() for path, folder in self.baselines[index].folders.items()}
-                    file.write(json.dumps([index, stored]) + "\n")
-                self._noted.set()
-                for index, root, scan in self._work:
-                    hidden = {*scan.hidden, *scan.rewritten}
-                    for path, content in self.baselines[index].hash_files(root, hidden, self._stop):
-                        file.write(json.dumps([index, path, content]) + "\n")
-        except OSError as error:
-            self._fault = error
-        finally:
-            self._noted.set()
+    def start_noting(self, areas: Sequence[Area]) -> None:
+        """The run begins here, as far as conflicts go."""
+        (self._live / FILE).touch()
+        for index, area in enumerate(areas):
+            if area.role == "workspace" and area.source:
+                command = [sys.executable, "-IS", f"-Xutf8={sys.flags.utf8_mode}", noting.__file__, area.source]
+                with _notes_file(self._live, index).open("wb") as file:
+                    # In a group of its own, since Ctrl-C is for us to handle.
+                    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, process_group=0)
+                self._noting[index] = area.source, process
+
+    def start_hashing(self, scans: Sequence[Scan]) -> None:
+        """In a thread, from when the identities are noted until `finish`."""
+        self.baselines = [Baseline() for _ in scans]
+        self._hashing = threading.Thread(target=self._load_and_hash, args=[scans], daemon=True)
+        self._hashing.start()
 
     def await_identities(self) -> None:
         """No step may read a file before this has returned."""
@@ -216,10 +165,48 @@ class Watch:
         if self._fault:
             raise self._fault
 
+    def _load_and_hash(self, scans: Sequence[Scan]) -> None:
+        try:
+            for index, (root, process) in self._noting.items():
+                notes = _await_notes(process, root, _notes_file(self._live, index))
+                self.baselines[index] = Baseline(notes, scans[index].listing)
+        except Exception as error:  # for the main thread to raise
+            self._fault = error
+            return
+        finally:
+            self._noted.set()
+        self._hash(scans)
+
+    def _hash(self, scans: Sequence[Scan]) -> None:
+        """If the disk fills, the rest goes unhashed, which can only add conflicts."""
+        with suppress(OSError), (self._live / FILE).open("w", buffering=1) as file:
+            for index, (root, _) in self._noting.items():
+                hidden = {*scans[index].hidden, *scans[index].rewritten}
+                for path, content in self.baselines[index].hash_files(root, hidden, self._stop):
+                    file.write(json.dumps([index, path, content]) + "\n")
+
     def finish(self) -> list[Baseline]:
         self._stop.set()
-        self._thread.join()
+        for _, process in self._noting.values():
+            process.kill()
+            process.wait()
+        if self._hashing:
+            self._hashing.join()
         return self.baselines
+
+
+def _notes_file(live: Path, index: int) -> Path:
+    return live / f"identities-{index}"
+
+
+def _await_notes(process: "subprocess.Popen[bytes]", root: str, path: Path) -> noting.Notes:
+    code = process.wait()
+    if code < 0:
+        raise ClocheError(f"Signal {-code} ended the look at the files in {root}; try again.")
+    if code:
+        raise OSError(code, os.strerror(code), path)
+    notes: noting.Notes = marshal.loads(path.read_bytes())
+    return notes
 
 
 def _from_version_1(area: Area, began: int) -> Baseline:
@@ -229,9 +216,7 @@ def _from_version_1(area: Area, began: int) -> Baseline:
         if stat.S_ISDIR(info.st_mode) or info.st_ctime_ns <= began:
             folder, _, name = path.rpartition("/")
             found[folder][name] = info
-    baseline = Baseline()
-    baseline.folders = {folder: Folder.of(list(infos), list(infos.values())) for folder, infos in found.items()}
-    return baseline
+    return Baseline(({folder: noting.pack(infos) for folder, infos in found.items()}, []))
 
 
 def recall(live: Path, areas: Sequence[Area], began: int) -> list[Baseline]:
@@ -239,10 +224,10 @@ def recall(live: Path, areas: Sequence[Area], began: int) -> list[Baseline]:
     if not (live / FILE).exists():
         return [_from_version_1(area, began) for area in areas]
     baselines = [Baseline() for _ in areas]
+    for index in range(len(areas)):
+        with suppress(FileNotFoundError, EOFError):  # no workspace, or the run died before any step
+            baselines[index] = Baseline(marshal.loads(_notes_file(live, index).read_bytes()))
     with (live / FILE).open() as file, suppress(ValueError):  # the last line may be cut short
-        for index, *fields in map(json.loads, file):
-            if len(fields) == 1:
-                baselines[index].folders = {path: Folder.from_stored(*row) for path, row in fields[0].items()}
-            else:
-                baselines[index].contents[fields[0]] = fields[1]
+        for index, path, content in map(json.loads, file):
+            baselines[index].contents[path] = content
     return baselines

@@ -70,7 +70,7 @@ class Comparison:
 
     def _add_other_names(self, reported: Reported) -> None:
         """In the sandbox each name of a file is a copy. An edit in place is one under its other names too."""
-        for paths in self.baseline.hard_links():
+        for paths in self.baseline.hard_links:
             # What a resumed run had written was laid in as a new file, whether or not it was an edit in place.
             untouched = (path for path in paths if path not in self.seen_earlier)
             in_place = [path for path in untouched if path in reported.unreplaced and not self._is_hidden(path)]

@@ -54,7 +54,7 @@ class Abandoned(Exception):
 
 def _to_pin(baselines: Sequence[Baseline]) -> list[tuple[int, str]]:
     """The paths that are hard links to each other. Those nearest the top come first, since builds make deep ones."""
-    groups = [(index, paths) for index, baseline in enumerate(baselines) for paths in baseline.hard_links()]
+    groups = [(index, paths) for index, baseline in enumerate(baselines) for paths in baseline.hard_links]
     groups.sort(key=lambda group: max(path.count("/") for path in group[1]))
     return [(index, path) for index, paths in groups for path in paths][:MAX_PINNED]
 
