@@ -134,3 +134,12 @@ def test_a_build_in_the_middle_of_an_undo_does_not_stop_it(project, moment, buil
     project.run("echo 1 > a; mkdir -p out/tmp; echo run > out/tmp/lock", args=["--apply"]).ok()
     project.finish(project.popen([sys.executable, "-c", OVERTAKEN, moment, build, "runs", "undo"])).ok()
     assert project.sh("grep -rH . a out || true") == left
+
+
+@pytest.mark.parametrize("ignored", ["*.o\nprog\n", "nothing\n"])
+def test_what_was_built_from_an_edit_that_the_run_took_back_is_built_again(made, transfer, ignored):
+    made.write({".gitignore": ignored})
+    made.run("printf A > a.c; make -s; sleep .02; git checkout a.c", env=transfer).ok()
+    made.cloche("runs", "apply").ok()
+    assert made.sh("make -n | head -1") == "cp a.c a.o"
+    assert built(made) == "ab"

@@ -209,3 +209,10 @@ def test_what_a_reader_leaves_beside_a_database_is_no_conflict(project):
     project.cloche("runs", "apply").ok()
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("select * from t").fetchall() == [(1,)]
+
+
+def test_removing_a_directory_in_which_the_run_left_nothing_is_no_conflict(project, transfer):
+    project.write({"a": "1", "d/e/f": "1"})
+    during(project, "touch d/e/spare d/e/f; rm d/e/spare; echo 2 > a", "rm -r d", hashed=["d/e/f"], env=transfer)
+    project.cloche("runs", "apply").ok()
+    assert project.sh("ls; cat a").split() == ["a", "2"]

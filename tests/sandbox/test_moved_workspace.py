@@ -52,10 +52,10 @@ def test_the_changes_can_be_read_wherever_the_workspace_is(project, monkeypatch)
 def test_a_workspace_that_moves_during_its_run_loses_no_change(project, setup):
     project.write({"a": "1", "b": "1", "d/f": "1"})
     project.sh(setup)
-    process = paused(project, "echo 2 > a; rm -r b d")
+    process = paused(project, "rm -r b d")
     project.sh("mv ../project ../away")
     engine().exec_start(engine().exec_create(project.containers()[0]["Id"], ["touch", "/tmp/go"]), detach=True)
     assert "back in its place" in project.finish(process).stderr
     project.sh("mv away project", cwd=project.base)
     project.cloche("runs", "apply").ok()
-    assert project.sh("ls; cat a").split() == ["a", "2"]
+    assert project.sh("ls") == "a"

@@ -1,5 +1,6 @@
 """Sets the stage for one container: its image, mounts and settings, and what the runner is told."""
 
+import errno
 import hashlib
 import os
 import shlex
@@ -39,6 +40,13 @@ class Stage(NamedTuple):
 
 def state_label(state: Path) -> str:
     return hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{state}")).hexdigest()[:16]
+
+
+def require_workspaces(stage: Stage) -> None:
+    """A run's changes can be told only beside its workspaces. Raises OSError if one has moved."""
+    for area in stage.areas:
+        if area.role == "workspace" and area.source and not os.path.isdir(area.source):
+            raise OSError(errno.ENOENT, "The workspace has to be back in its place", area.source)
 
 
 def must_copy(engine: Engine, areas: list[Area], live: Path, policy: Policy, failure: str) -> bool:

@@ -114,7 +114,7 @@ def _prepare(
             staging.add_built(built, _home_of(frozen, store.history))
     kept = originals.keep(folder, frozen, changes)
     left_out = [change for change in frozen.changes if not selection.has(frozen.absolute(change))]
-    dates = staging.date(times.built_from_source_of(frozen, left_out))
+    dates = staging.date(times.built_from_source_of(frozen, left_out), frozen.touched)
     changes = _as_made(folder, frozen, changes, dates)
     applied.save(folder, frozen, applied.Applied(changes, kept, transaction.updates, fingerprints))
     return notes

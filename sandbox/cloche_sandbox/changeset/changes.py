@@ -58,6 +58,7 @@ class ChangeSet(NamedTuple):
     git: list[History]
     companions: Sequence[Change] = ()  # the other files of each database that the run changed, present or not
     began: int = 0  # in nanoseconds; it dates build output, and decides no conflict
+    touched: Sequence[Change] = ()  # sources that the run wrote after other files, but left with the content they had
 
     def save(self, folder: Path) -> None:
         write_json(folder / "changes.json", {**self._asdict(), "git": [each.to_stored() for each in self.git]})
@@ -125,4 +126,5 @@ def load(folder: Path) -> ChangeSet:
         [history.from_stored(row) for row in data["git"]],
         [_change_from(row) for row in data.get("companions", ())],
         data.get("began", 0),
+        [_change_from(row) for row in data.get("touched", ())],
     )

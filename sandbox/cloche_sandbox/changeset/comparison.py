@@ -42,6 +42,7 @@ class Comparison:
         self.areas, self.index, self.scan, self.baseline = areas, index, scan, baseline
         self.writer, self.budget = writer, budget
         self.host, self.hidden = HostTree(areas[index].source), set(scan.hidden)
+        self.rewritten_alike: dict[str, Node] = {}  # files that were reported, and that the user has just the same
         self.seen_earlier = {
             change.path: change.seen if change.problem else change.before
             for change in (*earlier.companions, *earlier.changes)
@@ -62,8 +63,20 @@ class Comparison:
             elif not _is_as_given(self.scan, path, after):
                 private.append(Change(self.index, path, None, after, problem))
         self.writer.flush()
+        changes = _without_idle_folders(changes)
         changes = _mark_staying(area, self.scan, ignoring.mark(self.areas, self.scan, changes, blobs))
-        return ChangeSet(self.areas, changes, private, [], self._companions(changes, blobs))
+        companions = self._companions(changes, blobs)
+        return ChangeSet(self.areas, changes, private, [], companions, touched=self._touched_sources(changes))
+
+    def _touched_sources(self, changes: list[Change]) -> list[Change]:
+        """Of the files that were written and are as they were, those that the run's output may not match."""
+        written = [each.after.mtime for each in changes if each.after and each.after.type == "file"]
+        if not written:
+            return []
+        first = min(written)
+        later = {path: node for path, node in self.rewritten_alike.items() if node.mtime > first}
+        ignored = ignoring.surely_ignored(self.areas[self.index], self.scan.checkouts, later) if later else set()
+        return [Change(self.index, path, node, node) for path, node in later.items() if path not in ignored]
 
     def _is_hidden(self, path: str) -> bool:
         return bool(self.hidden) and not self.hidden.isdisjoint([*ancestors(path), path])
@@ -144,6 +157,8 @@ class Comparison:
         is_untouched = same(seen, after) and (is_folder(before) or not is_folder(after))
         if is_untouched or same(before, after) or (before and before.type == "special" and not after):
             self.writer.go_back(start)
+            if after and after.type == "file" and same(before, after):
+                self.rewritten_alike[path] = after
             return None
         change = Change(self.index, path, before and before._replace(offset=start.offset), after)
         return change if same(seen, before) else change._replace(problem=EDITED, seen=seen)
@@ -164,6 +179,17 @@ class Comparison:
             now = UNKNOWN
         seen = now if now == UNKNOWN else self._seen(path, now)
         return Change(self.index, path, now, now, "" if same(seen, now) else EDITED, seen=seen)
+
+
+def _without_idle_folders(changes: list[Change]) -> list[Change]:
+    """Less each directory that the user has removed, and in which the run changed nothing."""
+    kept, needed = [], set()
+    for change in reversed(changes):
+        is_idle = change.problem == EDITED and is_folder(change.after) and same(change.seen, change.after)
+        if not is_idle or change.path in needed:
+            kept.append(change)
+            needed.add(change.path.rpartition("/")[0])
+    return kept[::-1]
 
 
 def _names(host: HostTree, path: str) -> list[str]:

@@ -11,7 +11,7 @@ from cloche_runner.frames import FrameError, Message
 from cloche_sandbox.changeset import changes
 from cloche_sandbox.changeset.baseline import Baseline
 from cloche_sandbox.changeset.blob_writer import BlobWriter
-from cloche_sandbox.changeset.changes import ChangeSet
+from cloche_sandbox.changeset.changes import Change, ChangeSet
 from cloche_sandbox.changeset.comparison import Comparison, Reported
 from cloche_sandbox.changeset.nodes import Blobs, Node, Piece, filled
 from cloche_sandbox.changeset.paths import is_plain
@@ -128,6 +128,8 @@ class Freezer:
         is_resumed = (self.folder / "changes.json").exists()
         earlier = changes.load(self.folder) if is_resumed else ChangeSet(self.areas, [], [], [])
         frozen = ChangeSet(self.areas, [], [], [], began=earlier.began or self.stage.began)
+        companions: list[Change] = []
+        touched = list(earlier.touched)
         for index, (scan, reported) in enumerate(zip(self.stage.scans, self.reported, strict=True)):
             prefix = f"{index}/"
             reported.unreplaced.update(name.removeprefix(prefix) for name in unreplaced if name.startswith(prefix))
@@ -135,5 +137,6 @@ class Freezer:
             found = comparison.changes(reported, Blobs(self.folder))
             frozen.changes.extend(found.changes)
             frozen.private.extend(found.private)
-            frozen = frozen._replace(companions=[*frozen.companions, *found.companions])
-        return frozen
+            companions += found.companions
+            touched += found.touched
+        return frozen._replace(companions=companions, touched=touched)

@@ -1,14 +1,14 @@
 """Builds a change's new files beside the old ones, ready for a transaction to swap them in."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from cloche_sandbox.changeset import databases, originals, times
 from cloche_sandbox.changeset.changes import Change, ChangeSet, Key
 from cloche_sandbox.changeset.conflicts import Verdict
 from cloche_sandbox.changeset.host_tree import HostTree, hand_over
-from cloche_sandbox.changeset.nodes import Blobs, Node, is_folder
+from cloche_sandbox.changeset.nodes import Blobs, Node, is_folder, same
 from cloche_sandbox.changeset.originals import Original
 from cloche_sandbox.changeset.repos.made import Built
 from cloche_sandbox.changeset.transaction import Transaction
@@ -119,14 +119,24 @@ class Staging:
             hand_over(parent, root)
         self._transaction.puts.append((target, built))
 
-    def date(self, limit: int | None) -> dict[Key, int]:
-        """Date the new files, as the last thing before the swap. See `times.of_outdated` for `limit`."""
+    def date(self, limit: int | None, touched: Sequence[Change] = ()) -> dict[Key, int]:
+        """Date the new files, as the last thing before the swap. See `times.of_outdated` for `limit`.
+
+        The user's files that the run only `touched` are dated among them, so what it built before that is built again.
+        """
         if not self._files:
             return {}
         changes = self._verdict.going
         outdated = times.of_outdated(self._frozen, changes, limit)
-        dates = times.in_order(changes, self._transaction.disk_time(), is_output_mixed=bool(self._verdict.staying))
+        touched = [each for each in touched if each.key not in self._files]
+        now = self._transaction.disk_time()
+        dates = times.in_order([*changes, *touched], now, is_output_mixed=bool(self._verdict.staying))
         dates |= outdated
         for key, place in self._files.items():
             os.utime(place, ns=(dates[key], dates[key]))
+        hosts = [HostTree(area.source) for area in self._frozen.areas]
+        for change in touched:
+            with suppress(PermissionError):  # another user's
+                if same(hosts[change.area].node(change.path), change.after):
+                    os.utime(self._frozen.absolute(change), ns=(dates[change.key],) * 2, follow_symlinks=False)
         return dates

@@ -16,7 +16,7 @@ from cloche_runner.plan import Plan
 from cloche_sandbox.box import transfer
 from cloche_sandbox.box.container import Container, check_protections
 from cloche_sandbox.box.engine import EngineError
-from cloche_sandbox.box.stage import Stage
+from cloche_sandbox.box.stage import Stage, require_workspaces
 from cloche_sandbox.box.variables import ARTIFACTS
 from cloche_sandbox.changeset.baseline import Baseline
 from cloche_sandbox.changeset.changes import ChangeSet
@@ -144,6 +144,7 @@ class Session(ExitStack):
     def collect(self, cutter: Cutter, baselines: Sequence[Baseline], *, resumable: bool) -> ChangeSet:
         """Only after `run`, which ends when every step process has gone."""
         stage = self.stage
+        require_workspaces(stage)
         look: dict[int, Any] = {
             index: []
             if stage.copied or area.source is None

@@ -1,6 +1,5 @@
 """After a container: keeps the changes, clears the layers, and finishes that job for runs that died."""
 
-import errno
 import fcntl
 import os
 from collections.abc import Callable, Mapping
@@ -14,7 +13,7 @@ from cloche_sandbox.box import container
 from cloche_sandbox.box.engine import Engine, EngineUnreachable
 from cloche_sandbox.box.hidden import Scan
 from cloche_sandbox.box.images import Image
-from cloche_sandbox.box.stage import Stage, state_label
+from cloche_sandbox.box.stage import Stage, require_workspaces, state_label
 from cloche_sandbox.changeset import baseline, held
 from cloche_sandbox.changeset.changes import areas_from
 from cloche_sandbox.channel.redaction import Redaction, for_record
@@ -46,13 +45,6 @@ def _recall(record: Record) -> Stage | None:
     return Stage(**{**data, "areas": areas_from(data["areas"]), "scans": scans, "image": Image(*data["image"])})
 
 
-def _require_workspaces(stage: Stage) -> None:
-    """The layers can be read only over their workspace. They are kept for a later try, as after any OSError."""
-    for area in stage.areas:
-        if area.role == "workspace" and area.source and not os.path.isdir(area.source):
-            raise OSError(errno.ENOENT, "The workspace has to be back in its place", area.source)
-
-
 def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], redaction: Redaction) -> dict[str, Any]:
     """Freeze what a container that ended early left in its layers. Returns the facts to add to the record."""
     earlier = facts.get("before_resume")
@@ -62,7 +54,7 @@ def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], redaction:
         return {name: earlier["facts"][name] for name in ("changes", "step_count") if name in earlier["facts"]}
     try:
         if stage := _recall(record):
-            _require_workspaces(stage)
+            require_workspaces(stage)  # an OSError keeps the layers for a later try
             with container.running(engine, stage.config) as running, Session(running, stage, record, Stop()) as session:
                 session.open()
                 baselines = baseline.recall(record.live, stage.areas, stage.began)
