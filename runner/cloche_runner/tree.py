@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cloche_runner.frames import Message
 
 MAX_HOLES = 64 << 30  # in all of a run's sparse files together, since the host has to hash them
+_DEEP_BYTES = 1024  # `remove` moves a directory up from this far down, before its paths grow too long for the kernel
 
 
 def walk(root: str, start: str = "", *, unlock: bool = False) -> Iterator[tuple[str, os.stat_result]]:
@@ -169,5 +170,8 @@ def remove(path: str) -> None:
                 os.chmod(pending[-1], 0o700)
             if not (names := os.listdir(pending[-1])):
                 raise
+            if len(os.fsencode(pending[-1])) > len(os.fsencode(path)) + _DEEP_BYTES:
+                os.rename(pending[-1], nearer := f"{path}/{os.urandom(8).hex()}")
+                pending[-1] = nearer
             folder = pending[-1]
             pending += [f"{folder}/{name}" for name in names]

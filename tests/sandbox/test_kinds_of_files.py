@@ -119,3 +119,10 @@ def test_source_that_a_run_ignores_is_shown(project):
         "echo /build.rs > .gitignore; mkdir -p src/bin; echo '*' > src/bin/.gitignore; touch build.rs src/bin/x.rs"
     ).ok()
     assert listed(project) == ([".gitignore", "build.rs", "src/bin/.gitignore", "src/bin/x.rs"], [])
+
+
+def test_a_run_with_paths_too_long_for_the_kernel_is_cleared_up(anyone):
+    done = anyone.run(f"for n in $(seq 30); do mkdir {'x' * 200}; cd {'x' * 200}; done; touch f")
+    assert done.code == 1
+    assert "File name too long" in done.json["error"]
+    assert list(anyone.state.glob("live/*")) == []
