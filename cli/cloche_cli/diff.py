@@ -45,7 +45,7 @@ def diff(
         elif review.state == "none":
             output.warn("The run changed nothing.")
         elif stat:
-            parts = [*in_git(review), *in_files(review), *cautions(review)]
+            parts = [*cautions(review), *in_git(review), *in_files(review)]
             output.write(sys.stdout, rendered(review, parts, stat=True))
         elif is_terminal:
             _page(review)

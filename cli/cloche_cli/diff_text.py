@@ -1,6 +1,7 @@
 """A review as text. Every line that the run wrote is indented or signed, so none can pass for one of ours."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -8,7 +9,9 @@ from typing import NamedTuple
 import click
 
 from cloche_cli import output
-from cloche_sandbox.changeset.changes import Change
+from cloche_cli.diff_folds import Renamed, empty_stash_parts, with_renames, without_signature
+from cloche_sandbox.changeset import ignored
+from cloche_sandbox.changeset.changes import Change, Key
 from cloche_sandbox.changeset.repos.history import Checkout, is_branch
 from cloche_sandbox.changeset.review.commits import GitWork, NewCommit, RefChange
 from cloche_sandbox.changeset.review.data import summary
@@ -26,7 +29,7 @@ class Quoted(NamedTuple):
     text: str
 
 
-Part = str | Quoted | FileDiff  # a plain string is one line of ours
+Part = str | Quoted | FileDiff | Renamed  # a plain string is one line of ours
 
 
 def _count(number: int, noun: str) -> str:
@@ -39,36 +42,37 @@ def _named(review: Review, paths: Sequence[str]) -> str:
 
 
 def cautions(review: Review) -> Iterator[str]:
-    """What no patch shows: git-ignored changes, what does not come back, and where `apply` would stop."""
-    # What the user would lose comes first, and a build that is spread over many folders must not bury the rest.
-    places = sorted(review.folded.items(), key=lambda item: all(change.after for change in item[1]))
-    for place, changes in places[:MAX_NAMED]:
-        yield from _ignored(review, place, changes)
-    if others := places[MAX_NAMED:]:
-        changes = [change for _, inside in others for change in inside]
-        yield from _ignored(review, _count(len(others), "other place"), changes)
-    for note in review.notes():
-        yield f"Note: {note}"
+    """What no patch shows: where `apply` would stop, what does not come back, and git-ignored changes."""
     for path, warning in review.warnings().items():
         yield f"! {review.screen.text(path)}: {warning}"
+    for note in review.notes():
+        yield f"Note: {note}"
+    # What the user would lose comes first, and a build that is spread over many folders must not bury the rest.
+    precious = list(ignored.not_rebuilt(review.frozen, review.folded))
+    deleted = {change.key for change in precious if not change.after}
+    places = sorted(review.folded.items(), key=lambda item: not any(change.key in deleted for change in item[1]))
+    to_name = {change.key for change in precious}
+    for place, changes in places[:MAX_NAMED]:
+        yield from _ignored(review, place, changes, to_name)
+    if others := places[MAX_NAMED:]:
+        changes = [change for _, inside in others for change in inside]
+        yield from _ignored(review, _count(len(others), "other place"), changes, to_name)
+    if any(place.endswith("/") for place, _ in places) or others:
+        yield "git-ignored: --ignored shows each file"
 
 
-def _ignored(review: Review, place: str, changes: list[Change]) -> Iterator[str]:
-    """New files are only counted. Those that the user had are named, since git has no copy of them."""
+def _ignored(review: Review, place: str, changes: list[Change], to_name: set[Key]) -> Iterator[str]:
     if [review.frozen.name(change) for change in changes if change.before] == [place]:
         yield f"git-ignored: {place} ({changes[0].verb})"
         return
-    counts, rows = [], []
+    counts = Counter(change.verb for change in changes)
+    amounts = [f"{counts[verb]} {verb}" for verb in ("added", "modified", "deleted") if counts[verb]]
+    yield f"git-ignored: {place} ({', '.join(amounts)})"
     for verb in ("deleted", "modified"):
-        names = [review.frozen.name(change) for change in changes if change.verb == verb]
-        if names:
-            counts.append(f"{len(names)} {verb}")
-            rows += [f"  {verb:8}  {name}" for name in names[:MAX_NAMED]]
+        names = [review.frozen.name(change) for change in changes if change.verb == verb and change.key in to_name]
+        yield from (f"  {verb:8}  {name}" for name in names[:MAX_NAMED])
         if len(names) > MAX_NAMED:
-            rows.append(f"  {verb:8}  {len(names) - MAX_NAMED} more, which --ignored lists")
-    of_yours = f": {' and '.join(counts)} that you had" if counts else ""
-    yield f"git-ignored: {place} ({len(changes)} changed{of_yours})"
-    yield from rows
+            yield f"  {verb:8}  {len(names) - MAX_NAMED} more"
 
 
 def in_git(review: Review) -> Iterator[Part]:
@@ -77,8 +81,10 @@ def in_git(review: Review) -> Iterator[Part]:
         yield from (f"git: {line}" for line in _moves(review, work))
     for work in review.git:
         place = _place(review, work)
+        empty = empty_stash_parts(work)
         for commit in work.commits:
-            yield from _commit(review, commit, place)
+            if commit.id not in empty:
+                yield from _commit(review, commit, place)
         for message in work.messages:
             yield from ("", f"Message of {review.screen.text(message.of)}:", Quoted(message.text))
         if work.lfs:
@@ -86,7 +92,7 @@ def in_git(review: Review) -> Iterator[Part]:
             yield from work.lfs
         if staged := [diff for diff in work.staged if diff not in review.rest.staged]:
             yield from ("", f"Staged{place}, and not among the changes to files:")
-            yield from staged
+            yield from with_renames(staged)
 
 
 def _place(review: Review, work: GitWork) -> str:
@@ -97,12 +103,12 @@ def _moves(review: Review, work: GitWork) -> Iterator[str]:
     history, text = work.store.history, review.screen.text
     place = _place(review, work)
     for checkout in history.checkouts:
-        yield from _checkout(review, checkout, work.top)
+        yield from _checkout(review, checkout, work)
     brought = [ref for ref in work.refs if ref.change == "new" and ref.name.startswith(("refs/remotes/", "refs/tags/"))]
     unlisted = set(brought[MAX_NAMED:]) if work.folded else set()
     for ref in work.refs:
         if ref not in unlisted:
-            yield f"{text(ref.name)}{place} {_what_happens(ref)}"
+            yield f"{text(ref.name)}{place} {_what_happens(ref, review.record.id)}"
     if unlisted:
         yield f"{len(unlisted)} more tags and remote-tracking branches{place} are new; --fetched lists them"
     for stash in work.stashes:
@@ -114,8 +120,12 @@ def _moves(review: Review, work: GitWork) -> Iterator[str]:
         yield f"not shown{place}: {_count(work.folded, 'commit')} that the run fetched or you had; --fetched shows all"
 
 
-def _what_happens(ref: RefChange) -> str:
+def _what_happens(ref: RefChange, run_id: str) -> str:
     old, new, gained = ref.old[:12], ref.new[:12], _count(ref.gained, "commit")
+    if ref.set_aside:
+        return f"stays as you have it; the run's, at {new}, will be kept under refs/cloche/{run_id[:8]}/"
+    if ref.stays:
+        return f"stays as you have it; the run's is at {new}" if new else "stays as you have it; the run deleted it"
     return {
         "new": f"is new, at {new}",
         "forward": f"moves forward by {gained}, {old} -> {new}",
@@ -124,10 +134,12 @@ def _what_happens(ref: RefChange) -> str:
     }[ref.change]
 
 
-def _checkout(review: Review, checkout: Checkout, top: str) -> Iterator[str]:
+def _checkout(review: Review, checkout: Checkout, work: GitWork) -> Iterator[str]:
     head = review.screen.text(checkout.head.new) if is_branch(checkout.head.new) else checkout.head.new[:12]
     if checkout.repository is None:
-        yield f"new {'repository' if checkout.top == top else 'worktree'} {checkout.top} -> {head}"
+        yield f"new {'repository' if checkout.top == work.top else 'worktree'} {checkout.top} -> {head}"
+    elif checkout.top in work.staying_heads:
+        yield f"HEAD of {checkout.top} stays as you have it; the run's went to {head}"
     elif checkout.head.new != checkout.head.old:
         yield f"HEAD of {checkout.top} -> {head}"
     marks = {name: move.new for name, move in checkout.files.items()}
@@ -148,10 +160,14 @@ def _commit(review: Review, commit: NewCommit, place: str) -> Iterator[Part]:
     yield f"Author: {review.screen.text(commit.author)}"
     if commit.committer != commit.author:
         yield f"Committer: {review.screen.text(commit.committer)}"
-    if commit.other_headers:
-        yield from ("Other headers:", Quoted(commit.other_headers))
+    headers = review.screen.text(commit.other_headers)
+    others = without_signature(headers)
+    if others != headers:
+        yield "Signature: not checked; -f json has it"
+    if others:
+        yield from ("Other headers:", Quoted(others))
     yield from ("", Quoted(commit.message), "")
-    yield from commit.files
+    yield from with_renames(commit.files)
 
 
 def in_files(review: Review) -> Iterator[Part]:
@@ -170,23 +186,30 @@ def in_files(review: Review) -> Iterator[Part]:
         yield from ("", *remarks)
     if review.git and rest.files:
         yield from ("", "Uncommitted, and other changes to your files:")
-    yield from rest.files
+    yield from with_renames(rest.files)
 
 
 def rendered(review: Review, parts: Iterable[Part], *, stat: bool = False, colour: bool = False) -> Iterator[str]:
     """Blocks of whole lines, masked and unable to drive a terminal."""
     parts = list(parts if stat else _without_repeats(review, parts))
     compared = compare((part for part in parts if isinstance(part, FileDiff)), review.blobs)
-    for are_files, group in groupby(parts, lambda part: isinstance(part, FileDiff)):
-        if not are_files:
-            yield from (_words(review, part, colour=colour) for part in group if not isinstance(part, FileDiff))
-        elif stat:
-            rows = output.columns(_stat_row(review, next(compared)) for _ in group)
-            yield from (escaped(row) + "\n" for row in rows)
-        else:
-            for _ in group:
+    for are_rows, group in groupby(parts, lambda part: stat and isinstance(part, FileDiff | Renamed)):
+        if are_rows:
+            rows = (_stat_row(review, part if isinstance(part, Renamed) else next(compared)) for part in group)
+            yield from (escaped(row) + "\n" for row in output.columns(rows))
+            continue
+        for part in group:
+            if isinstance(part, FileDiff):
                 patch = escaped(review.screen.patch(next(compared)).decode(errors="backslashreplace"))
                 yield _coloured(patch) if colour else patch
+            elif isinstance(part, Renamed):
+                yield _words(review, f"Renamed, and otherwise the same: {_both_names(review, part)}", colour=colour)
+            else:
+                yield _words(review, part, colour=colour)
+
+
+def _both_names(review: Review, renamed: Renamed) -> str:
+    return f"{review.screen.text(renamed.old)} -> {review.screen.text(renamed.new)}"
 
 
 def _without_repeats(review: Review, parts: Iterable[Part]) -> Iterator[Part]:
@@ -215,12 +238,14 @@ def _words(review: Review, part: str | Quoted, *, colour: bool) -> str:
     return (click.style(line, fg="yellow") if colour and line else line) + "\n"
 
 
-def _stat_row(review: Review, compared: Compared) -> list[str]:
+def _stat_row(review: Review, compared: Compared | Renamed) -> list[str]:
+    if isinstance(compared, Renamed):
+        return ["renamed", _both_names(review, compared), ""]
     file = summary(compared)
     if file["type"] != "file":
         amount = file["type"]
     elif file["lines_added"] is None:
-        amount = f"binary, {output.size(file['size'])}"
+        amount = f"binary, {output.size(compared.diff.sides[-1].size)}"
     else:
         amount = f"+{file['lines_added']} -{file['lines_removed']}"
     if compared.diff.changes_mode:

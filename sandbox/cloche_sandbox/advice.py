@@ -73,17 +73,20 @@ def changes(summary: Mapping[str, Any], run_id: str, *, unfinished: bool = False
     short = run_id[:8]
     counts = [f"{summary[verb]} {verb}" for verb in ("added", "modified", "deleted") if summary.get(verb)]
     if summary.get("ignored"):
-        had = [f"{count} {verb}" for verb in ("deleted", "modified") if (count := summary.get(f"ignored_{verb}"))]
-        of_yours = f" ({' and '.join(had)} that you had)" if had else ""
-        counts.append(f"{summary['ignored']} git-ignored{of_yours}")
-    counts += [f"{summary['git']} in git"] if summary.get("git") else []
+        counts.append(f"{summary['ignored']} git-ignored")
+    if updates := summary.get("git"):
+        counts.append(f"{updates} {'update' if updates == 1 else 'updates'} to git's refs or index")
+    verbs = {"ignored_deleted": "delete", "ignored_modified": "rewrite"}
+    losses = [f"{verb} {summary[key]}" for key, verb in verbs.items() if summary.get(key)]
+    totals = f"{', '.join(counts)}."
+    of_yours = f" The git-ignored changes {' and '.join(losses)} of your files." if losses else ""
     take = f"`cloche runs export DIR {short}`" if summary.get("scratch") else f"`cloche runs apply {short}`"
     take += " if you will not resume the run" * unfinished
     left_out = f" Of those, {summary['excluded']} left out." if summary.get("excluded") else ""
     lines = {
-        "held": [f"Changes held: {', '.join(counts)}. Review them with `cloche runs diff {short}`, then {take}."],
-        "applied": [f"Changes applied: {', '.join(counts)}.{left_out} `cloche runs undo {short}` reverses them."],
-        "discarded": [f"Changes discarded, as the policy says: {', '.join(counts)}."],
+        "held": [f"Changes held: {totals}{of_yours} Review them with `cloche runs diff {short}`, then {take}."],
+        "applied": [f"Changes applied: {totals}{left_out}{of_yours} `cloche runs undo {short}` reverses them."],
+        "discarded": [f"Changes discarded, as the policy says: {totals}"],
         "lost": [f"The run's changes could not be kept: {summary.get('reason')}."],
     }.get(summary.get("state", ""), [])
     return [*([f"Error: {summary['refusal']}"] if "refusal" in summary else []), *lines, *summary.get("notes", ())]

@@ -267,10 +267,11 @@ def test_diff_in_each_form(project):
     ).ok()
     stat = project.cloche("runs", "diff", "--stat").ok().stdout.splitlines()
     assert stat == [
+        "git-ignored: build/ (2 added)",
+        "git-ignored: --ignored shows each file",
         "modified  big  +1 -2",
         "modified  f    +1 -1",
         "added     sly  +2 -0",
-        "git-ignored: build/ (2 changed)",
     ]
     data = project.cloche("runs", "diff", "-f", "json").json
     assert ([change["path"] for change in data["changes"]], data["ignored"]) == (

@@ -110,6 +110,23 @@ def readable(project, review, had):
     return known
 
 
+def not_renamed(files, text):
+    """Less each pair that the text gives as a rename, and whose patches show that it is one."""
+
+    def body(file):
+        return [line[1:] for line in file["patch"].partition("\n@@")[2].split("\n")[1:]]
+
+    pairs = [
+        (old, new)
+        for old in files
+        for new in files
+        if (old["change"], new["change"]) == ("deleted", "added")
+        and f"the same: {old['path']} -> {new['path']}" in text
+        and (body(old), old["old_mode"]) == (body(new), new["new_mode"])
+    ]
+    return [file for file in files if not any(file in pair for pair in pairs)]
+
+
 def patched(old, hunks):
     """None if the hunks do not fit."""
     lines, new, position = old.splitlines(keepends=True), [], 0
@@ -150,7 +167,7 @@ def test_apply_leaves_what_a_direct_run_would(make_project, transfer, seed):
     gained = every_blob(project, project.dir) - had
     assert not {stored(project, blob) for blob in gained} - readable(project, shown, had), script
     for text in as_text:
-        patches = (file["patch"] for commit in shown["commits"] for file in commit["files"])
+        patches = (file["patch"] for commit in shown["commits"] for file in not_renamed(commit["files"], text))
         lines = {line.removeprefix("# ") for line in text.splitlines()}
         assert {line for patch in patches for line in patch.splitlines()} <= lines
     if shown["state"] != "none":

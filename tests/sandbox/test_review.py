@@ -10,7 +10,7 @@ import yaml
 
 from cloche_sandbox.changeset.review import hunks
 from tests.support.programs import require
-from tests.support.project import CLOCHE, snapshot
+from tests.support.project import CLOCHE, REPOSITORY, snapshot
 
 TOKEN = "ghp_" + "M4deUp" * 6
 
@@ -257,14 +257,152 @@ def test_ignored_files_that_the_user_had_are_named(project):
     project.git_init({".gitignore": "data/\ntarget/\n"})
     project.write({"data/only-copy": "x\n", **{f"target/{n}.o": "old\n" for n in range(100)}})
     done = project.run("git clean -qfdx data; for n in $(seq 0 149); do echo new > target/$n.o; done").ok()
-    assert "151 git-ignored (1 deleted and 100 modified that you had)" in done.json["notes"][0]
+    assert "151 git-ignored. The git-ignored changes delete 1 and rewrite 100 of your files." in done.json["notes"][0]
     for shown in (terminal(project), diff(project, "--stat").stdout, diff(project).stderr):
-        assert "\n  deleted   data/only-copy\n" in shown and "\n  modified  90 more" in shown
-        assert "target/ (150 changed: 100 modified that you had)" in shown and len(shown.splitlines()) < 20
+        assert "\n  deleted   data/only-copy\n" in shown and "0.o" not in shown and "--ignored" in shown
+        assert "target/ (50 added, 100 modified)" in shown and len(shown.splitlines()) < 20
     found = data(project)
     assert (found["changes"][0]["path"], found["changes"][0]["change"]) == ("data/only-copy", "deleted")
     assert len(found["changes"]) == 101
     assert found["ignored"][1] == {"path": "target/", "count": 150, "modified": 100}
+
+
+def test_what_stops_apply_comes_first_and_a_build_is_only_counted(project):
+    project.git_init({"a": "1\n", ".gitignore": "target/\nout/\ndata/\n"})
+    names = ("target/CACHEDIR.TAG", "target/gone", "target/built", "out/gone", "out/built", "data/edited")
+    project.write(dict.fromkeys(names, "old\n"))
+    project.run("rm */gone; echo new | tee a */built data/edited").ok()
+    project.write({"a": "mine\n", "target/built": "mine\n"})
+    for shown in (terminal(project), diff(project, "--stat").stdout, diff(project).stderr):
+        assert shown.splitlines()[:7] == [
+            "! a: cannot be applied: you changed it after the run began",
+            "git-ignored: out/ (1 modified, 1 deleted)",
+            "  deleted   out/gone",
+            "git-ignored: data/ (1 modified)",
+            "  modified  data/edited",
+            "git-ignored: target/ (1 modified, 1 deleted)",
+            "git-ignored: --ignored shows each file",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("since", "stopped"),
+    [
+        ("echo mine > a", ["a"]),
+        ("rm a", ["a"]),
+        ("echo mine > new", ["new"]),
+        ("echo mine > a; git add a; echo 1 > a", ["a"]),
+        ("git init -q made", ["made/.git"]),
+        ("echo 2 > a; touch other", []),
+    ],
+)
+def test_the_review_warns_of_just_what_apply_refuses(project, since, stopped):
+    project.git_init({"a": "1\n"})
+    project.run("echo 2 > a; git commit -qam m; echo n > new; git init -q made").ok()
+    project.sh(since)
+    before = project.sh("find . -printf '%p %T@\n'")
+    warnings = data(project)["warnings"]
+    assert list(warnings) == stopped
+    assert lines_in(terminal(project), "!") == [f"! {path}: {why}" for path, why in warnings.items()]
+    assert project.sh("find . -printf '%p %T@\n'") == before
+    applied = project.cloche("runs", "apply")
+    assert bool(applied.code) == bool(stopped)
+    assert all(f"{path}: {why.removeprefix('cannot be applied: ')}" in applied.stderr for path, why in warnings.items())
+
+
+def test_applied_changes_are_not_judged_again(project):
+    project.git_init({"a": "1\n"})
+    done = project.run("echo 2 > a; git commit -qam m", args=["--apply"]).ok()
+    assert "Changes applied: 1 modified, 1 update to git's refs or index." in done.json["notes"][0]
+    project.sh("echo 3 > a; git commit -qam later")
+    found = data(project, done.json["run_id"])
+    assert not found["warnings"] and not found["refs"][0]["stays"]
+
+
+def test_a_ref_or_head_that_the_user_has_moved_is_said_to_stay(project):
+    project.git_init({"a": "1\n"})
+    project.sh("git branch gone")
+    project.run("echo 2 > a; git commit -qam m; git branch -qD gone; git switch -qc fix").ok()
+    project.sh("git commit -qm mine --allow-empty; git branch -f gone; git switch -qc elsewhere")
+    shown, refs = diff(project, "--stat").stdout, data(project)["refs"]
+    assert "refs/heads/main stays as you have it; the run's, at" in shown and "moves forward" not in shown
+    assert "refs/heads/gone stays as you have it; the run deleted it" in shown
+    assert f"HEAD of {project.dir} stays as you have it" in shown
+    outcomes = {ref["name"][11:]: (ref["stays"], ref["set_aside"]) for ref in refs}
+    assert outcomes == {"fix": (False, False), "gone": (True, False), "main": (True, True)}
+    mine = project.sh("git rev-parse main gone --symbolic-full-name HEAD")
+    project.cloche("runs", "apply").ok()
+    assert project.sh("git rev-parse main gone --symbolic-full-name HEAD") == mine
+
+
+def test_an_exact_rename_is_one_line(project):
+    project.git_init({"a": "first\n", "b": "second\n", "c": "third\n", "p.png": b"\0" * 98_000})
+    project.run("git mv a a2; git commit -qm m; mv b b2; mv c c2; chmod +x c2; rm p.png").ok()
+    shown, stat = terminal(project), diff(project, "--stat").stdout
+    assert [line.split(": ")[1] for line in lines_in(shown, "Renamed")] == ["a -> a2", "b -> b2"]
+    assert "first" not in shown and "second" not in shown and "+third" in shown
+    assert [line.split()[1:] for line in lines_in(stat, "renamed")] == [["a", "->", "a2"], ["b", "->", "b2"]]
+    assert "binary, 98.0 kB" in stat
+
+
+def test_a_signature_is_one_line_unless_it_holds_words(project):
+    project.git_init()
+    project.run(
+        r'sign() { git cat-file commit HEAD | sed "/^committer/a gpgsig -----BEGIN SSH SIGNATURE-----\n $1\n -----END SSH SIGNATURE-----" | git hash-object -wt commit --stdin; }'
+        "; git branch a $(sign U1NIU0lH); git branch b $(sign 'some words')"
+    ).ok()
+    shown = terminal(project)
+    assert len(lines_in(shown, "Signature:")) == 1 and "U1NIU0lH" not in shown and "some words" in shown
+    assert "U1NIU0lH" in diff(project, "-f", "json").stdout
+
+
+def test_a_stashs_index_is_shown_only_if_something_was_staged(project):
+    project.git_init({"a": "1\n"})
+    project.run("echo 2 > a; git stash -q; echo staged > a; git add a; echo 3 > a; git stash -q").ok()
+    shown = terminal(project)
+    assert "+staged" in shown and len(lines_in(shown, "commit ")) == 3 and len(data(project)["commits"]) == 4
+
+
+@pytest.fixture
+def with_lfs(project):
+    require("git-lfs")
+    project.sh("git init -q; git lfs install --skip-repo; git lfs track '*.bin'; seq 100 > a.bin; seq 7 > b.bin")
+    project.sh("git add -A; git commit -qm first")
+    return project
+
+
+@pytest.mark.parametrize("command", ["git mv", "cp"])
+def test_an_lfs_file_that_the_user_had_is_as_committed_at_a_new_path(with_lfs, command):
+    with_lfs.run(f"{command} b.bin c.bin; git add -A; git commit -qm m").ok()
+    assert data(with_lfs)["uncommitted"] == []
+
+
+@pytest.mark.parametrize("ending", ["true", "git switch -q main", "sed -i s/^70$/seventy/ a.bin"])
+def test_an_edit_to_an_lfs_file_is_shown_as_an_edit(with_lfs, ending):
+    edits = "; ".join(f"sed -i s/^{line}$/edited/ a.bin; git commit -qam m" for line in (50, 60))
+    with_lfs.run(f"git switch -qc side; {edits}; {ending}").ok()
+    found = data(with_lfs)
+    counts = [(each["lines_added"], each["lines_removed"]) for each in found["lfs"] + found["uncommitted"]]
+    assert counts == [(1, 1)] * (3 if "seventy" in ending else 2)
+    assert " mode " not in diff(with_lfs, "--stat").stdout
+
+
+def test_an_lfs_object_is_shown_whole_if_the_user_lacks_the_earlier_one(with_lfs):
+    with_lfs.run("git switch -qc side; echo more >> a.bin; git commit -qam m; git switch -q main").ok()
+    with_lfs.sh("for each in .git/lfs/objects/*/*/*; do rm $each; echo damaged > $each; done")
+    assert [each["lines_added"] for each in data(with_lfs)["lfs"]] == [101]
+
+
+def test_the_manuals_command_applies_a_patch_to_an_lfs_file(with_lfs):
+    with_lfs.run("sed -i s/^50$/fifty/ a.bin; rm b.bin; git commit -qam m").ok()
+    (command,) = lines_in((REPOSITORY / "docs/review.md").read_text(), "cloche runs diff | git -c")
+    with_lfs.sh(command.replace("cloche", CLOCHE))
+    assert with_lfs.sh("sed -n 50p a.bin; git status --short") == "fifty\n M a.bin\n D b.bin"
+
+
+def test_the_pager_is_the_users(project):
+    project.run("echo 1 > a").ok()
+    assert "paged +1" in terminal(project, PAGER="sed s/^/paged\\ /")
 
 
 def test_a_build_in_many_places_does_not_hide_a_deletion(project):
@@ -273,7 +411,7 @@ def test_a_build_in_many_places_does_not_hide_a_deletion(project):
     project.run("rm zz; for name in *.o; do echo new > $name; done").ok()
     lines = diff(project, "--stat").stdout.splitlines()
     assert lines[0] == "git-ignored: zz (deleted)" and len(lines) < 25
-    assert "git-ignored: 41 other places (41 changed: 41 modified that you had)" in lines
+    assert "git-ignored: 41 other places (41 modified)" in lines
 
 
 def test_no_config_or_attributes_shape_the_diff_and_it_needs_no_git(project):

@@ -2,8 +2,10 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 from cloche_sandbox import git
+from cloche_sandbox.box.hiding.folders import has_mark, has_usual_name, is_always_generated
 from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.changeset.changes import Change, ChangeSet
 
@@ -23,3 +25,28 @@ def by_folder(frozen: ChangeSet) -> dict[str, list[Change]]:
         name = frozen.name(change)
         folders[next((f"{path}/" for path in ancestors(name) if path in ignored), name)].append(change)
     return folders
+
+
+def not_rebuilt(frozen: ChangeSet, folders: Mapping[str, list[Change]]) -> Iterator[Change]:
+    """Of what `by_folder` gives, the changes to files that the user had and that no build would make again.
+
+    People also keep files in a folder that only has a usual name, such as `out`, so a deletion there counts.
+    """
+    for place, changes in folders.items():
+        had = [change for change in changes if change.before]
+        if not had or not place.endswith("/"):
+            yield from had
+            continue
+        path = os.path.join(frozen.areas[0].path, place.rstrip("/"))
+        parent, name = os.path.split(path)
+        if is_always_generated(name) or has_mark(_names_in(path)):
+            continue
+        is_output = has_usual_name(name, _names_in(parent))
+        yield from (change for change in had if not (is_output and change.after))
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from cloche_sandbox.changeset.changes import ChangeSet
 from cloche_sandbox.changeset.repos.history import Move
 from cloche_sandbox.changeset.repos.store import NO_FILE, Commit, FileChange, ObjectStore
-from cloche_sandbox.changeset.review.versions import FileDiff, Version, frozen_version
+from cloche_sandbox.changeset.review import lfs
+from cloche_sandbox.changeset.review.versions import FileDiff, Version
 
 # Fetched history that is larger than either is only counted, unless all is asked for.
 MAX_FETCHED_COMMITS = 20
@@ -33,6 +34,8 @@ class RefChange(NamedTuple):
     new: str
     gained: int = 0  # commits, where the ref is there before and after
     dropped: int = 0
+    stays: bool = False  # `apply` would leave the user's ref as it is now
+    set_aside: bool = False  # and would keep the run's under `refs/cloche/`
 
 
 class StashChange(NamedTuple):
@@ -57,6 +60,7 @@ class GitWork(NamedTuple):
     messages: list[Message]
     staged: list[FileDiff]
     lfs: list[FileDiff]
+    staying_heads: Sequence[str] = ()  # the tops of the checkouts that the run switched, and `apply` would not
 
     @property
     def top(self) -> str:
@@ -91,7 +95,7 @@ def read(store: ObjectStore, frozen: ChangeSet, started_at: str, *, fold: bool =
 
     work = GitWork(
         store=store,
-        refs=[_ref_change(store, name, move) for name, move in history.refs.items()],
+        refs=[ref_change(store, name, move) for name, move in history.refs.items()],
         stashes=_stash_changes(store),
         commits=[_new_commit(each, [diff(history.top, change) for change in each.files]) for each in commits],
         folded=len(folded),
@@ -99,7 +103,7 @@ def read(store: ObjectStore, frozen: ChangeSet, started_at: str, *, fold: bool =
         staged=[diff(top, change) for top, change in staged],
         lfs=[],
     )
-    return work._replace(lfs=_lfs_objects(work))
+    return work._replace(lfs=lfs.new_objects(history, frozen, work.diffs(), is_folded=bool(folded)))
 
 
 def _large_fetch(store: ObjectStore, started_at: str) -> set[str]:
@@ -131,7 +135,7 @@ def _new_commit(commit: Commit, files: list[FileDiff]) -> NewCommit:
     return NewCommit(commit.id, commit.parents, author, committer, commit.other_headers, message, files)
 
 
-def _ref_change(store: ObjectStore, name: str, move: Move) -> RefChange:
+def ref_change(store: ObjectStore, name: str, move: Move) -> RefChange:
     if not (move.old and move.new):
         return RefChange(name, "new" if move.new else "deleted", *move)
     gained, dropped = len(store.walk([move.new], [move.old])), len(store.walk([move.old], [move.new]))
@@ -164,22 +168,3 @@ def _unfinished_messages(store: ObjectStore) -> Iterator[Message]:
         for name, move in checkout.files.items():
             if name.endswith("_MSG") and move.new is not None:
                 yield Message(f"the next commit in {checkout.top} ({name})", move.new)
-
-
-def lfs_pointer(sha256: str, size: int) -> bytes:
-    """What git stores in place of an LFS file."""
-    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\nsize {size}\n".encode()
-
-
-def _lfs_objects(work: GitWork) -> list[FileDiff]:
-    """Each as a new file, at a path that points to it. Those of folded commits are folded too."""
-    objects = work.store.history.lfs
-    if not objects:
-        return []
-    small = {diff.new.id: diff.path for diff in work.diffs() if diff.new and diff.new.size < 1024}
-    paths = {}
-    for name, found in work.store.read(small).items():
-        if pointer := re.search(rb"oid sha256:([0-9a-f]{64})", found.content):
-            paths[pointer[1].decode()] = small[name]
-    shown = [node for node in objects if node.content in paths or not work.folded]
-    return [FileDiff(paths.get(node.content, node.content), None, frozen_version(node)) for node in shown]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from cloche_sandbox.changeset.changes import ChangeSet
 from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.repos.store import is_sha256
-from cloche_sandbox.changeset.review.commits import GitWork, lfs_pointer
+from cloche_sandbox.changeset.review import lfs
+from cloche_sandbox.changeset.review.commits import GitWork
 from cloche_sandbox.changeset.review.versions import MAX_TEXT_BYTES, FileDiff, Version, object_id
 
 Stored = tuple[str, str] | None  # a file's mode and id in git, if there is a file
@@ -31,22 +32,28 @@ def remainder(files: Sequence[FileDiff], works: Sequence[GitWork], frozen: Chang
     rest = Remainder([], set(), [], [], set())
     written = set(map(frozen.name, frozen.changes)) if works else set()
     for work in works:
-        forms = _Forms(work, blobs)
+        known = lfs.Known(work.store.history, frozen, work.lfs)
+        forms = _Forms(work, known, blobs)
         for staged in work.staged:
             if staged.path in left and _stored(staged.new) == forms.plain(left[staged.path].new):
                 rest.staged.add(staged)
-        for path, (head, starts) in _at_head(work, frozen).items():
+        at_head = _at_head(work, frozen)
+        pointers = lfs.targets(head for path, (head, _) in at_head.items() if path in left)
+        for path, (head, starts) in at_head.items():
             diff = left.get(path)
             if path not in written and starts.were_shown:
                 rest.not_written.append(path)
             if diff is None or not _git_can_show(diff) or not forms.is_one_of(diff.old, starts.versions):
                 continue
-            is_same = forms.plain(diff.new) == _stored(head) or forms.is_shown_in_lfs(diff.new, head)
+            is_same = forms.plain(diff.new) == _stored(head) or forms.is_known_in_lfs(diff.new, head)
             if is_same or forms.with_lf(diff.new) == _stored(head):
                 del left[path]
                 rest.committed.add(path)
                 if not is_same:
                     rest.with_crlf.append(path)
+            elif head and head.id in pointers and (content := known.version(pointers[head.id])):
+                same_mode = lfs.with_mode_of(diff.new, content) if diff.new and diff.new.mode == head.mode else content
+                left[path] = diff._replace(old=same_mode._replace(mode=head.mode))
             elif forms.plain(diff.old) in starts.versions:
                 left[path] = diff._replace(old=head)
     return rest._replace(files=list(left.values()))
@@ -103,9 +110,9 @@ def _at_head(work: GitWork, frozen: ChangeSet) -> dict[str, tuple[Version | None
 class _Forms:
     """The forms in which a repository may store a file of the workspace."""
 
-    def __init__(self, work: GitWork, blobs: Blobs) -> None:
+    def __init__(self, work: GitWork, known: lfs.Known, blobs: Blobs) -> None:
         self._algorithm = "sha256" if is_sha256(work.store.history) else "sha1"
-        self._in_lfs = {node.content for node in work.store.history.lfs}
+        self._known = known
         self._blobs = blobs
 
     def _of(self, version: Version, content: bytes) -> Stored:
@@ -122,11 +129,13 @@ class _Forms:
         return self._of(version, b"".join(version.pieces(self._blobs)).replace(b"\r\n", b"\n"))
 
     def _as_pointer(self, version: Version | None) -> Stored:
-        return version and self._of(version, lfs_pointer(version.id, version.size))
+        return version and self._of(version, lfs.pointer(version.id, version.size))
 
     def is_one_of(self, version: Version | None, wanted: set[Stored]) -> bool:
         return any(form(version) in wanted for form in (self.plain, self.with_lf, self._as_pointer))
 
-    def is_shown_in_lfs(self, version: Version | None, pointer: Version | None) -> bool:
-        """A pointer alone says nothing of the content, so the object must have come back too."""
-        return bool(version and version.id in self._in_lfs and self._as_pointer(version) == _stored(pointer))
+    def is_known_in_lfs(self, version: Version | None, pointer: Version | None) -> bool:
+        """A pointer alone says nothing of the content, so the user must have the object, or have been shown it."""
+        if version is None or version.type != "file":
+            return False
+        return self._as_pointer(version) == _stored(pointer) and self._known.has(version.id)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from cloche_sandbox.changeset.changes import Change
-from cloche_sandbox.changeset.nodes import Blobs, Node
+from cloche_sandbox.changeset.host_tree import HostTree
+from cloche_sandbox.changeset.nodes import Blobs, Node, Piece, filled
 from cloche_sandbox.changeset.repos.history import GITLINK, LINK
 from cloche_sandbox.changeset.repos.store import ObjectStore
 from cloche_sandbox.changeset.review import hunks
@@ -19,13 +20,14 @@ Item = TypeVar("Item")
 
 
 class Version(NamedTuple):
-    """One side of a change. Its content is at `node` in the run's blobs, or else in `store`."""
+    """One side of a change. Its content is at `node` in the run's blobs, in `store`, or in the user's LFS store."""
 
     mode: str  # as git writes it; empty for a directory or a special file
     id: str  # an object's id in git, or a frozen file's SHA-256
     size: int
     node: Node | None = None
     store: ObjectStore | None = None
+    lfs_in: str | None = None  # the git directory whose LFS store has it
 
     @property
     def type(self) -> str:
@@ -36,6 +38,11 @@ class Version(NamedTuple):
             yield f"Subproject commit {self.id}\n".encode()
         elif self.store:
             yield self.store.read([self.id])[self.id].content
+        elif self.lfs_in:
+            found: list[Piece] = []
+            HostTree(self.lfs_in).node(lfs_path(self.id), found.append)
+            for piece in found:
+                yield from filled(piece)
         elif self.node and self.node.type == "link":
             yield os.fsencode(self.node.content)
         elif self.node and self.node.type == "file":
@@ -71,6 +78,11 @@ class Compared(NamedTuple):
     diff: FileDiff
     texts: Texts | None  # None: a side is binary or very large
     hunks: bytes
+
+
+def lfs_path(sha256: str) -> str:
+    """Where a git directory keeps an LFS object."""
+    return f"lfs/objects/{sha256[:2]}/{sha256[2:4]}/{sha256}"
 
 
 def frozen_version(node: Node | None) -> Version | None:

@@ -12,7 +12,7 @@ from cloche_sandbox.changeset import changes, ignored, moved, protected
 from cloche_sandbox.changeset.changes import EDITED, Change
 from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.repos.store import BadObjects, opened
-from cloche_sandbox.changeset.review import commits, patch
+from cloche_sandbox.changeset.review import commits, outlook, patch
 from cloche_sandbox.changeset.review.commits import GitWork
 from cloche_sandbox.changeset.review.secrets import Screen
 from cloche_sandbox.changeset.review.uncommitted import Remainder, remainder
@@ -41,6 +41,7 @@ def review_of(
                 review.git.append(commits.read(store, review.frozen, facts["started_at"], fold=not with_fetched))
             except (BadObjects, git.GitError) as error:
                 review.unreadable[review.frozen.short(f"{history.top}/.git")] = str(error)
+        review.look_ahead()
         yield review
 
 
@@ -57,6 +58,21 @@ class Review:
         self.folded = {} if with_ignored else ignored.by_folder(self.frozen)
         self.git: list[GitWork] = []
         self.unreadable: dict[str, str] = {}  # why, by the path of the `.git`
+        self._stops: dict[str, str] | None = None  # None: the workspace was not consulted
+
+    def look_ahead(self) -> None:
+        """While the changes are held, find what `apply` would make of the workspace as it is now."""
+        if self.state != "held":
+            return
+        try:
+            moved.places(self.record)
+        except ClocheError:  # a note says so already
+            return
+        try:
+            self._stops = outlook.stops(self.frozen, [work.store for work in self.git])
+            self.git = [outlook.as_planned(work, self.record.id) for work in self.git]
+        except (git.GitError, OSError) as error:
+            self._on_place.append(f"The workspace could not be checked for your own changes: {error}")
 
     def diff_of(self, change: Change) -> FileDiff:
         return of_change(change, self.frozen.name(change))
@@ -72,12 +88,16 @@ class Review:
 
     def warnings(self) -> dict[str, str]:
         """The paths that `apply` would stop at, ignored ones too."""
-        stopping = (
-            each for each in self.frozen.changes if each.problem and not (each.ignored and each.problem == EDITED)
-        )
-        problems = {self.frozen.name(change): change.problem for change in stopping}
+        problems = {self.frozen.name(each): each.problem for each in self.frozen.changes if self._has_problem(each)}
+        problems |= self._stops or {}
         found = {path: f"protected: {why}" for path, why in self.guarded.items()}
         return found | {path: f"cannot be applied: {why}" for path, why in (problems | self.unreadable).items()}
+
+    def _has_problem(self, change: Change) -> bool:
+        """An edit from during the run may have been taken back, so the workspace decides where it was consulted."""
+        if change.problem == EDITED:
+            return self._stops is None and not change.ignored
+        return bool(change.problem)
 
     def notes(self) -> list[str]:
         """On a workspace that has moved, and on what the run did in git that does not come back."""
