@@ -79,7 +79,7 @@ def _area(review: Review, workspace: str | None) -> int:
 
 def _pipe(review: Review, area: int) -> None:
     """Commits come first, with a `#` before each line, which `git apply` passes over."""
-    remarks = list(cautions(review))
+    remarks = []
     for other in sorted({change.area for change in review.listed} - {area}):
         path = review.frozen.areas[other].path
         remarks.append(f"{path} changed too; --workspace {path} gives its patch.")
@@ -93,5 +93,6 @@ def _pipe(review: Review, area: int) -> None:
         parts += ["", "What follows is the whole change to the files, committed or not."]
         blocks = (block.removesuffix("\n").replace("\n", "\n# ") for block in rendered(review, parts) if block)
         output.write(sys.stdout.buffer, (f"# {block}\n".encode() for block in blocks))
-    output.write(sys.stdout.buffer, review.exact(area, withheld))
-    output.write(sys.stderr, rendered(review, remarks))
+    with review.finding_warnings():
+        output.write(sys.stdout.buffer, review.exact(area, withheld))
+    output.write(sys.stderr, rendered(review, [*cautions(review), *remarks]))

@@ -41,7 +41,8 @@ def test_its_result_and_changes_open_whole(project, released_cloche, transfer):
     old = old_run(
         project, released_cloche, "echo a > a; git add a; git commit -qm second; echo b > README", env=transfer
     )
-    assert project.cloche("runs", "show", "-f", "json").json == old.json
+    notes = [note.replace("1 in git", "1 update to git's refs or index") for note in old.json["notes"]]
+    assert project.cloche("runs", "show", "-f", "json").json == {**old.json, "notes": notes}
     assert "+b" in project.cloche("runs", "diff").ok().stdout
     project.finish(project.popen([*released_cloche, "runs", "apply"])).ok()
     project.cloche("runs", "undo").ok()

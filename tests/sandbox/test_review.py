@@ -310,6 +310,25 @@ def test_the_review_warns_of_just_what_apply_refuses(project, since, stopped):
     assert all(f"{path}: {why.removeprefix('cannot be applied: ')}" in applied.stderr for path, why in warnings.items())
 
 
+def test_changes_can_be_read_if_the_workspace_cannot_be_judged(project):
+    project.git_init({"a": "1\n"})
+    run_id = project.run("echo 2 > a; git commit -qam m").json["run_id"]
+    project.sh("echo damaged > .git/index")
+    piped = diff(project)
+    assert "\n+2" in piped.stdout and "cannot read the index" in piped.stderr
+    project.sh("mv project moved", cwd=project.base)
+    assert "you changed it" not in diff(project, run_id, cwd=project.base).stderr
+
+
+def test_an_edit_that_was_taken_back_gives_no_warning(project):
+    project.git_init({"a": "1\n"})
+    project.run("echo 2 > a").ok()
+    project.sh("echo mine > a")
+    assert "! a: " in diff(project).stderr
+    project.sh("git checkout a")
+    assert diff(project).stderr == ""
+
+
 def test_applied_changes_are_not_judged_again(project):
     project.git_init({"a": "1\n"})
     done = project.run("echo 2 > a; git commit -qam m", args=["--apply"]).ok()

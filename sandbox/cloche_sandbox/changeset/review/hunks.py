@@ -67,7 +67,7 @@ def _by_git(pairs: Sequence[Texts]) -> list[bytes]:
     ends = [*(found.start() + 1 for found in re.finditer(rb"\ndiff --git ", printed)), len(printed)]
     if not printed or len(ends) != len(pairs):
         raise git.GitError("git diff did not compare every file")
-    return [_without_header(printed[start:end]) for start, end in pairwise([0, *ends])]
+    return [_without_header(printed, start, end) for start, end in pairwise([0, *ends])]
 
 
 def _by_libgit2(pair: Texts) -> bytes:
@@ -76,8 +76,8 @@ def _by_libgit2(pair: Texts) -> bytes:
     from pygit2.enums import DiffOption
 
     patch = pygit2.Patch.create_from(*pair, flag=DiffOption.FORCE_TEXT | DiffOption.INDENT_HEURISTIC)
-    return _without_header(patch.data)
+    return _without_header(patch.data, 0, len(patch.data))
 
 
-def _without_header(patch: bytes) -> bytes:
-    return patch[patch.index(b"\n@@ ") + 1 :]
+def _without_header(patch: bytes, start: int, end: int) -> bytes:
+    return patch[patch.index(b"\n@@ ", start, end) + 1 : end]

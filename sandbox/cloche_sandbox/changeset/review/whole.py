@@ -1,7 +1,8 @@
 """The review of one run."""
 
+import threading
 from collections.abc import Container, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -39,10 +40,19 @@ def review_of(
             try:
                 store = stores.enter_context(opened(history, review.blobs))
                 review.git.append(commits.read(store, review.frozen, facts["started_at"], fold=not with_fetched))
-            except (BadObjects, git.GitError) as error:
+                if review.can_look_ahead:
+                    review.git[-1] = outlook.as_planned(review.git[-1], record.id)
+            except (BadObjects, git.GitError, PermissionError) as error:
                 review.unreadable[review.frozen.short(f"{history.top}/.git")] = str(error)
-        review.look_ahead()
         yield review
+
+
+def _is_found(record: Record) -> bool:
+    try:
+        moved.places(record)
+    except ClocheError:  # a note of the review says so
+        return False
+    return True
 
 
 class Review:
@@ -58,21 +68,7 @@ class Review:
         self.folded = {} if with_ignored else ignored.by_folder(self.frozen)
         self.git: list[GitWork] = []
         self.unreadable: dict[str, str] = {}  # why, by the path of the `.git`
-        self._stops: dict[str, str] | None = None  # None: the workspace was not consulted
-
-    def look_ahead(self) -> None:
-        """While the changes are held, find what `apply` would make of the workspace as it is now."""
-        if self.state != "held":
-            return
-        try:
-            moved.places(self.record)
-        except ClocheError:  # a note says so already
-            return
-        try:
-            self._stops = outlook.stops(self.frozen, [work.store for work in self.git])
-            self.git = [outlook.as_planned(work, self.record.id) for work in self.git]
-        except (git.GitError, OSError) as error:
-            self._on_place.append(f"The workspace could not be checked for your own changes: {error}")
+        self.can_look_ahead = self.state == "held" and _is_found(record)  # to what `apply` would do now
 
     def diff_of(self, change: Change) -> FileDiff:
         return of_change(change, self.frozen.name(change))
@@ -86,17 +82,37 @@ class Review:
     def guarded(self) -> dict[str, str]:
         return protected.find(self.frozen, self.frozen.changes, [work.store for work in self.git])
 
+    @cached_property
+    def _stops(self) -> dict[str, str]:
+        try:
+            return outlook.stops(self.frozen, [work.store for work in self.git]) if self.can_look_ahead else {}
+        except (git.GitError, OSError) as error:  # `apply` would fail too, and the changes can still be read
+            return {".": str(error)}
+
+    @contextmanager
+    def finding_warnings(self) -> Iterator[None]:
+        """Has the warnings worked out while the caller waits for git."""
+
+        def find() -> None:
+            with suppress(Exception):  # the caller's own call of `warnings` raises it again
+                self.warnings()
+
+        worker = threading.Thread(target=find, daemon=True)
+        worker.start()
+        yield
+        worker.join()
+
     def warnings(self) -> dict[str, str]:
         """The paths that `apply` would stop at, ignored ones too."""
         problems = {self.frozen.name(each): each.problem for each in self.frozen.changes if self._has_problem(each)}
-        problems |= self._stops or {}
+        problems |= self._stops
         found = {path: f"protected: {why}" for path, why in self.guarded.items()}
         return found | {path: f"cannot be applied: {why}" for path, why in (problems | self.unreadable).items()}
 
     def _has_problem(self, change: Change) -> bool:
         """An edit from during the run may have been taken back, so the workspace decides where it was consulted."""
         if change.problem == EDITED:
-            return self._stops is None and not change.ignored
+            return not self.can_look_ahead and not change.ignored
         return bool(change.problem)
 
     def notes(self) -> list[str]:
