@@ -409,7 +409,7 @@ def test_an_edit_to_an_lfs_file_is_shown_as_an_edit(with_lfs, ending):
 def test_an_lfs_object_is_shown_whole_if_the_user_lacks_the_earlier_one(with_lfs):
     with_lfs.run("git switch -qc side; echo more >> a.bin; git commit -qam m; git switch -q main").ok()
     with_lfs.sh("for each in .git/lfs/objects/*/*/*; do rm $each; echo damaged > $each; done")
-    assert [each["lines_added"] for each in data(with_lfs)["lfs"]] == [101]
+    assert [(each["change"], each["lines_added"]) for each in data(with_lfs)["lfs"]] == [("added", 101)]
 
 
 def test_the_manuals_command_applies_a_patch_to_an_lfs_file(with_lfs):
