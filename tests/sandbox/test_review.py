@@ -11,6 +11,7 @@ import yaml
 from cloche_sandbox.changeset.review import hunks
 from tests.support.programs import require
 from tests.support.project import CLOCHE, REPOSITORY, snapshot
+from tests.support.servers import Web, git_backend
 
 TOKEN = "ghp_" + "M4deUp" * 6
 
@@ -177,14 +178,24 @@ def test_a_large_clone_is_counted_and_the_runs_own_commits_are_shown(project):
     project.sh(
         f"{old}; git init -q upstream; cd upstream; for n in $(seq 30); do echo theirs$n > f$n; git add .; git commit -qm c$n; git tag -am t v$n; done"
     )
-    project.run(
-        "git clone -q upstream clone; cd clone; echo own > f1; git commit -qam pushed; git push -q origin HEAD:b"
-    ).ok()
+    with Web(lambda seen: git_backend(project.dir, seen)) as web:
+        script = f"git clone -q {web.url}/upstream/.git clone; cd clone; echo own > f1; git commit -qam pushed; git push -q origin HEAD:b"
+        project.run(script, args=["--allow-host", web.host]).ok()
     shown = terminal(project)
     assert "30 commits that the run fetched" in shown and "\n+own" in shown
     assert "+theirs" not in shown and len(shown.splitlines()) < 50
     assert len({commit["id"] for commit in data(project, "--fetched")["commits"]}) == 31
     assert "\n+theirs30" in terminal(project, "--fetched")
+
+
+@pytest.mark.parametrize(("where", "is_online"), [("git switch -qc side", True), ("git init -q new; cd new", False)])
+def test_a_run_cannot_pass_its_own_commits_off_as_fetched(project, where, is_online):
+    project.git_init()
+    forge = "for n in $(seq 22); do echo sly$n > f$n; git add .; GIT_COMMITTER_DATE=2001-01-01T00:00 git commit -qm c$n; done"
+    with Web(lambda _: (200, {}, b"")) as web:
+        script = f"curl -s {web.url}; {where}; {forge}; git update-ref refs/remotes/origin/x HEAD; git switch -q main"
+        project.run(script, args=["--allow-host", web.host] if is_online else []).ok()
+    assert "\n+sly22" in terminal(project)
 
 
 SLY = r"""

@@ -45,7 +45,7 @@ def _apply(
 
         verdict = conflicts.judge(frozen, changes, EDITED)
         guarded = {} if allow_protected else protected.find(frozen, verdict.going, stores, selection.has)
-        _refuse(_conflicts_in_git(frozen, stores, selection) | verdict.faults, guarded)
+        _refuse(conflicts_in_git(frozen, stores, selection) | verdict.faults, guarded)
 
         transaction = Transaction(record, "applied")
         notes = moved.notes(record, workspaces) + _notes_on_files(frozen, verdict)
@@ -69,7 +69,7 @@ def _require_places(record: Record, frozen: ChangeSet, changes: list[Change], hi
             )
 
 
-def _conflicts_in_git(frozen: ChangeSet, stores: Sequence[ObjectStore], selection: Selection) -> dict[str, str]:
+def conflicts_in_git(frozen: ChangeSet, stores: Sequence[ObjectStore], selection: Selection) -> dict[str, str]:
     found = returning.conflicts(stores, selection.has)
     for store in stores:
         for checkout in store.history.checkouts:

@@ -77,10 +77,12 @@ class GitWork(NamedTuple):
         yield from (message.text for message in self.messages)
 
 
-def read(store: ObjectStore, frozen: ChangeSet, started_at: str, *, fold: bool = True) -> GitWork:
+def read(
+    store: ObjectStore, frozen: ChangeSet, started_at: str, *, fold: bool = True, was_online: bool = False
+) -> GitWork:
     """`started_at` is when the run began, in ISO form."""
     history = store.history
-    folded = _large_fetch(store, started_at) if fold else set()
+    folded = _large_fetch(store, started_at, was_online=was_online) if fold else set()
     commits = [commit for commit in store.commits if commit.id not in folded]
     staged = [(checkout.top, change) for checkout in history.checkouts for change in store.staged(checkout)]
     changes = [*(change for commit in commits for change in commit.files), *(change for _, change in staged)]
@@ -106,15 +108,20 @@ def read(store: ObjectStore, frozen: ChangeSet, started_at: str, *, fold: bool =
     return work._replace(lfs=lfs.new_objects(history, frozen, work.diffs(), is_folded=bool(folded)))
 
 
-def _large_fetch(store: ObjectStore, started_at: str) -> set[str]:
+def _large_fetch(store: ObjectStore, started_at: str, *, was_online: bool) -> set[str]:
     """The commits that are not the run's own work, if they would bury the rest.
 
-    They are those that the user had, and those that a remote has and that are older than the run.
+    They are those that the user had, and those that a remote has and that are older than the run. A run can
+    forge that, so it counts only if the run reached a server, and never for what the user's own branches gain.
     """
     if not _is_large(store.commits):
         return set()
     history = store.history
-    new, on_remote = store.walk(history.tips(), history.had), store.walk(history.published, history.had)
+    new = store.walk(history.tips(), history.had)
+    on_remote = set(store.walk(history.published, history.had)) if was_online else set()
+    if history.repository:
+        local = {name: move for name, move in history.refs.items() if name.startswith("refs/heads/")}
+        on_remote -= store.walk(history._replace(refs=local).tips(), history.had).keys()
     began = int(datetime.fromisoformat(started_at).timestamp())
     others = [each for each in store.commits if each.id not in new or (each.id in on_remote and _time_of(each) < began)]
     return {commit.id for commit in others} if _is_large(others) else set()

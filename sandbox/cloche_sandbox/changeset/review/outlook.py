@@ -16,10 +16,10 @@ def stops(frozen: ChangeSet, stores: Sequence[ObjectStore]) -> dict[str, str]:
     if not stores:
         return faults
     # Loading these takes longer than a small diff does, so a run that left git alone does without them.
-    from cloche_sandbox.changeset.apply import _conflicts_in_git
+    from cloche_sandbox.changeset.apply import conflicts_in_git
     from cloche_sandbox.changeset.selection import Selection
 
-    return _conflicts_in_git(frozen, stores, Selection(frozen, ())) | faults
+    return conflicts_in_git(frozen, stores, Selection(frozen, ())) | faults
 
 
 def as_planned(work: GitWork, run_id: str) -> GitWork:

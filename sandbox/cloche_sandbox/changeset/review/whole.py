@@ -19,7 +19,7 @@ from cloche_sandbox.changeset.review.secrets import Screen
 from cloche_sandbox.changeset.review.uncommitted import Remainder, remainder
 from cloche_sandbox.changeset.review.versions import FileDiff, of_change
 from cloche_sandbox.changeset.secret_files import secrets_in
-from cloche_sandbox.store.records import Record
+from cloche_sandbox.store.records import Record, read_frames
 
 
 @contextmanager
@@ -39,7 +39,11 @@ def review_of(
         for history in review.frozen.git:
             try:
                 store = stores.enter_context(opened(history, review.blobs))
-                review.git.append(commits.read(store, review.frozen, facts["started_at"], fold=not with_fetched))
+                review.git.append(
+                    commits.read(
+                        store, review.frozen, facts["started_at"], fold=not with_fetched, was_online=_was_online(record)
+                    )
+                )
                 if review.can_look_ahead:
                     review.git[-1] = outlook.as_planned(review.git[-1], record.id)
             except (BadObjects, git.GitError, PermissionError) as error:
@@ -53,6 +57,11 @@ def _is_found(record: Record) -> bool:
     except ClocheError:  # a note of the review says so
         return False
     return True
+
+
+def _was_online(record: Record) -> bool:
+    """Whether the gateway let anything through, other than to a model."""
+    return any("refused" not in entry and "model" not in entry for entry, _ in read_frames(record.folder / "network"))
 
 
 class Review:
