@@ -45,6 +45,8 @@ def test_the_commands_work(project, page, language, text):
         project.cloche("recipe", "run", "gate.yaml")
     elif "runs resume" in text:
         project.run('test -n "$SSL_CERT_FILE"')
+    elif text.startswith("cloche runs diff"):
+        project.run("echo made > made")
     lines = [line for line in text.replace("\\\n", "").splitlines() if not line.startswith(ELSEWHERE)]
     with Model(in_order("done")) as model:
         model.serve(project, "claude")
