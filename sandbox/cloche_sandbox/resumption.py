@@ -108,26 +108,29 @@ def _frames(frozen: ChangeSet, blobs: Blobs, filler: Filler) -> Iterator[bytes]:
             yield from tree.data_frames(filler.stream(blobs.pieces(node)) if is_result else blobs.sparse_pieces(node))
 
 
-def _secret_context(record: Record, offered: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
+def _secret_context(facts: Mapping[str, Any], offered: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
     """The context values that were not stored, as far as they have been given again."""
-    keys = record.read()["secret_context"]
+    keys = facts["secret_context"]
     if others := [key for key in offered if key not in keys]:
         raise ClocheError(
-            f"Run {record.id[:8]} keeps the context that it began with, and '{others[0]}' is not one of its secrets. "
-            "To change it, start a new run."
+            f"Run {facts['run_id'][:8]} keeps the context that it began with, and '{others[0]}' is not one of its "
+            "secrets. To change it, start a new run."
         )
     inferred = {key: environ[variable] for key in keys if (variable := context.variable_for(key, environ))}
     return inferred | dict(offered)
 
 
-def _require_secrets(record: Record, policy: Policy, values: Mapping[str, str], environ: Mapping[str, str]) -> None:
+def _require_secrets(
+    facts: Mapping[str, Any], policy: Policy, values: Mapping[str, str], environ: Mapping[str, str]
+) -> None:
     """A record never holds a secret's value, and the steps that are left must not run without it."""
-    facts, granted = record.read(), secrets.granted_variables(policy, environ)
+    granted = secrets.granted_variables(policy, environ)
     flags = [f"-c {key}=VALUE" for key in facts["secret_context"] if key not in values]
     wanted = [*facts["secrets_set"], *(name for name in facts["masked"] if name in policy.env.pass_)]
     flags += [f"--env {name}=VALUE" for name in dict.fromkeys(wanted) if name not in granted]
     if flags:
-        raise ClocheError(f"Run {record.id[:8]} had secrets, which are not stored. Give them again: {' '.join(flags)}")
+        short = facts["run_id"][:8]
+        raise ClocheError(f"Run {short} had secrets, which are not stored. Give them again: {' '.join(flags)}")
 
 
 def job_of(record: Record, policy: Policy, caller: Caller, offered: Mapping[str, str]) -> tuple[Job, list[str]]:
@@ -136,8 +139,8 @@ def job_of(record: Record, policy: Policy, caller: Caller, offered: Mapping[str,
     if (state := facts.get("changes", {}).get("state")) not in ("held", "none"):
         reason = changes.STATES.get(state, "is still to be cleared up")
         raise ClocheError(f"Run {record.id[:8]} cannot be taken up again: it {reason}.")
-    given_again = _secret_context(record, offered, caller.environ)
-    _require_secrets(record, policy, given_again, caller.environ)
+    given_again = _secret_context(facts, offered, caller.environ)
+    _require_secrets(facts, policy, given_again, caller.environ)
     passed = {
         name: value for name, value in variables.passed(policy, caller.environ).items() if name in facts["masked"]
     }

@@ -63,12 +63,12 @@ def given_to(job: "Job", policy: "Policy", environ: Mapping[str, str]) -> Given:
 def for_run(job: "Job", policy: "Policy", environ: Mapping[str, str], salt: str) -> Redaction:
     given = given_to(job, policy, environ)
     credentials = secrets.credential_values(policy, environ)
-    outside = {f"credential.{name}" if name in given.by_name() else name: text for name, text in credentials.items()}
-    operators = given._replace(defaults={}).by_name()
-    masker = Masker(outside | given.by_name())
-    texts = Cutter(given.by_name() | outside, salt)
+    inside, operators = given.by_name(), given._replace(defaults={}).by_name()
+    outside = {f"credential.{name}" if name in inside else name: text for name, text in credentials.items()}
+    masker = Masker(outside | inside)
+    texts = Cutter(inside | outside, salt)
     files = _for_files(operators | outside, salt)
-    is_idle = not (given.by_name() or outside)
+    is_idle = not (inside or outside)
     return Redaction(masker, texts, files, is_idle, tuple(given.variables), tuple(given.context))
 
 
