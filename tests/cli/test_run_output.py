@@ -10,7 +10,8 @@ import sys
 import pytest
 import yaml
 
-from tests.support.project import CLOCHE
+from tests.support.meanwhile import PAUSE, go_on
+from tests.support.project import CLOCHE, wait_for
 
 
 @pytest.mark.parametrize(("command", "status"), [("echo fine", "success"), ("seq 100 >&2; exit 4", "failure")])
@@ -45,7 +46,12 @@ def test_the_log_is_not_written_through_a_link(project):
 
 def test_progress_and_heartbeats_go_to_stderr(project):
     skipped = {"command": "true", "condition": "false"}
-    done = project.run("sleep 1.4", skipped, env={"AMPLIHACK_RECIPE_HEARTBEAT_INTERVAL_SECONDS": 1})
+    log = project.base / "events.jsonl"
+    env = {"AMPLIHACK_RECIPE_HEARTBEAT_INTERVAL_SECONDS": 1, "AMPLIHACK_RECIPE_LOG_JSONL": log}
+    process = project.start(PAUSE, skipped, env=env)
+    wait_for(lambda: log.exists() and '"heartbeat"' in log.read_text())
+    go_on(project)
+    done = project.finish(process)
     lines = [re.sub(r"=\d+s", "=Ns", line) for line in done.stderr.splitlines()[1:-1]]
     assert list(dict.fromkeys(lines)) == [
         "[recipe recipe] started (2 steps)",
@@ -93,7 +99,7 @@ def test_the_table(project):
 @pytest.mark.parametrize("colour", [True, False])
 def test_a_terminal_gets_the_live_view(project, colour):
     ours, theirs = pty.openpty()
-    process = project.start("sleep .3", stderr=theirs, env={"TERM": "xterm", "NO_COLOR": None if colour else "1"})
+    process = project.start("true", stderr=theirs, env={"TERM": "xterm", "NO_COLOR": None if colour else "1"})
     os.close(theirs)
     screen = subprocess.run(["cat"], stdin=ours, capture_output=True, text=True).stdout
     os.close(ours)

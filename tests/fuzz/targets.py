@@ -87,6 +87,11 @@ def frame(data):
 
 def change_set(data):
     """Lines of `TYPE PATH REST`, as a runner that had been taken over might report them."""
+    judged_changes(text_of(data).split("\n"))
+
+
+def judged_changes(lines):
+    """Returns the paths for which the properties were checked."""
     with tempfile.TemporaryDirectory() as name:
         base = Path(name).resolve()
         (base / "tree/d").mkdir(parents=True)
@@ -99,7 +104,7 @@ def change_set(data):
         baseline = Baseline(noting.note(areas[0].source), scans[0].listing)
         freezer = Freezer(base, stage, Masker({}))
         try:
-            for line in text_of(data).split("\n"):
+            for line in lines:
                 kind, path, rest = [*line.split(" ", 2), "", ""][:3]
                 entry = {
                     "kind": "entry",
@@ -114,8 +119,9 @@ def change_set(data):
                     wire.check(entry)
                     freezer.take(entry, os.fsencode(rest).replace(b"SECRET", b""))
             frozen = freezer.finish([baseline])
-        except FrameError:
-            return
+        except FrameError:  # the lines contradict each other, so each half is tried alone
+            half = len(lines) // 2
+            return judged_changes(lines[:half]) + judged_changes(lines[half:]) if half else []
         finally:
             freezer.close()
         assert b"SECRET" not in (base / "blobs").read_bytes()
@@ -130,6 +136,7 @@ def change_set(data):
                     "/r/r/"
                 )
             b"".join(patch.exact([versions.of_change(change, change.path)], Blobs(base)))
+        return [change.path for change in frozen.changes]
 
 
 STARTED = '{"kind":"started","key":"0","recipe":"r","id":"a","name":"a","phase":"bash","index":1,"total":1,"child":"b","runs":true}'
@@ -161,5 +168,6 @@ SEEDS = {
     change_set: [
         "dir d x\nfile d/g 1\nlink l ../x\ngone up\nfile up/outside y\nfile .env z\ndir .git\nspecial s\nomitted o",
         "file d 2\nlink .github a",
+        "file ../outside x\nfile up/outside y\nfile .env z\nfile .git/config x\nlink l ../x",
     ],
 }

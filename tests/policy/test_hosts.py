@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_policy.hosts import Target, parse_rules, parse_target, rule_for
+from cloche_policy.hosts import Target, bracketed, parse_rules, parse_target, rule_for
 from cloche_sandbox.gateway.dial import Dialler
 from cloche_sandbox.gateway.peer import Refusal
 
@@ -34,35 +34,21 @@ def test_matching(rule, yes, no):
     ] * len(no)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        *(
-            "",
-            "*",
-            "*.com",
-            "*.co.uk",
-            "*.github.io",
-            "a.*.com",
-            "https://a.com",
-            "a.com/x",
-            "u@a.com",
-            "a.com:0",
-            "a.com:65536",
-        ),
-        *("a..com", "a.com\n", "a.com\0.b.com", "bücher.de", "0x7f.1", "2130706433", "127.1", "010.0.0.1", "*.1.2.3.4"),
-        *(
-            "169.254.169.254",
-            "[fe80::1]",
-            "[::ffff:169.254.0.1]",
-            "0.0.0.0",
-            "host.docker.internal",
-            "*.docker.internal:80",
-        ),
+BAD_RULES = {
+    "is not a host; write one NAME": [
+        *("", "*", "a.*.com", "https://a.com", "a.com/x", "u@a.com", "a.com:0", "a.com:65536"),
+        *("a.com\n", "a.com\0.b.com", "bücher.de"),
     ],
-)
-def test_bad_rules(text):
-    with pytest.raises(ValueError, match=r"."):
+    "is not a host name or a plain address": ["a..com", "0x7f.1", "2130706433", "127.1", "010.0.0.1"],
+    "anyone can have a name under": ["*.com", "*.co.uk", "*.github.io", "*.1.2.3.4", "*.docker.internal:80"],
+    "is never dialled": ["169.254.169.254", "[fe80::1]", "[::ffff:169.254.0.1]", "0.0.0.0"],
+    "needs a port": ["host.docker.internal"],
+}
+
+
+@pytest.mark.parametrize(("text", "reason"), [(text, reason) for reason, texts in BAD_RULES.items() for text in texts])
+def test_bad_rules(text, reason):
+    with pytest.raises(ValueError, match=reason):
         parse_rules(text)
 
 
@@ -108,9 +94,17 @@ def test_a_private_answer_needs_its_own_rule(address):
 
 
 @pytest.mark.parametrize(
-    "address", ["169.254.169.254", "fe80::1", "::ffff:169.254.169.254", "0.0.0.0", "::", "224.0.0.1", "fd00:ec2::254"]
+    "address", ["169.254.169.254", "fe80::1", "::ffff:169.254.169.254", "0.0.0.0", "::", "224.0.0.1"]
 )
 def test_some_addresses_are_never_dialled(address):
+    with pytest.raises(Refusal, match="never dialled"):
+        dial([address], private=True)
+
+
+@pytest.mark.parametrize("address", ["100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254"])
+def test_a_metadata_service_is_neither_allowed_nor_dialled(address):
+    with pytest.raises(ValueError, match="never dialled"):
+        parse_rules(bracketed(address))
     with pytest.raises(Refusal, match="never dialled"):
         dial([address], private=True)
 

@@ -1,7 +1,5 @@
 """Amplifier's dialect, on the same runner."""
 
-import time
-
 import pytest
 import yaml
 
@@ -9,6 +7,7 @@ from cloche_recipe import loader
 from cloche_runner.amplifier_conditions import holds
 from cloche_runner.errors import ClocheError, StepError
 from tests.support.models import Model
+from tests.support.project import wait_for
 
 ABOUT = {"description": "d", "version": "1.2.3"}
 FORCED = ["--dialect", "amplifier"]
@@ -235,7 +234,7 @@ def test_a_gate_can_be_denied_or_expire(project):
     project.cloche("runs", "approve", "--deny").ok()
     assert "was denied" in project.cloche("runs", "resume").stderr
     staged(project, timeout=1)
-    time.sleep(1)
+    wait_for(lambda: "is waiting for approval" not in project.cloche("runs", "resume").stderr)
     assert "its time ran out" in project.cloche("runs", "resume").stderr
 
 

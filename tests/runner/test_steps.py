@@ -142,7 +142,8 @@ def test_tags_filter_steps(project):
 
 def test_a_group_is_listed_in_file_order(project):
     project.recipe({"command": "echo kid", "output": "k"}, file="leaf.yaml")
-    members = [{"recipe": "leaf"}, {"command": "sleep .2; echo a", "output": "a"}, {"command": "echo b[{{a}}]"}]
+    waits = {"command": "until [ -e b ]; do sleep .01; done; echo a", "output": "a", "timeout": 60}
+    members = [{"recipe": "leaf"}, waits, {"command": "echo b[{{a}}]; touch b"}]
     done = project.run(*[{**member, "parallel_group": "g"} for member in members], "echo {{k}} {{a}}")
     assert done.outputs[1:] == ["a", "b[]", "kid a"]
 

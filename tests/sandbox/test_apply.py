@@ -130,6 +130,7 @@ def test_a_hidden_file_is_neither_replaced_nor_removed(project, transfer):
         "echo x > hooks/post-checkout; git stash -qu",
         "echo x > hooks/post-checkout; git add hooks; rm hooks/post-checkout",
         "git worktree add -q tree; echo x > tree/hooks/post-checkout",
+        "git worktree add -q tree; echo x >> tree/.github/workflows/ci.yml",
     ],
 )
 def test_protected_paths_need_consent(project, command):
@@ -141,6 +142,12 @@ def test_protected_paths_need_consent(project, command):
     assert "protected: " in str(project.cloche("runs", "diff", "-f", "json").json["warnings"])
     project.cloche("runs", "apply", "--allow-protected").ok()
     assert (project.dir / "plain").exists()
+
+
+def test_a_new_worktrees_unchanged_copy_of_a_protected_file_needs_none(project):
+    project.git_init({".github/workflows/ci.yml": "ci"})
+    project.run("git worktree add -q tree", args=["--apply"]).ok()
+    assert (project.dir / "tree/.github/workflows/ci.yml").read_text() == "ci"
 
 
 def test_a_link_leads_no_command_outside(project, transfer):

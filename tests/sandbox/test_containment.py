@@ -7,6 +7,7 @@ import pytest
 
 from cloche_sandbox.box.container import check_protections
 from cloche_sandbox.box.engine import EngineError
+from tests.support.meanwhile import go_on
 from tests.support.project import engine, snapshot
 
 SECRET = "made-up-secret-4f1c"
@@ -178,15 +179,18 @@ def test_reserved_names_never_reach_the_environment(anyone):
 
 def test_passed_secrets_are_masked_and_not_in_the_container_settings(project):
     process = project.start(
-        'echo $PLAIN $SET; printf %s "${MY_TOKEN:0:5}"; sleep .2; echo "${MY_TOKEN:5}" | tee /dev/stderr',
-        'echo $MY_TOKEN > "$AMPLIHACK_WORKFLOW_ARTIFACT_DIR/a"; echo waiting; sleep 1',
+        # The secret comes in two pieces, and the second only once the host has had the first.
+        r"""printf '%s\nwaiting\n%s' "$PLAIN $SET" "${MY_TOKEN:0:5}" > /tmp/first; cat /tmp/first; """
+        'until [ -e /tmp/go ]; do sleep .02; done; echo "${MY_TOKEN:5}" | tee /dev/stderr',
+        'echo $MY_TOKEN > "$AMPLIHACK_WORKFLOW_ARTIFACT_DIR/a"',
         args=["--env", "MY_TOKEN", "--env", "PLAIN", "--env", "SET=1=2", "-c", f"task_description={SECRET}"],
         env={"MY_TOKEN": SECRET, "PLAIN": "plain"},
     )
     project.wait_for_log("waiting")
     assert SECRET not in str(engine().inspect_container(project.containers()[0]))
+    go_on(project)
     done = project.finish(process)
-    assert done.outputs[0] == "plain 1=2\n***MY_TOKEN***"
+    assert done.outputs[0] == "plain 1=2\nwaiting\n***MY_TOKEN***"
     assert SECRET not in done.stdout + done.stderr + project.cloche("runs", "logs").stdout
     assert SECRET.encode() not in project.stored()
 

@@ -50,11 +50,12 @@ def test_the_state_disk_is_full(project):
     survived(project, done, "No space left on device")
 
 
-@pytest.mark.parametrize("redirection", [">&- 2>&-", "2>&1 | true"])
+@pytest.mark.parametrize("redirection", [">&- 2>&-", ">&3 2>&3"])
 def test_the_output_is_closed(project, redirection):
-    project.sh(f"set -o pipefail; {CLOCHE} recipe run {project.recipe('sleep .1; touch f')} -v {redirection}")
+    unread_pipe = "exec 3> >(true); wait $!"
+    project.sh(f"{unread_pipe}; {CLOCHE} recipe run {project.recipe('touch f')} -v {redirection}")
     assert project.cloche("runs", "show", "-f", "json").ok().json["changes"]["added"] == 1
-    project.sh(f"set -o pipefail; {CLOCHE} runs diff {redirection}")
+    project.sh(f"{unread_pipe}; {CLOCHE} runs diff {redirection}")
     assert not project.leftovers()
 
 
@@ -86,19 +87,20 @@ main()
 
 
 @pytest.mark.parametrize(
-    "lie",
+    ("lie", "reason"),
     [
-        'b"garbage, and plenty of it"',
-        'b"\\0\\0\\0\\2\\xff\\xff\\xff\\xff{}"',
-        'b"\\0\\0\\0\\2\\0\\0\\0\\0[]"',
-        'pack(dict(kind="ended", key="1", status="completed"))',
-        'pack(dict(kind="ended", key="7", status="completed", error="", duration=0))',
-        'pack(dict(kind="entry", root=0, path="../x", type="dir", mode=0))',
+        ('b"garbage, and plenty of it"', "bytes is over the limit"),
+        ('b"\\0\\0\\0\\2\\xff\\xff\\xff\\xff{}"', "a frame of 4294967297 bytes is over the limit"),
+        ('b"\\0\\0\\0\\2\\0\\0\\0\\0[]"', "a frame has no kind"),
+        ('pack(dict(kind="ended", key="1", status="completed"))', "a malformed 'ended' frame"),
+        ('pack(dict(kind="ended", key="7", status="completed", error="", duration=0))', "that had not started"),
+        ('pack(dict(kind="entry", root=0, path="x", type="dir", mode=0))', "'entry' frame out of turn"),
     ],
 )
-def test_a_bad_frame(project, lie):
+def test_a_bad_frame(project, lie, reason):
     command = [sys.executable, "-c", TAKEN_OVER, lie, "recipe", "run", project.recipe(*STEPS), "-f", "json"]
-    survived(project, project.finish(project.popen(command, stdin=subprocess.DEVNULL)), "the runner sent")
+    survived(project, done := project.finish(project.popen(command, stdin=subprocess.DEVNULL)), "the runner sent")
+    assert reason in done.json["error"]
 
 
 def test_a_crash_of_the_runner_shows_its_cause(project):

@@ -11,6 +11,7 @@ from hashlib import sha1, sha256
 import pytest
 
 from tests.support.engines import BARE
+from tests.support.meanwhile import PAUSE, go_on
 from tests.support.programs import require
 from tests.support.project import engine
 from tests.support.servers import Web, git_backend, proxy_to, serve
@@ -172,12 +173,13 @@ def test_a_credential_reaches_its_own_hosts_and_nothing_else(project, web, by_re
         "curl -fsSi https://api.github.com/echo https://github.com/echo | tee echoed",
         'curl -fsS -H "Authorization: Bearer $GH_TOKEN" https://example.test/echo',
         "curl -s https://api.github.com/gzip",
-        "env; cat ~/.gitconfig /proc/[2-9]*/environ; echo waiting; sleep .5",
+        f"env; cat ~/.gitconfig /proc/[2-9]*/environ; {PAUSE}",
         args=["--credential", "github", "--allow-host", "example.test", "--env", "GH_TOKEN", "-v"],
         env={"GH_TOKEN": TOKEN, **transfer},
     )
     project.wait_for_log("waiting")
     inspected = str(engine().inspect_container(project.containers()[0]))
+    go_on(project)
     done = project.finish(process)
     basic = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
     sent = {

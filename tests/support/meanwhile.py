@@ -34,11 +34,16 @@ def paused(project, script, *, hashed=(), **options):
     return process
 
 
+def go_on(project):
+    """Ends the wait of a step that is at PAUSE."""
+    engine().exec_start(engine().exec_create(project.containers()[0]["Id"], ["touch", "/tmp/go"]), detach=True)
+
+
 def during(project, script, meanwhile, **options):
     """Runs `script` in the sandbox, and then `meanwhile` on the host before the run ends."""
     process = paused(project, script, **options)
     project.sh(meanwhile)
-    engine().exec_start(engine().exec_create(project.containers()[0]["Id"], ["touch", "/tmp/go"]), detach=True)
+    go_on(project)
     return project.finish(process).ok()
 
 

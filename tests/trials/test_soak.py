@@ -32,9 +32,8 @@ def test_a_thousand_runs(make_project):
     moments = [choose.uniform(0, 3) if number % 10 == 3 else None for number in range(RUNS)]
     with ThreadPoolExecutor(10) as pool:
         finished = set(pool.map(one, moments)) - {None}
-    time.sleep(1)  # for the engine to finish what the last killed run had asked of it
-    project.cloche("recipe", "run", recipe).ok()
-    wait_for(lambda: not project.leftovers())
+    # The engine may still be making what a killed run asked for, and each new run clears what is there by then.
+    wait_for(lambda: project.cloche("recipe", "run", recipe).ok() and not project.leftovers())
     store = Store(project.env)
     opened = {run_id: results.read(store.record(run_id)) for run_id in store.ids()}
     assert all(opened[run_id]["success"] and opened[run_id]["changes"]["deleted"] == 1 for run_id in finished)
