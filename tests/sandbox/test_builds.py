@@ -143,3 +143,28 @@ def test_what_was_built_from_an_edit_that_the_run_took_back_is_built_again(made,
     made.cloche("runs", "apply").ok()
     assert made.sh("make -n | head -1") == "cp a.c a.o"
     assert built(made) == "ab"
+
+
+def overtaken(project, build, command):
+    return project.finish(project.popen([sys.executable, "-c", OVERTAKEN, "swap", build, "runs", command]))
+
+
+DATABASE = "python3 -c \"import sqlite3; sqlite3.connect('out/app.db').execute('create table t (a)')\""
+
+
+@pytest.mark.parametrize(
+    ("before", "inside", "build"),
+    [
+        ("true", "echo run > b", "echo mine > b"),
+        ("true", f"mkdir out; {DATABASE}", "mkdir out"),
+        ("mkdir out", DATABASE, "echo mine > out/app.db"),
+        ("mkdir out; echo 16 > out/PG_VERSION", "echo run > out/table", "echo mine > out/table"),
+    ],
+    ids=["source", "directory with a database", "database", "data folder"],
+)
+def test_only_build_output_gives_way_in_the_middle_of_an_apply(project, before, inside, build):
+    project.git_init({".gitignore": "out/\n", "a": "0\n"})
+    project.sh(before)
+    project.run(f"echo 1 > a; {inside}").ok()
+    assert "appeared while the changes were being made" in overtaken(project, build, "apply").stderr
+    assert project.sh("cat a") == "0"

@@ -406,3 +406,75 @@ def test_what_the_user_staged_during_a_run_is_not_taken_for_the_runs():
 
 def test_a_malformed_index_names_no_path_in_git_or_outside():
     assert listing("../up", "/root", ".git/config", "a/.GIT/b", "plain").differing(listing()) == {"plain"}
+
+
+@pytest.mark.parametrize(
+    ("inside", "users"),
+    [
+        (COMMIT("theirs"), "git reset -q --hard HEAD~"),
+        ("git reset -q --hard HEAD~", COMMIT("mine")),
+        (COMMIT("theirs"), f"{COMMIT('mine')}; echo staged > README; git add README"),
+        (COMMIT("theirs"), f"{COMMIT('mine')}; git revert -n HEAD; git checkout -q HEAD mine"),
+        (COMMIT("theirs"), f"{COMMIT('mine')}; git rev-parse HEAD~ > .git/MERGE_HEAD"),
+    ],
+    ids=["user drops", "run drops", "staged", "revert", "merge"],
+)
+def test_no_merge_is_staged_over_a_dropped_commit_or_one_under_way(project, inside, users):
+    project.git_init()
+    project.sh(COMMIT("second"))
+    project.run(inside).ok()
+    project.sh(users)
+    merge = "cat .git/MERGE_HEAD .git/MERGE_MSG || true"
+    first = git_state(project, project.dir), project.sh(merge)
+    assert "as a merge" not in project.cloche("runs", "apply").ok().stdout
+    assert project.sh(merge) == first[1]
+    project.cloche("runs", "undo").ok()
+    assert (git_state(project, project.dir), project.sh(merge)) == first
+
+
+def test_a_tag_that_was_kept_aside_does_not_stop_an_undo(project):
+    project.git_init()
+    project.run(f"{COMMIT('theirs')}; git tag v1").ok()
+    project.sh("git tag v1")
+    assert "refs/tags/v1 is kept as" in project.cloche("runs", "apply").ok().stdout
+    project.cloche("runs", "undo").ok()
+    assert project.sh("git log --all --format=%s") == "first"
+
+
+def test_a_merge_that_was_finished_in_another_worktree_stops_an_undo(project):
+    project.git_init({".gitignore": "wt/\n"})
+    project.sh("git worktree add -q wt")
+    project.run(f"cd wt; {COMMIT('theirs')}").ok()
+    project.sh(f"cd wt; {COMMIT('mine')}")
+    project.cloche("runs", "apply").ok()
+    project.sh("cd wt; git commit -q --no-edit")
+    assert "/wt: it has changed since" in project.cloche("runs", "undo").stderr
+
+
+@pytest.mark.parametrize(("removal", "stays"), [("git worktree remove wt", False), ("rm -r wt", True)])
+def test_apply_says_that_a_removed_dot_git_stays_only_if_it_does(project, transfer, removal, stays):
+    project.git_init()
+    project.sh("git worktree add -q --detach wt")
+    project.run(removal, env=transfer).ok()
+    said = project.cloche("runs", "apply").ok().stdout
+    assert ("wt/.git, which stays" in said, (project.dir / "wt/.git").exists()) == (stays, stays)
+
+
+def test_undo_looks_into_directories_that_the_run_closed(anyone):
+    anyone.git_init({"old/kept": "0\n"})
+    anyone.sh("chmod 700 old")
+    first = git_state(anyone, anyone.dir)
+    anyone.run("echo 1 > old/kept; mkdir -p new/in; touch new/in/f; chmod 0 new/in new old", args=["--apply"]).ok()
+    anyone.sh("chmod 700 old; echo mine > old/kept; chmod 0 old")
+    assert "old/kept: it has changed" in anyone.cloche("runs", "undo").stderr
+    assert anyone.sh("stat -c %a new old") == "0\n0"
+    anyone.sh("chmod 700 old; echo 1 > old/kept; chmod 0 old")
+    anyone.cloche("runs", "undo").ok()
+    assert (git_state(anyone, anyone.dir), anyone.sh("ls; stat -c %a old")) == (first, "old\n700")
+
+
+def test_a_closed_directory_that_undo_leaves_keeps_its_mode(anyone):
+    anyone.run("mkdir a b; touch a/f b/f; chmod 0 a b", args=["--apply"]).ok()
+    anyone.sh("chmod 750 b")
+    anyone.cloche("runs", "undo", "--exclude", "a", "--exclude", "b").ok()
+    assert anyone.sh("stat -c %a a b") == "0\n750"

@@ -2,6 +2,7 @@
 
 import json
 import random
+import socket
 import subprocess
 import sys
 
@@ -188,13 +189,17 @@ def test_a_large_clone_is_counted_and_the_runs_own_commits_are_shown(project):
     assert "\n+theirs30" in terminal(project, "--fetched")
 
 
-@pytest.mark.parametrize(("where", "is_online"), [("git switch -qc side", True), ("git init -q new; cd new", False)])
-def test_a_run_cannot_pass_its_own_commits_off_as_fetched(project, where, is_online):
+@pytest.mark.parametrize("server", ["answers", "is refused", "is down"])
+def test_a_run_cannot_pass_its_own_commits_off_as_fetched(project, server):
+    where = "git switch -qc side" if server == "answers" else "git init -q new; cd new"
     project.git_init()
     forge = "for n in $(seq 22); do echo sly$n > f$n; git add .; GIT_COMMITTER_DATE=2001-01-01T00:00 git commit -qm c$n; done"
-    with Web(lambda _: (200, {}, b"")) as web:
-        script = f"curl -s {web.url}; {where}; {forge}; git update-ref refs/remotes/origin/x HEAD; git switch -q main"
-        project.run(script, args=["--allow-host", web.host] if is_online else []).ok()
+    with Web(lambda _: (200, {}, b"")) as web, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        down = f"host.docker.internal:{deaf.getsockname()[1]}"
+        url = f"http://{down}" if server == "is down" else web.url
+        script = f"curl -s {url}; {where}; {forge}; git update-ref refs/remotes/origin/x HEAD; git switch -q main"
+        project.run(script, args=["--allow-host", web.host if server == "answers" else down]).ok()
     assert "\n+sly22" in terminal(project)
 
 

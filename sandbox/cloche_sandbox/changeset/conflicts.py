@@ -1,6 +1,6 @@
 """Decides what becomes of each change, from what is in the workspace now. Only content decides, and never a clock."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from cloche_runner import tree
@@ -24,8 +24,17 @@ class Verdict(NamedTuple):
     marks: dict[Key, Mark | None]  # of what was looked at, to tell if it changes before it is replaced
 
 
-def judge(frozen: ChangeSet, changes: Sequence[Change], reason: str, also_going: Collection[str] = ()) -> Verdict:
-    """`reason` is for a path that the user has changed. `also_going` has absolute paths that will be removed too."""
+def judge(
+    frozen: ChangeSet,
+    changes: Sequence[Change],
+    reason: str,
+    also_going: Collection[str] = (),
+    opened: Mapping[str, int] | None = None,
+) -> Verdict:
+    """`reason` is for a path that the user has changed. `also_going` has absolute paths that will be removed too.
+
+    `opened` has the true mode of each directory that has been opened in order to look into it.
+    """
     hosts = [HostTree(area.source) for area in frozen.areas]
     verdict = Verdict([], [], {}, {})
     made: dict[Key, Node | None] = {}
@@ -37,6 +46,8 @@ def judge(frozen: ChangeSet, changes: Sequence[Change], reason: str, also_going:
             continue
         verdict.marks[change.key] = mark_of(host.info(change.path))
         now = _node(host, change.path, change.before)
+        if opened and is_folder(now) and frozen.absolute(change) in opened:
+            now = Node("dir", opened[frozen.absolute(change)])
         if _is_done(change, now):
             continue
         if not _is_expected(change, now):

@@ -74,6 +74,8 @@ def _settle(record: Record) -> bool:
         roll_back(moves)
     if moves:
         (journal / "moves.json").replace(journal / "moved.json")  # the files are settled, and git is still to be
+    if (opened := part("opened.json")) and opened["goal"] != state:
+        roll_back(opened)
     # Before git's values are put back, since that needs the space.
     for stage in stages["stages"] if stages else ():
         tree.remove(stage)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from cloche_sandbox.box.hiding.paths import ancestors
 from cloche_sandbox.changeset import databases, originals, times
 from cloche_sandbox.changeset.changes import Change, ChangeSet, Key
 from cloche_sandbox.changeset.conflicts import Verdict
@@ -48,13 +49,16 @@ class Staging:
         """What git ignores, less any database, whose files must all move or all stay."""
         hosts = [HostTree(area.source) for area in self._frozen.areas]
         families = {(each.area, databases.main_file(each.path)) for each in self._frozen.companions}
-        return {
+        output = {
             self._frozen.absolute(change)
             for change in self._verdict.going
             if change.ignored
             and (change.area, databases.main_file(change.path)) not in families
             and not databases.is_in_data_folder(hosts[change.area], change.path)
         }
+        # A new directory moves with all that is in it, so it is output only if all of that is.
+        needed = {self._frozen.absolute(change) for change in self._verdict.going if change.after} - output
+        return output - {f"/{folder}" for path in needed for folder in ancestors(path.removeprefix("/"))}
 
     def _put(self, change: Change, node: Node) -> None:
         path, root = self._frozen.absolute(change), self._frozen.areas[change.area].path

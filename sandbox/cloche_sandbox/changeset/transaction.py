@@ -35,6 +35,7 @@ class Transaction:
         self.output: set[str] = set()  # paths that a build may write at any moment, which then stay as it left them
         self.puts: list[tuple[str, str]] = []
         self.modes: dict[str, list[int | None]] = {}  # a directory's mode before and after
+        self.opened: dict[str, int] = {}  # the true mode of each directory that is open only while this lasts
         self.updates: list[update.Update] = []
         self.objects: list[tuple[list[made.Built], str]] = []  # each with the git directory that gets them
         self._count = 0
@@ -56,6 +57,19 @@ class Transaction:
 
     def take(self, path: str, root: str, *, whole: bool = False) -> None:
         self.takes.append((path, self.place_for(path, root), whole))
+
+    def open_if_closed(self, folder: str, mode: int) -> None:
+        """Let the owner look into a directory that still has this mode. However the transaction ends, that ends too."""
+        if mode & 0o500 == 0o500 or not _is_folder(folder):
+            return
+        info = os.lstat(folder)
+        if stat.S_IMODE(info.st_mode) != mode or info.st_uid != os.geteuid():
+            return
+        self.opened[folder] = mode
+        self.modes[folder] = [mode, mode]
+        self.journal.mkdir(exist_ok=True)
+        write_json(self.journal / "opened.json", {"goal": self.goal, "moves": [], "modes": self.modes}, durable=True)
+        _chmod(folder, mode | 0o700)
 
     def disk_time(self) -> int:
         """The time by the workspace's own disk, which is what builds go by. Something must have been staged."""

@@ -33,16 +33,20 @@ def _undo(store: Store, record: Record, exclude: Sequence[str], to: str | None) 
         done = applied.load(record.folder, frozen, as_run.workspaces())
         selection = Selection(frozen, exclude)
         changes = [change.reversed() for change in selection.changes(done.changes)]
+        transaction = Transaction(record, "held")
+        for change in done.changes:
+            if change.after and change.after.type == "dir":
+                transaction.open_if_closed(frozen.absolute(change), change.after.mode)
         built = _built_and_going(done.made, selection)
         updates = [each for each in done.updates if selection.has(f"{each.repository.top}/.git")]
 
-        verdict = conflicts.judge(frozen, changes, CHANGED, also_going=built)
-        reversals, moved_refs = returning.reversal(updates, built)
+        verdict = conflicts.judge(frozen, changes, CHANGED, also_going=built, opened=transaction.opened)
+        had = [commit for history in frozen.git for commit in history.had]
+        reversals, moved_refs = returning.reversal(updates, built, had)
         worked_in = [path for path, first in built.items() if first and made.fingerprint(path) != first]
         if faults := verdict.faults | dict.fromkeys([*moved_refs, *worked_in], CHANGED):
             raise Refused("Nothing was undone:", faults, ADVICE)
 
-        transaction = Transaction(record, "held")
         transaction.updates = reversals
         for path in built:
             transaction.take(path, frozen.root_of(path), whole=True)

@@ -58,6 +58,13 @@ def staged_since(checkout: Checkout, is_wanted: Callable[[str], bool]) -> dict[s
     return dict.fromkeys(filter(is_wanted, (f"{checkout.top}/{path}" for path in paths)), STAGED_SINCE)
 
 
+def _has_commit_under_way(repository: git.Repository) -> bool:
+    """A merge, pick or revert, or anything staged. A new merge would take it in, and aborting that would discard it."""
+    if any(os.path.lexists(f"{repository.git_dir}/{name}") for name in ("MERGE_HEAD", "MERGE_MSG")):
+        return True
+    return reading.on_host(repository)("diff-index", "--cached", "--name-only", "HEAD", "--") != b""
+
+
 def _short(name: str) -> str:
     return name.removeprefix("refs/").removeprefix("heads/")
 
@@ -226,7 +233,7 @@ class _Planner:
         head = self._head(checkout, now)
         ends_at = self.after().get(head.new, "") if is_branch(head.new) else head.new
         kept = self.aside.get(checkout.head.new)
-        if kept and head.new == checkout.head.new:
+        if kept and head.new == checkout.head.new and self._have_both_added_to(head.new):
             own = self._merging(repository, checkout, kept)
         elif kept or head.new != checkout.head.new:
             own = Update(repository)  # the run's unfinished merge belongs on its own commit
@@ -240,10 +247,17 @@ class _Planner:
         staged = self._index(repository, checkout, follows_commit=ends_at == checkout.commit)
         return update.where_unchanged(own)._replace(head=head, staged=staged)
 
+    def _have_both_added_to(self, branch: str) -> bool:
+        """If either side has dropped or rewritten a commit instead, a merge would bring that back."""
+        start, runs_tip = self.history.refs[branch]
+        return self.store.descends(start, runs_tip) and self.store.descends(start, self.before.get(branch, ""))
+
     def _merging(self, repository: git.Repository, checkout: Checkout, kept: str) -> Update:
         """Both have committed here, to different files. So the index gets both, as after `git merge --no-commit`."""
-        if os.path.lexists(f"{repository.git_dir}/MERGE_HEAD"):
-            self.notes.append(f"{checkout.top} is in a merge of yours, so the run's commits show as staged changes.")
+        if _has_commit_under_way(repository):
+            self.notes.append(
+                f"You have a commit under way in {checkout.top}, so the run's commits show there as staged changes."
+            )
             return Update(repository)
         self.notes.append(
             f"You and the run both committed in {checkout.top}, so its commits are staged there as a merge. "

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cloche_sandbox import git
 from cloche_sandbox.changeset.nodes import Blobs
 from cloche_sandbox.changeset.repos import made, plan, reading, signing, update
 from cloche_sandbox.changeset.repos.history import GITLINK
@@ -62,10 +63,11 @@ def _submodule_commits(stores: Sequence[ObjectStore]) -> set[str]:
     return {change.new_id for change in changes if change.new_mode == GITLINK}
 
 
-def reversal(updates: Sequence[Update], going: Iterable[str]) -> tuple[list[Update], list[str]]:
+def reversal(updates: Sequence[Update], going: Iterable[str], had: Sequence[str]) -> tuple[list[Update], list[str]]:
     """What undoes these updates, and the refs that stand in the way because the user has worked on them since.
 
     A later fetch or `git add` stops nothing, and stays. `going` has the `.git` of each worktree that the undo removes.
+    `had` has the commits that the user's refs named when the run began.
     """
     backs, moved = [], []
     switching = {each.repository.top for each in updates if each.moves_head}
@@ -75,18 +77,31 @@ def reversal(updates: Sequence[Update], going: Iterable[str]) -> tuple[list[Upda
         # A worktree cannot come back where another has taken its folder or its name.
         taken = (name for name in wanted.files.keys() - back.files.keys() if name.endswith(("/.git", "/gitdir")))
         moved += [os.path.normpath(f"{wanted.repository.git_dir}/{name}") for name in taken]
-        moved += _merged_since(back)
+        moved += _merged_since(back, updates, had)
         if wanted.moves_head and not back.moves_head:
             moved.append("HEAD")
         moved += _in_use_since(back, updates, {*switching, *(os.path.dirname(path) for path in going)})
     return [back for back in backs if not back.is_empty], moved
 
 
-def _merged_since(back: Update) -> list[str]:
+def _merged_since(back: Update, applied: Sequence[Update], had: Sequence[str]) -> list[str]:
     """The refs that were kept aside, and that the user has merged. An undo would then only stage their reversal."""
     aside = {name: move.old for name, move in back.refs.items() if name.startswith("refs/cloche/") and not move.new}
-    ask = reading.on_host(back.repository)
-    return [name for name, commit in aside.items() if ask("rev-list", "-1", f"HEAD..{commit}") == b""]
+    checkouts = {each.repository for each in applied if each.repository.common_dir == back.repository.common_dir}
+    # A commit that the user had, or that another ref brought, is in HEAD without any merge.
+    brought = [move.old for name, move in back.refs.items() if move.old and name not in aside]
+    merged = []
+    for name, commit in aside.items():
+        if _is_reached(back.repository, commit, [*had, *brought]):
+            continue
+        if any(_is_reached(checkout, commit, ["HEAD"]) for checkout in checkouts if os.path.isdir(checkout.top)):
+            merged.append(name)
+    return merged
+
+
+def _is_reached(repository: git.Repository, commit: str, tips: Sequence[str]) -> bool:
+    revisions = reading.lines([commit, *(f"^{tip}" for tip in tips)])
+    return not git.run(repository, "rev-list", "-1", "--ignore-missing", "--stdin", stdin=revisions)
 
 
 def _in_use_since(back: Update, applied: Sequence[Update], leaving: set[str]) -> list[str]:

@@ -60,8 +60,9 @@ def _is_found(record: Record) -> bool:
 
 
 def _was_online(record: Record) -> bool:
-    """Whether the gateway let anything through, other than to a model."""
-    return any("refused" not in entry and "model" not in entry for entry, _ in read_frames(record.folder / "network"))
+    """Whether any request reached a server, other than a model's."""
+    requests = (entry for entry, _ in read_frames(record.folder / "network"))
+    return any(request.keys().isdisjoint(("refused", "failed", "model")) for request in requests)
 
 
 class Review:
