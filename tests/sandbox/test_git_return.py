@@ -1,6 +1,7 @@
 """Commits, branches, worktrees and repositories come back; nothing else of `.git` does."""
 
 import re
+import sys
 
 import pytest
 
@@ -478,3 +479,20 @@ def test_a_closed_directory_that_undo_leaves_keeps_its_mode(anyone):
     anyone.sh("chmod 750 b")
     anyone.cloche("runs", "undo", "--exclude", "a", "--exclude", "b").ok()
     assert anyone.sh("stat -c %a a b") == "0\n750"
+
+
+KILLED_UNDO = """
+import os
+from cloche_cli.main import main
+from cloche_sandbox.changeset import conflicts
+conflicts.judge = lambda *_, **__: os._exit(9)
+main()
+"""
+
+
+def test_a_killed_undo_leaves_no_directory_open(anyone):
+    anyone.run("mkdir -p a/b; touch a/b/f; chmod 0 a/b a", args=["--apply"]).ok()
+    assert anyone.finish(anyone.popen([sys.executable, "-c", KILLED_UNDO, "runs", "undo"])).code == 9
+    assert anyone.sh("stat -c %a a") == "700"
+    anyone.cloche("runs", "list").ok()
+    assert anyone.sh("stat -c %a a; chmod 700 a; stat -c %a a/b") == "0\n0"
