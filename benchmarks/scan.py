@@ -8,9 +8,9 @@ from pathlib import Path
 from benchmarks.changes import checkout, fill
 from benchmarks.timing import folder, race, report
 from cloche_policy.model import Workspace
-from cloche_sandbox import git
-from cloche_sandbox.box import hidden
-from cloche_sandbox.box.hiding.listing import read_tree
+from cloche_sandbox.core import git
+from cloche_sandbox.workspace.hiding import scanning
+from cloche_sandbox.workspace.hiding.listing import read_tree
 
 FILES = 100_000
 
@@ -40,7 +40,7 @@ def main(scratch: Path) -> None:
         "with no git, and varied names": with_varied_names(scratch / "varied"),
     }
     scans = {
-        name: partial(hidden.scan, str(tree), git.repository_at(tree), Workspace(), [], is_git_dir=False)
+        name: partial(scanning.scan, str(tree), git.repository_at(tree), Workspace(), [], is_git_dir=False)
         for name, tree in trees.items()
     }
     listing = partial(read_tree, str(trees["with no git"]))

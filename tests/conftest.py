@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cloche_sandbox.box import image_build
+from cloche_sandbox.engines.docker import image_build
 from tests.support import engines, released
 from tests.support.programs import unavailable
 from tests.support.project import ORDINARY_UID, Project, engine

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import click
 
-from cloche_cli import output
-from cloche_runner.errors import ClocheError
+from cloche_cli.display import output
+from cloche_runner.shared.errors import ClocheError
 
 
 class LazyGroup(click.Group):
@@ -39,28 +39,28 @@ recipe = LazyGroup(
     "recipe",
     "Find, check and run recipes.",
     {
-        "list": ("recipe_info:list_command", "List the recipes on the search path."),
-        "show": ("recipe_info:show_command", "Show a recipe's steps and context."),
-        "validate": ("recipe_info:validate_command", "Check a recipe without running it."),
-        "plan": ("recipe_plan:plan_command", "Show what a recipe needs, beside what the policy grants."),
-        "run": ("recipe_run:run_command", "Run a recipe in a disposable container."),
+        "list": ("commands.recipe_info:list_command", "List the recipes on the search path."),
+        "show": ("commands.recipe_info:show_command", "Show a recipe's steps and context."),
+        "validate": ("commands.recipe_info:validate_command", "Check a recipe without running it."),
+        "plan": ("commands.recipe_plan:plan_command", "Show what a recipe needs, beside what the policy grants."),
+        "run": ("commands.recipe_run:run_command", "Run a recipe in a disposable container."),
     },
 )
 runs = LazyGroup(
     "runs",
     "Review past runs and their held changes.\n\nRUN is an id or its start; by default, this directory's latest run.",
     {
-        "list": ("runs:list_command", "List runs, newest first."),
-        "show": ("runs:show", "Print a run's result again."),
-        "logs": ("runs:logs", "Print everything that a run's steps printed."),
-        "diff": ("diff:diff", "Show what a run changed."),
-        "apply": ("changes:apply", "Make a run's changes in the workspace."),
-        "undo": ("changes:undo", "Reverse apply."),
-        "export": ("export:export", "Copy a run's files, logs and artifacts into a directory."),
-        "resume": ("resume:resume", "Go on from the first step that did not finish."),
-        "approve": ("resume:approve", "Approve the stage that a run is waiting at."),
-        "shell": ("resume:shell", "Open a shell where a run stopped."),
-        "rm": ("runs:rm", "Remove runs."),
+        "list": ("commands.runs:list_command", "List runs, newest first."),
+        "show": ("commands.runs:show", "Print a run's result again."),
+        "logs": ("commands.runs:logs", "Print everything that a run's steps printed."),
+        "diff": ("commands.diff:diff", "Show what a run changed."),
+        "apply": ("commands.changes:apply", "Make a run's changes in the workspace."),
+        "undo": ("commands.changes:undo", "Reverse apply."),
+        "export": ("commands.export:export", "Copy a run's files, logs and artifacts into a directory."),
+        "resume": ("commands.resume:resume", "Go on from the first step that did not finish."),
+        "approve": ("commands.resume:approve", "Approve the stage that a run is waiting at."),
+        "shell": ("commands.resume:shell", "Open a shell where a run stopped."),
+        "rm": ("commands.runs:rm", "Remove runs."),
     },
 )
 
@@ -71,7 +71,7 @@ def _finish_applying() -> None:
 
     with suppress(FileNotFoundError, NotADirectoryError):
         if os.listdir(state_folder(os.environ) / JOURNALS):
-            from cloche_sandbox.store import history
+            from cloche_sandbox.records import history
 
             history.open_store(os.environ, output.warn)
 
@@ -82,13 +82,13 @@ cloche = LazyGroup(
     {
         "recipe": ("main:recipe", "Find, check and run recipes."),
         "runs": ("main:runs", "Review past runs and their held changes."),
-        "policy": ("policy:policy", "Show or start a policy."),
-        "image": ("image:image", "Build the standard image."),
-        "mcp": ("mcp:mcp", "Serve recipes to an agent, over MCP on stdio."),
-        "mode": ("mode:mode", "List modes, or start your agent in one."),
-        "doctor": ("doctor:doctor", "Check this machine, or try the sandbox's guards on it."),
-        "schema": ("schema:schema", "Print a JSON Schema for editors."),
-        "completion": ("completion:completion", "Print a shell's completion script."),
+        "policy": ("commands.policy:policy", "Show or start a policy."),
+        "image": ("commands.image:image", "Build the standard image."),
+        "mcp": ("commands.mcp:mcp", "Serve recipes to an agent, over MCP on stdio."),
+        "mode": ("commands.mode:mode", "List modes, or start your agent in one."),
+        "doctor": ("commands.doctor:doctor", "Check this machine, or try the sandbox's guards on it."),
+        "schema": ("commands.schema:schema", "Print a JSON Schema for editors."),
+        "completion": ("commands.completion:completion", "Print a shell's completion script."),
     },
     callback=_finish_applying,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -112,7 +112,7 @@ def serve(command: click.Command, name: str) -> NoReturn:
     except ClocheError as error:
         output.warn("Error: " + str(error).replace("\nInvalid context format", "\nError: Invalid context format"))
     except OSError as error:
-        from cloche_sandbox.faults import describe
+        from cloche_sandbox.core.faults import describe
 
         output.warn(f"Error: {describe(error)}")
     output.write(sys.stdout, [])

@@ -9,19 +9,19 @@ from typing import NoReturn
 
 import click
 
-from cloche_cli import output, progress
+from cloche_cli.commands.recipe_run import follow
+from cloche_cli.display import output, progress
 from cloche_cli.main import serve
-from cloche_cli.recipe_run import follow
 from cloche_policy.layers import flag, settle
 from cloche_recipe import catalog, loader, search
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.amplihack import drop_in, runner_line
 from cloche_sandbox.amplihack.runner_line import Leaving
-from cloche_sandbox.box.variables import whole_number
-from cloche_sandbox.caller import Caller, Event
-from cloche_sandbox.request import Request, places_for
-from cloche_sandbox.run import run
-from cloche_sandbox.store.results import Result
+from cloche_sandbox.core.caller import Caller, Event
+from cloche_sandbox.guest.variables import whole_number
+from cloche_sandbox.records.results import Result
+from cloche_sandbox.run.lifecycle import run
+from cloche_sandbox.run.request import Request, places_for
 
 
 class _View(progress.Plain):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from cloche_policy import timeouts
-from cloche_policy.models import by_cli
-from cloche_recipe.placeholders import compile_script
+from cloche_policy.model_choice import by_cli
+from cloche_recipe.shell.placeholders import compile_script
 from cloche_recipe.tree import call_of, is_chosen
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import packed
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import packed
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cloche_recipe.context import Given
     from cloche_recipe.model import Recipe, Step
     from cloche_recipe.tree import RecipeTree
-    from cloche_runner.plan import Denylist, Plan, PlanRecipe, PlanStep, Script
+    from cloche_runner.shared.plan import Denylist, Plan, PlanRecipe, PlanStep, Script
 
 # Names that change how a shell, a loader or an interpreter behaves, or that describe the session.
 RESERVED = (

@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from cloche_policy.model import key_of
 from cloche_recipe import yaml_text
-from cloche_runner.values import TRUTHS, WrittenFloat, WrittenInt
+from cloche_runner.shared.values import TRUTHS, WrittenFloat, WrittenInt
 
 
 def converted(value: Any, kind: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cloche_policy.folders import cache_folder, config_folder
 from cloche_policy.model import Policy, from_data, to_data
 from cloche_recipe import yaml_text
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 BUILT_IN: dict[str, dict[str, Any]] = {
     "default": {},

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from cloche_policy import folders
 from cloche_recipe import yaml_text
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 Action = Literal["safe", "block", "confirm", "warn"]
 

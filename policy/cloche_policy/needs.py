@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from cloche_policy import retry, timeouts
 from cloche_policy.model import Policy
-from cloche_recipe.commands import Reading, read_script
+from cloche_recipe.commands.judgement import Reading, read_script
 from cloche_recipe.context import Given
 from cloche_recipe.model import Recipe, Step, every_step
-from cloche_recipe.placeholders import compile_script
+from cloche_recipe.shell.placeholders import compile_script
 from cloche_recipe.tree import RecipeTree, call_of
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import PLACEHOLDER, from_text, lookup, slot_name, text_form
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import PLACEHOLDER, from_text, lookup, slot_name, text_form
 
 UNKNOWN = "${?}"  # as in a Reading
 MAX_CONTEXTS = 8  # for one recipe; calls beyond that count as one in which nothing is known

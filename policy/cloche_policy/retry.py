@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from cloche_recipe.commands import Reading
+    from cloche_recipe.commands.judgement import Reading
 
 TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504, 522, 524)  # the last two are Cloudflare's timeouts
 MAX_WAIT = 900  # seconds; otherwise a server could hold for ever a run that has no timeout
@@ -69,7 +69,7 @@ def judge_step(reading: Reading, declared: bool | None, attempts: int) -> Verdic
 
 def decide(script: str, declared: bool | None, failure: Failure, traffic: Traffic, attempts: int) -> Verdict:
     """Whether to run a failed step again, and why. There is no reason to give for one that did not use the network."""
-    from cloche_recipe.commands import read_script
+    from cloche_recipe.commands.judgement import read_script
 
     reading = read_script(script)
     if not (reading.uses_network or traffic.used):

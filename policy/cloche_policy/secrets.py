@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cloche_policy.tokens import holds_token, tokens_in
-from cloche_runner.values import from_output, text_form
+from cloche_runner.shared.values import from_output, text_form
 
 if TYPE_CHECKING:
     from cloche_policy.model import Policy

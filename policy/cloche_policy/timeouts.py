@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cloche_recipe.commands import uses_network
+from cloche_recipe.commands.judgement import uses_network
 from cloche_recipe.model import Recipe, Step, every_step
 
 ADVISED_NETWORK_FLOOR = 1800

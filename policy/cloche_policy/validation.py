@@ -12,8 +12,8 @@ from pydantic import TypeAdapter, ValidationError, create_model
 
 from cloche_policy.conversion import converted
 from cloche_policy.model import FORMAT_VERSION, Policy, to_data
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import parse_json
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import parse_json
 
 # In a policy's terms, where pydantic's are Python's.
 _REASONS = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cloche_recipe import yaml_text
 from cloche_recipe.search import Places, Roots
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 _IN_PROJECT = (
     ".claude/agents",

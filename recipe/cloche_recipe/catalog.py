@@ -8,11 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cloche_recipe import lint, loader, search
+from cloche_recipe import loader, search
+from cloche_recipe.lint import checks
 from cloche_recipe.model import Recipe, Step, every_step
 from cloche_recipe.search import Places
 from cloche_recipe.tree import MAX_FILES, ExtendsError, load_tree
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 _INTERNAL = (
     "kind",
@@ -74,17 +75,17 @@ def description(
     return data
 
 
-def verdict(argument: str, places: Places, rules: Sequence[lint.Rule] = ()) -> Verdict:
+def verdict(argument: str, places: Places, rules: Sequence[checks.Rule] = ()) -> Verdict:
     """A recipe is valid if its own file loads. Its parents and sub-recipes bear only on the warnings."""
     try:
         path = search.find(argument, places)
         try:
             tree = load_tree(path, places)
             recipe = tree.written[tree.key]
-            warnings = lint.warnings(recipe, tree, rules, is_part=_is_part(tree.path, places))
+            warnings = checks.warnings(recipe, tree, rules, is_part=_is_part(tree.path, places))
         except ExtendsError as error:
             recipe = loader.load(path, places.dialect)
-            warnings = [str(error), *lint.warnings(recipe, None, rules)]
+            warnings = [str(error), *checks.warnings(recipe, None, rules)]
     except ClocheError as error:
         return Verdict({"valid": False, "errors": [str(error)]}, [], None)
     return Verdict(

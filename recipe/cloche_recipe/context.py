@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cloche_recipe.tree import RecipeTree
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 _SHORT_VARIABLES = {"task_description": "AMPLIHACK_TASK_DESCRIPTION", "repo_path": "AMPLIHACK_REPO_PATH"}
 

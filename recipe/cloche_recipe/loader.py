@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from cloche_recipe import amplifier, amplihack, yaml_text
-from cloche_recipe.dialect import guess
+from cloche_recipe import yaml_text
+from cloche_recipe.dialects import amplifier, amplihack
+from cloche_recipe.dialects.detection import guess
 from cloche_recipe.model import Recipe
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 
 def load(path: Path, dialect: str | None = None) -> Recipe:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from cloche_runner.plan import StepKind
+from cloche_runner.shared.plan import StepKind
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 REQUIRED_FIELD: Mapping[StepKind, str] = {"bash": "command", "agent": "prompt", "recipe": "recipe"}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 SUFFIXES = (".yaml", ".yml")
 BUNDLE = "amplifier-bundle/recipes"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from cloche_recipe import loader, search
 from cloche_recipe.model import Recipe, Recursion, Step, every_step
 from cloche_recipe.search import Places
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import PLACEHOLDER
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import PLACEHOLDER
 
 MAX_FILES = 500
 MAX_LOOKUPS = 2000

@@ -16,8 +16,8 @@ from typing import Any
 import yaml
 
 from cloche_recipe import yaml_slips
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import written_number
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import written_number
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 100

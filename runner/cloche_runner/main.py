@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import os
 
-from cloche_runner import channel, hook, loop, processes, proxy
-from cloche_runner.files import Workspaces
-from cloche_runner.frames import MAX_BODY, NESTED_SOCKET
-from cloche_runner.interpreter import run_top
-from cloche_runner.limits import Limits
-from cloche_runner.outside import Outside
-from cloche_runner.state import NEVER, Frame, Run, top_frame
-from cloche_runner.values import parse_json, to_json
+from cloche_runner.shared import hook
+from cloche_runner.shared.frames import MAX_BODY, NESTED_SOCKET
+from cloche_runner.shared.values import parse_json, to_json
+from cloche_runner.steps.interpreter import run_top
+from cloche_runner.steps.state import NEVER, Frame, Run, top_frame
+from cloche_runner.system import channel, event_loop, processes, proxy
+from cloche_runner.system.files import Workspaces
+from cloche_runner.system.limits import Limits
+from cloche_runner.system.outside import Outside
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cloche_runner.frames import Message
-    from cloche_runner.messages import Setup, Start
-    from cloche_runner.plan import Plan
+    from cloche_runner.shared.frames import Message
+    from cloche_runner.shared.messages import Setup, Start
+    from cloche_runner.shared.plan import Plan
 
 
 def main() -> None:
     try:
         processes.become_init()
         os.umask(0o022)
-        loop.run(_converse())
+        event_loop.run(_converse())
     except Exception as error:
         # The host shows the last line. Python's own exit would print warnings about unfinished work after it.
         os.write(2, f"\n{_describe_crash(error)}\n".encode(errors="replace"))
@@ -44,7 +45,7 @@ def _describe_crash(error: Exception) -> str:
 
 
 async def _converse() -> None:
-    prepared, ordered, stopped = loop.Future(), loop.Future(), loop.Future()
+    prepared, ordered, stopped = event_loop.Future(), event_loop.Future(), event_loop.Future()
 
     def on_setup(message: Message, _body: bytes) -> None:
         prepared.set((message["setup"], Workspaces(message["setup"]["roots"])))
@@ -58,7 +59,7 @@ async def _converse() -> None:
     channel.listen()
     setup, workspaces = await prepared
     channel.send("ready", sees_workspace=os.path.lexists(setup["witness"]), **_protections())
-    await loop.first(ordered, collect)
+    await event_loop.first(ordered, collect)
     if ordered.done:
         start, plan = ordered.value
         await _run(setup, start, plan, stopped)
@@ -79,11 +80,15 @@ async def _answer_git(setup: Setup) -> None:
             process = processes.Process(
                 argv, environment, order["directory"], key="git", stdin=os.fsencode(order["stdin"])
             )
-            code = -1 if (ended := await process.wait(loop.now() + order["seconds"], loop.Future())) is None else ended
+            code = (
+                -1
+                if (ended := await process.wait(event_loop.now() + order["seconds"], event_loop.Future())) is None
+                else ended
+            )
         channel.send("exited", code=code)
 
 
-async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> None:
+async def _run(setup: Setup, start: Start, plan: Plan, stopped: event_loop.Future) -> None:
     home = setup["fixed"]["HOME"]
     _furnish(setup)
     os.umask(setup["umask"])
@@ -91,21 +96,21 @@ async def _run(setup: Setup, start: Start, plan: Plan, stopped: loop.Future) -> 
     callers: dict[str, Frame] = {}
 
     async def answer_hook(fd: int) -> None:
-        from cloche_runner import agents
+        from cloche_runner.steps import agents
 
         await agents.answer_hook(fd)
 
     async def answer_nested(fd: int) -> None:
-        from cloche_runner import nested
+        from cloche_runner.steps import nested
 
         await nested.serve(fd, setup, callers)
 
-    loop.serve(hook.SOCKET, answer_hook)
-    loop.serve(NESTED_SOCKET, answer_nested)
+    event_loop.serve(hook.SOCKET, answer_hook)
+    event_loop.serve(NESTED_SOCKET, answer_nested)
     roots = [root["path"] for root in setup["roots"]]
     outside = Outside(roots, home)
     limits = Limits(roots, setup["disk"], ["/tmp", "/var/tmp", "/dev/shm", home])
-    loop.start(limits.watch())
+    event_loop.start(limits.watch())
     run = Run(plan, start, limits, stopped, has_gateway=bool(setup["proxy"]), callers=callers)
     frame = top_frame(run, setup, setup["directory"], NEVER, "")
     frame.deadline = frame.deadline_for(start["timeout"], "the run")

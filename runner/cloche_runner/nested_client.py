@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 
-from cloche_runner.frames import NESTED_SOCKET
+from cloche_runner.shared.frames import NESTED_SOCKET
 
 
 def main() -> None:

@@ -12,16 +12,16 @@ from cloche_policy import layers, timeouts
 from cloche_policy.compile import CompileOptions
 from cloche_policy.model import Policy
 from cloche_recipe.search import Places
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import text_form
-from cloche_sandbox.caller import Caller, Confirm, Event, Listener
-from cloche_sandbox.faults import explained
-from cloche_sandbox.request import Request, places_for
-from cloche_sandbox.run import run as run_request
-from cloche_sandbox.stop import Stop
-from cloche_sandbox.store import history, results, reviewed
-from cloche_sandbox.store.records import Record, Store
-from cloche_sandbox.store.results import Result
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import text_form
+from cloche_sandbox.core.caller import Caller, Confirm, Event, Listener
+from cloche_sandbox.core.faults import explained
+from cloche_sandbox.core.stop import Stop
+from cloche_sandbox.records import history, results, reviewed
+from cloche_sandbox.records.results import Result
+from cloche_sandbox.records.store import Record, Store
+from cloche_sandbox.run.lifecycle import run as run_request
+from cloche_sandbox.run.request import Request, places_for
 
 __all__ = [
     "ClocheError",
@@ -111,7 +111,7 @@ def resume(
 
     `context` gives again the values that were secrets, which a run's record does not hold.
     """
-    from cloche_sandbox import resumption
+    from cloche_sandbox.run import resumption
 
     with find(run_id) as record:
         policy = policy or resumption.saved_policy(record)
@@ -121,7 +121,7 @@ def resume(
 @explained()
 def approve(run_id: str | None = None, message: str = "", *, deny: bool = False) -> str:
     """Decide on the stage that a run is waiting at, and return its name. `resume` then goes on."""
-    from cloche_sandbox.store import approval
+    from cloche_sandbox.records import approval
 
     with find(run_id) as record:
         return approval.decide(record, message, deny=deny)
@@ -151,7 +151,7 @@ def _store() -> Store:
 
 def find(run_id: str | None) -> Record:
     """By id or its start; else the current directory's latest run."""
-    from cloche_sandbox.changeset import moved
+    from cloche_sandbox.changes.rules import moved
 
     return moved.find(_store(), run_id)
 
@@ -169,8 +169,8 @@ def show(run_id: str | None = None) -> Result:
 @explained()
 def diff(run_id: str | None = None, *, ignored: bool = False, fetched: bool = False) -> dict[str, Any]:
     """A run's commits and other changes, as `cloche runs diff -f json` gives them."""
-    from cloche_sandbox.changeset.review.data import as_data
-    from cloche_sandbox.changeset.review.whole import review_of
+    from cloche_sandbox.changes.review.data import as_data
+    from cloche_sandbox.changes.review.whole import review_of
 
     reviewed.note(record := find(run_id))
     with review_of(record, os.environ, with_ignored=ignored, with_fetched=fetched) as review:
@@ -186,7 +186,7 @@ def apply(
     to: Directory | None = None,
 ) -> dict[str, Any]:
     """Returns the summary of the changes, as in a result. `to` is where the workspace is, if it has moved."""
-    from cloche_sandbox.changeset import apply as applying
+    from cloche_sandbox.changes.applying import apply as applying
 
     with find(run_id) as record:
         if run_id is None:
@@ -198,7 +198,7 @@ def apply(
 @explained()
 def undo(run_id: str | None = None, *, exclude: Sequence[str] = (), to: Directory | None = None) -> dict[str, Any]:
     """Reverse `apply`, but for what is excluded. The changes are then held again."""
-    from cloche_sandbox.changeset import undo as undoing
+    from cloche_sandbox.changes.applying import undo as undoing
 
     with find(run_id) as record:
         return undoing.undo(Store(os.environ), record, _several(exclude), to=None if to is None else os.fspath(to))
@@ -209,7 +209,7 @@ def export(
     directory: Directory, run_id: str | None = None, *, exclude: Sequence[str] = (), ignored: bool = False
 ) -> list[str]:
     """Returns notes on what was left out. `ignored` adds the files that git ignores."""
-    from cloche_sandbox.changeset import export as exporting
+    from cloche_sandbox.changes import export as exporting
 
     with find(run_id) as record:
         return exporting.export(record, Path(directory), _several(exclude), with_ignored=ignored)

@@ -22,7 +22,7 @@ def test_containment_holds(anyone, transfer):
 
 
 def test_containment_notices_a_guard_that_is_gone(project):
-    start = "from cloche_sandbox.box.hiding import rule; rule.hidden_among = lambda *_: set()\n"
+    start = "from cloche_sandbox.workspace.hiding import rule; rule.hidden_among = lambda *_: set()\n"
     start += "from cloche_cli.main import main; main()"
     done = project.finish(project.popen([sys.executable, "-c", start, "doctor", "--containment", "-f", "json"]))
     assert (done.code, [name for name, state in states(done).items() if state != "ok"]) == (

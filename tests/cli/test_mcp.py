@@ -10,10 +10,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from cloche_policy.model import Policy, Workspace
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox import api
-from cloche_sandbox.mode import briefing
-from cloche_sandbox.mode.confinement import Confinement
+from cloche_sandbox.mcp import briefing
+from cloche_sandbox.mcp.confinement import Confinement
 from tests.support.project import CLOCHE, wait_for
 
 GREET = "name: greet\nsteps:\n- {id: a, command: 'touch made; echo {{who}} $PWD'}\n"

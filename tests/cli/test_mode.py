@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import pytest
 
 from cloche_policy import modes
-from cloche_sandbox.mode.own_agent_services import Judge
+from cloche_sandbox.local_agent.services import Judge
 from tests.support.models import KEY, Call, Failure, Model, in_order, shell
 from tests.support.project import CLOCHE, snapshot, wait_for
 

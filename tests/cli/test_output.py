@@ -8,7 +8,7 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from cloche_cli import output
+from cloche_cli.display import output
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 PARTS = [*"#:[ \t\r\n\x00\x07\x1b\x7f\x85\x9b\u2028\u202e\ufeff\\\"'aé", "##", "::", "vso[", "\x1b[0m", "no", "null"]

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from click.testing import CliRunner, Result
 
-from cloche_cli.recipe_info import list_command, show_command, validate_command
-from cloche_runner.errors import ClocheError
+from cloche_cli.commands.recipe_info import list_command, show_command, validate_command
+from cloche_runner.shared.errors import ClocheError
 
 BUILD = f"""name: build
 description: Builds it
@@ -105,8 +105,6 @@ def test_invalid(name: str, message: str) -> None:
 
 
 def test_heavy_libraries_are_not_imported() -> None:
-    script = (
-        "import sys, cloche_cli.recipe_info as m; m.validate_command(['z'], standalone_mode=False); print(*sys.modules)"
-    )
+    script = "import sys, cloche_cli.commands.recipe_info as m; m.validate_command(['z'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"docker", "pydantic", "rich", "tree_sitter"} & set(loaded)

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from cloche_cli.recipe_plan import plan_command
+from cloche_cli.commands.recipe_plan import plan_command
 
 
 @pytest.fixture(autouse=True)
@@ -150,7 +150,7 @@ def test_formats() -> None:
 
 def test_the_engine_is_not_imported() -> None:
     write("curl https://a.example")
-    code = "import sys; from cloche_cli.recipe_plan import plan_command as p; p(['r.yaml'], standalone_mode=False); assert 'docker' not in sys.modules"
+    code = "import sys; from cloche_cli.commands.recipe_plan import plan_command as p; p(['r.yaml'], standalone_mode=False); assert 'docker' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 

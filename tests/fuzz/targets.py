@@ -8,25 +8,26 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from cloche_policy.hosts import parse_rules, parse_target, rule_for
-from cloche_recipe.commands import read_script
-from cloche_recipe.graphql_text import only_queries
-from cloche_recipe.placeholders import compile_script
-from cloche_runner import amplifier_conditions, conditions
-from cloche_runner.errors import ClocheError, StepError
-from cloche_runner.frames import FrameError, FrameReader, pack
-from cloche_runner.values import PLACEHOLDER
-from cloche_sandbox.box.hidden import Scan
-from cloche_sandbox.box.workspace import Area
-from cloche_sandbox.changeset import noting, protected
-from cloche_sandbox.changeset.baseline import Baseline
-from cloche_sandbox.changeset.freeze import Freezer
-from cloche_sandbox.changeset.nodes import Blobs
-from cloche_sandbox.changeset.paths import is_git_path
-from cloche_sandbox.changeset.review import patch, versions
+from cloche_recipe.commands.graphql_text import only_queries
+from cloche_recipe.commands.judgement import read_script
+from cloche_recipe.shell.placeholders import compile_script
+from cloche_runner.shared.conditions import amplifier, amplihack
+from cloche_runner.shared.errors import ClocheError, StepError
+from cloche_runner.shared.frames import FrameError, FrameReader, pack
+from cloche_runner.shared.values import PLACEHOLDER
+from cloche_sandbox.changes.freezing import noting
+from cloche_sandbox.changes.freezing.baseline import Baseline
+from cloche_sandbox.changes.freezing.freezer import Freezer
+from cloche_sandbox.changes.model.nodes import Blobs
+from cloche_sandbox.changes.model.plain_paths import is_git_path
+from cloche_sandbox.changes.review import patch, versions
+from cloche_sandbox.changes.rules import protected
 from cloche_sandbox.channel import wire
-from cloche_sandbox.channel.masking import Masker
-from cloche_sandbox.channel.steps import Steps
+from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway.reads import json_only_queries
+from cloche_sandbox.records.steps import Steps
+from cloche_sandbox.workspace.areas import Area
+from cloche_sandbox.workspace.hiding.scanning import Scan
 
 CONTEXT = {"s": " a,b ", "n": 7, "f": 1.5, "t": True, "l": [1, "x", [None]], "m": {"k": {"j": 2}}}
 
@@ -36,7 +37,7 @@ def text_of(data):
 
 
 def condition(data):
-    for holds in (conditions.holds, amplifier_conditions.holds):
+    for holds in (amplihack.holds, amplifier.holds):
         with suppress(StepError):
             assert type(holds(text_of(data), CONTEXT)) is bool
 

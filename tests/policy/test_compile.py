@@ -12,8 +12,8 @@ from cloche_recipe.context import resolve
 from cloche_recipe.loader import loads
 from cloche_recipe.search import Places
 from cloche_recipe.tree import load_tree
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import starting_context
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import starting_context
 
 DEFAULT = Policy()
 UNCOMPILABLE = json.dumps("cat <<{{x}}\nbody\n")

@@ -3,7 +3,7 @@ import pytest
 from cloche_policy.hosts import parse_rules
 from cloche_policy.layers import flag, settle, write_starter
 from cloche_policy.model import Policy
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 
 @pytest.fixture

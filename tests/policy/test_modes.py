@@ -3,7 +3,7 @@
 import pytest
 
 from cloche_policy import modes
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 
 def mode(fields, name="m"):

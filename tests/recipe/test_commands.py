@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from cloche_policy.retry import judge_step
-from cloche_recipe.commands import MAX_CHARACTERS, read_script
-from cloche_recipe.placeholders import compile_script
-from cloche_runner.words import shell_words
+from cloche_recipe.commands.judgement import MAX_CHARACTERS, read_script
+from cloche_recipe.shell.placeholders import compile_script
+from cloche_runner.steps.words import shell_words
 
 
 def labelled(name: str) -> tuple[list[str], list[str]]:
@@ -369,5 +369,5 @@ def test_hostile_text_takes_bounded_time(piece: str, size: int) -> None:
 
 
 def test_the_parser_is_imported_only_when_needed() -> None:
-    code = "import sys, cloche_recipe.commands; assert 'tree_sitter' not in sys.modules; cloche_recipe.commands.read_script('gh api user'); assert 'graphql' not in sys.modules"
+    code = "import sys, cloche_recipe.commands.judgement; assert 'tree_sitter' not in sys.modules; cloche_recipe.commands.judgement.read_script('gh api user'); assert 'graphql' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

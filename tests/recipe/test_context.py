@@ -6,7 +6,7 @@ import pytest
 from cloche_recipe.context import parse_pairs, resolve
 from cloche_recipe.search import Places
 from cloche_recipe.tree import load_tree
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 Write = Callable[..., Path]
 

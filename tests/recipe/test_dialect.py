@@ -2,10 +2,10 @@
 
 import pytest
 
-from cloche_recipe import lint
+from cloche_recipe.lint import checks
 from cloche_recipe.loader import loads
 from cloche_recipe.tree import load_tree
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 ABOUT = "description: d\nversion: 1.0.0\n"
 CALL = "{id: c, type: recipe, recipe: kid.yaml, output: got}"
@@ -57,7 +57,7 @@ def test_a_file_with_no_sign_takes_the_dialect_of_what_it_calls(places, write, o
     assert {recipe.dialect for recipe in load_tree(top, places).recipes.values()} == {"amplifier"}
     write("kid.yaml")
     tree = load_tree(top, places, open_children=open_children)
-    assert (tree.top.dialect, lint.run_warnings(tree, {})) == ("amplihack", [])
+    assert (tree.top.dialect, checks.run_warnings(tree, {})) == ("amplihack", [])
 
 
 def test_amplihacks_children_and_parents_stay_its_own(places, write):
@@ -83,9 +83,9 @@ def test_amplihacks_children_and_parents_stay_its_own(places, write):
 def test_a_doubt_that_matters_names_the_flag(places, write, steps, given, difference):
     write("kid.yaml", ABOUT, f"[{bash('ls')}]")
     path = write("r.yaml", ABOUT + "context: {one: a, two: echo size}", f"[{steps}]")
-    said = lint.run_warnings(load_tree(path, places), given)
+    said = checks.run_warnings(load_tree(path, places), given)
     assert [difference in line and "--dialect" in line for line in said] == ([True] if difference else [])
-    assert lint.run_warnings(load_tree(path, places._replace(dialect="amplihack")), given) == []
+    assert checks.run_warnings(load_tree(path, places._replace(dialect="amplihack")), given) == []
 
 
 def test_a_header_under_a_recipe_key_loads_with_a_warning():

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from cloche_recipe import lint
 from cloche_recipe.catalog import verdict
-from cloche_recipe.commands import uses_network
+from cloche_recipe.commands.judgement import uses_network
+from cloche_recipe.lint import checks
 from cloche_recipe.loader import loads
 from cloche_recipe.search import Places
 from cloche_recipe.tree import load_tree
@@ -31,7 +31,7 @@ steps:
 
 
 def test_each_warning_names_its_line() -> None:
-    assert lint.warnings(loads(CARELESS, "f")) == [
+    assert checks.warnings(loads(CARELESS, "f")) == [
         "f:5: unknown field 'hooks.pre_stpe' is ignored; did you mean 'hooks.pre_step'?",
         "f:9: unknown field 'comand' is ignored; did you mean 'command'?",
         "f:8: bash step 'a' has no 'command', and will fail when it is reached",
@@ -43,7 +43,9 @@ def test_each_warning_names_its_line() -> None:
 def test_a_run_warns_of_fields_in_every_file(places: Places, write: Write) -> None:
     kid = write("kid.yaml", steps="[{id: k, agent: x}]")
     tree = load_tree(write("r.yaml", steps="[{id: a, recipe: kid, condition: '='}]"), places)
-    assert lint.run_warnings(tree, {}) == [f"{kid}:2: agent step 'k' has no 'prompt', and will fail when it is reached"]
+    assert checks.run_warnings(tree, {}) == [
+        f"{kid}:2: agent step 'k' has no 'prompt', and will fail when it is reached"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,7 @@ def test_a_run_warns_of_names_that_do_not_match(
     own = write("r.yaml", context, f"[{{id: a, {step}}}, {{id: b, recipe: absent}}]")
     calling = write("top.yaml", context, "[{id: a, recipe: kid}]")
     for path in (own, calling) if "db.hots" not in step else (own,):
-        said = lint.run_warnings(load_tree(path, places), dict.fromkeys(given, "x"))
+        said = checks.run_warnings(load_tree(path, places), dict.fromkeys(given, "x"))
         assert [bool(re.search(warning or "", line)) for line in said] == ([True] if warning else [])
 
 
@@ -97,7 +99,7 @@ def test_a_missing_relative_is_the_only_warning(places: Places, write: Write, re
 
 def test_warnings_are_bounded() -> None:
     text = "name: r\nsteps:\n" + "".join(f"- id: s{index}\n" for index in range(500))
-    assert len(lint.warnings(loads(text.encode(), "f"))) == lint.MAX_WARNINGS + 1
+    assert len(checks.warnings(loads(text.encode(), "f"))) == checks.MAX_WARNINGS + 1
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_recipe import amplihack
+from cloche_recipe.dialects import amplihack
 from cloche_recipe.loader import load, loads
 from cloche_recipe.model import Step
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 

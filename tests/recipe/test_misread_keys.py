@@ -3,7 +3,7 @@
 import pytest
 
 from cloche_recipe.loader import loads
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 ABOUT = "name: r\ndescription: d\nversion: 1.0.0\n"
 CONDITIONS = [

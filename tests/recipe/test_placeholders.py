@@ -11,10 +11,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cloche_recipe.placeholders import compile_script
-from cloche_runner.bash import invocation
-from cloche_runner.errors import ClocheError, StepError
-from cloche_runner.processes import EXTRA_FD
+from cloche_recipe.shell.placeholders import compile_script
+from cloche_runner.shared.errors import ClocheError, StepError
+from cloche_runner.steps.bash import invocation
+from cloche_runner.system.processes import EXTRA_FD
 
 AWKWARD = "a  b * ? [x] $HOME $(touch canary) `touch canary` \"q\" 's' \\n \\\\ & ; } ) é\nEND\n\ttouch canary #\\"
 SUBSCRIPT = "a[$(touch canary)]"

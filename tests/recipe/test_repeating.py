@@ -3,7 +3,7 @@
 import random
 import subprocess
 
-from cloche_recipe.commands import read_script
+from cloche_recipe.commands.judgement import read_script
 from tests.support.project import snapshot
 from tests.support.servers import Web
 

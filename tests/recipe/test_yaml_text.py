@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloche_recipe.yaml_text import parse
-from cloche_runner.errors import ClocheError
+from cloche_runner.shared.errors import ClocheError
 
 SCALARS = {
     "true": True,

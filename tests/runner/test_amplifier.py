@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from cloche_recipe import loader
-from cloche_runner.amplifier_conditions import holds
-from cloche_runner.errors import ClocheError, StepError
+from cloche_runner.shared.conditions.amplifier import holds
+from cloche_runner.shared.errors import ClocheError, StepError
 from tests.support.models import Model
 from tests.support.project import wait_for
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_runner.conditions import Parser, holds
-from cloche_runner.errors import StepError
-from cloche_runner.operators import FUNCTIONS, METHODS, compare
-from cloche_runner.values import from_text
+from cloche_runner.shared.conditions.amplihack import Parser, holds
+from cloche_runner.shared.conditions.operators import FUNCTIONS, METHODS, compare
+from cloche_runner.shared.errors import StepError
+from cloche_runner.shared.values import from_text
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 CONTEXT = {

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_runner.extraction import extract
-from cloche_runner.values import to_json
+from cloche_runner.shared.values import to_json
+from cloche_runner.steps.extraction import extract
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 

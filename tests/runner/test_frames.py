@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_runner.frames import LENGTHS, MAX_BODY, MAX_HEADER, FrameError, FrameReader, pack
+from cloche_runner.shared.frames import LENGTHS, MAX_BODY, MAX_HEADER, FrameError, FrameReader, pack
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 

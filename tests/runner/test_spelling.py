@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_cli.mcp_input import with_context_as_text
+from cloche_cli.commands.mcp_input import with_context_as_text
 from cloche_recipe import yaml_text
-from cloche_runner.values import packed, text_form, unpacked
+from cloche_runner.shared.values import packed, text_form, unpacked
 from tests.support.project import BIN, CLOCHE
 
 JSON_NUMBERS = ["3.10", "1e3", "1E+3", "-0", "0.50", "1234567e8", "123456789012345678901234567890", "1.0"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_runner.values import from_output, from_text, render, text_form, to_json
+from cloche_runner.shared.values import from_output, from_text, render, text_form, to_json
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_runner.text import head, tail
+from cloche_runner.shared.text import head, tail
 from tests.support.project import BIN
 
 LOUD = "seq 2000000"

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cloche_recipe.placeholders import compile_script
-from cloche_runner import channel, words
-from cloche_runner.bash import invocation
-from cloche_runner.errors import StepError
+from cloche_recipe.shell.placeholders import compile_script
+from cloche_runner.shared.errors import StepError
+from cloche_runner.steps import words
+from cloche_runner.steps.bash import invocation
+from cloche_runner.system import channel
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 PRINT = "p() { for w; do printf '<%s>' \"$w\"; done; }\n"

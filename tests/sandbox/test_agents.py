@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from cloche_runner import hook
+from cloche_runner.shared import hook
 from tests.support.models import KEY, Call, Failure, Model, in_order, shell
 from tests.support.project import CLOCHE
 
@@ -118,7 +118,7 @@ def test_a_broken_hook_answers_deny(command):
 @every_cli
 @pytest.mark.parametrize("command", BROKEN[:4])
 def test_the_clis_obey_that(project, cli, command):
-    start = f"from cloche_sandbox.agent import agent_grant as a; a.HOOK = {command!r}; a.hook.SECONDS = 1; from cloche_cli.main import main; main()"
+    start = f"from cloche_sandbox.agents import grants as a; a.HOOK = {command!r}; a.hook.SECONDS = 1; from cloche_cli.main import main; main()"
     with Model(in_order(shell(cli, "touch made"), "done")) as model:
         args = ["recipe", "run", project.recipe(ASK, "ls"), "-f", "json", *model.serve(project, cli)]
         assert project.finish(project.popen([sys.executable, "-c", start, *args])).outputs == ["done", ""]

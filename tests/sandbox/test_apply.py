@@ -172,7 +172,8 @@ def test_a_link_leads_no_command_outside(project, transfer):
 KILL_AT = """
 import os, sys
 from cloche_cli.main import main
-from cloche_sandbox.changeset import apply, export
+from cloche_sandbox.changes.applying import apply
+from cloche_sandbox.changes import export
 left = int(sys.argv.pop(1))
 def count(event, arguments):
     global left

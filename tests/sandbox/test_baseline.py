@@ -6,9 +6,9 @@ import resource
 
 import pytest
 
-from cloche_sandbox.box.hidden import Scan
-from cloche_sandbox.box.workspace import Area
-from cloche_sandbox.changeset import baseline
+from cloche_sandbox.changes.freezing import baseline
+from cloche_sandbox.workspace.areas import Area
+from cloche_sandbox.workspace.hiding.scanning import Scan
 
 
 @pytest.fixture

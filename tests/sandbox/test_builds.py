@@ -112,7 +112,8 @@ def test_an_ignored_header_is_a_source(project, between):
 OVERTAKEN = """
 import os, sys
 from cloche_cli.main import main
-from cloche_sandbox.changeset import staging, transaction
+from cloche_sandbox.changes.applying import staging
+from cloche_sandbox.changes.applying import transaction
 owner, name = {"staging": (staging.Staging, "_take_old"), "swap": (transaction.Transaction, "_move_files")}[sys.argv.pop(1)]
 real, builds = getattr(owner, name), [sys.argv.pop(1)]
 setattr(owner, name, lambda self: (builds and os.system(builds.pop())) or real(self))

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from cloche_sandbox.box.container import check_protections
-from cloche_sandbox.box.engine import EngineError
+from cloche_sandbox.engines.docker.client import EngineError
+from cloche_sandbox.engines.docker.container import check_protections
 from tests.support.meanwhile import go_on
 from tests.support.project import engine, snapshot
 

@@ -14,8 +14,8 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from cloche_policy.model import Limits, Policy
-from cloche_sandbox.box import container
-from cloche_sandbox.box.engine import Engine, EngineError, EngineUnreachable
+from cloche_sandbox.engines.docker import container
+from cloche_sandbox.engines.docker.client import Engine, EngineError, EngineUnreachable
 
 INFO = {
     "Name": "mock",

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from cloche_sandbox.stop import Stop
+from cloche_sandbox.core.stop import Stop
 from tests.support.engines import BARE, second_engine
 from tests.support.project import CLOCHE, engine
 
@@ -72,15 +72,16 @@ def test_two_commands_act_on_one_run(project):
 # A runner that says something else when a step prints "waiting", as one that had been taken over might.
 TAKEN_OVER = """
 import sys
-from cloche_sandbox.box import kit
-lie, real = sys.argv.pop(1), kit.command
+from cloche_sandbox.guest import portable_python
+lie, real = sys.argv.pop(1), portable_python.command
 code = f'''
-from cloche_runner import channel, main
-from cloche_runner.frames import pack
+from cloche_runner.system import channel
+from cloche_runner import main
+from cloche_runner.shared.frames import pack
 send = channel.send
 channel.send = lambda kind, body=b"", **fields: channel.write({lie}) if b"waiting" in body else send(kind, body, **fields)
 main.main()'''
-kit.command = lambda module: [*real(module)[:-1], code]
+portable_python.command = lambda module: [*real(module)[:-1], code]
 from cloche_cli.main import main
 main()
 """

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from cloche_runner.frames import FrameError
-from cloche_runner.tree import MAX_HOLES
-from cloche_sandbox.box.workspace import Area
-from cloche_sandbox.changeset.freeze import Freezer
+from cloche_runner.shared.file_tree import MAX_HOLES
+from cloche_runner.shared.frames import FrameError
+from cloche_sandbox.changes.freezing.freezer import Freezer
+from cloche_sandbox.workspace.areas import Area
 
 FILE = {"kind": "entry", "root": 0, "path": "f", "type": "file", "mode": 0o644, "more": True}
 

@@ -11,7 +11,7 @@ COMMITS = "echo z > README; git commit -qam z; git switch -qc topic; git branch 
 KILLED = """
 import os
 from cloche_cli.main import main
-from cloche_sandbox.changeset.repos import update
+from cloche_sandbox.changes.repos import update
 update.put_head = lambda *_: os.kill(os.getpid(), 9)
 main()
 """
@@ -69,7 +69,7 @@ def test_undo_leaves_a_later_fetch_and_refuses_a_branch_that_is_in_use(project):
 KILLED_IN_STASHES = """
 import os
 from cloche_cli.main import main
-from cloche_sandbox import git
+from cloche_sandbox.core import git
 run = git.run
 git.run = lambda *words, **rest: os.kill(os.getpid(), 9) if "--create-reflog" in words else run(*words, **rest)
 main()

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from cloche_sandbox.changeset.repos import capture
-from cloche_sandbox.changeset.repos.reading import Index
+from cloche_sandbox.changes.repos import capture
+from cloche_sandbox.changes.repos.reading import Index
 from tests.support.git_states import git_state
 from tests.support.project import snapshot
 
@@ -484,7 +484,7 @@ def test_a_closed_directory_that_undo_leaves_keeps_its_mode(anyone):
 KILLED_UNDO = """
 import os
 from cloche_cli.main import main
-from cloche_sandbox.changeset import conflicts
+from cloche_sandbox.changes.rules import conflicts
 conflicts.judge = lambda *_, **__: os._exit(9)
 main()
 """

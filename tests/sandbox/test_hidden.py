@@ -4,9 +4,8 @@ import subprocess
 import pytest
 
 from cloche_policy.model import Workspace
-from cloche_sandbox import git
-from cloche_sandbox.box import hidden
-from cloche_sandbox.box.hiding import bulk, paths, rule
+from cloche_sandbox.core import git, paths
+from cloche_sandbox.workspace.hiding import bulk, rule, scanning
 from tests.support.secrets import OPAQUE, PRIVATE_KEY, SECRET_FILES, TOKEN
 
 
@@ -14,7 +13,7 @@ def scan(root, files, repository=None, **rules):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(text.encode("latin-1"))
-    return hidden.scan(str(root), repository, Workspace(**rules), [], is_git_dir=False)
+    return scanning.scan(str(root), repository, Workspace(**rules), [], is_git_dir=False)
 
 
 def checkout(root, tracked):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.core.masking import Masker
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 

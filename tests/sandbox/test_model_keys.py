@@ -2,7 +2,7 @@
 
 import pytest
 
-from cloche_sandbox.agent.keys import choose_key
+from cloche_sandbox.agents.keys import choose_key
 from tests.support.models import KEY, Failure, Model, in_order, shell
 
 ASK = {"prompt": "Do it.", "model": "mock"}

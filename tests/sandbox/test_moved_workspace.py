@@ -2,8 +2,8 @@
 
 import pytest
 
-from cloche_sandbox.changeset import moved
-from cloche_sandbox.store.records import Record
+from cloche_sandbox.changes.rules import moved
+from cloche_sandbox.records.store import Record
 from tests.support.meanwhile import paused, refused
 from tests.support.project import engine
 

@@ -1,7 +1,7 @@
 import pytest
 
-from cloche_sandbox.box import transfer
-from cloche_sandbox.box.places import can_be_prefix, can_be_workspace
+from cloche_sandbox.engines import layers
+from cloche_sandbox.workspace.places import can_be_prefix, can_be_workspace
 
 
 def make(base, *paths):
@@ -70,6 +70,6 @@ def test_a_tool_does_not_bring_the_token_beside_it(project):
 
 def test_a_state_directory_on_an_overlay_rules_a_mount_out(tmp_path, monkeypatch):
     points = {"/": "overlay", str(tmp_path / "disk"): "ext4"}
-    monkeypatch.setattr(transfer, "_mount_points", lambda: points)
-    assert "is on an overlay" in transfer.why_not_mount([], tmp_path / "state")
-    assert transfer.why_not_mount([], tmp_path / "disk/state") == ""
+    monkeypatch.setattr(layers, "_mount_points", lambda: points)
+    assert "is on an overlay" in layers.why_not_mount([], tmp_path / "state")
+    assert layers.why_not_mount([], tmp_path / "disk/state") == ""

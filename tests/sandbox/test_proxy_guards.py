@@ -7,7 +7,7 @@ import pytest
 
 from cloche_policy.hosts import parse_rules
 from cloche_policy.network import Access, Injection
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway.proxy import Proxy
 from tests.support.servers import Web, background
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 import yaml
 
-from cloche_sandbox.changeset.review import hunks
+from cloche_sandbox.changes.review import hunks
 from tests.support.programs import require
 from tests.support.project import CLOCHE, REPOSITORY, snapshot
 from tests.support.servers import Web, git_backend
@@ -486,7 +486,7 @@ def test_hunks_are_gits_own(tmp_path, monkeypatch, has_git):
 
 
 def test_diff_loads_nothing_that_only_a_run_needs():
-    script = "import sys, cloche_cli.main, cloche_cli.diff; print(*sys.modules)"
+    script = "import sys, cloche_cli.main, cloche_cli.commands.diff; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
-    assert "cloche_cli.diff" in loaded
+    assert "cloche_cli.commands.diff" in loaded
     assert not {"cloche_recipe", "cloche_policy.model", "yaml", "docker", "pygit2"}.intersection(loaded)

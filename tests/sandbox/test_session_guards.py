@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from cloche_runner.frames import FrameReader, pack
-from cloche_sandbox.box.engine import EngineError
-from cloche_sandbox.channel.session import Session
-from cloche_sandbox.stop import Stop
+from cloche_runner.shared.frames import FrameReader, pack
+from cloche_sandbox.core.stop import Stop
+from cloche_sandbox.engines.docker.client import EngineError
+from cloche_sandbox.run.session import Session
 
 FLAGS = dict.fromkeys(("no_new_privileges", "seccomp", "read_only_root", "sees_workspace", "sealed"), True)
 READY = {"kind": "ready", "capabilities": 0, "interfaces": ["lo"], **FLAGS}

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_runner.frames import FrameError, pack
+from cloche_runner.shared.frames import FrameError, pack
 from cloche_sandbox.channel.wire import Closed, Wire, check
-from cloche_sandbox.stop import Bell
+from cloche_sandbox.core.stop import Bell
 
 ENDED = {"kind": "ended", "key": "0", "status": "completed", "error": "", "duration": 0.5}
 FLAGS = dict.fromkeys(("no_new_privileges", "seccomp", "read_only_root", "sees_workspace", "sealed"), True)

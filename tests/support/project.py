@@ -11,8 +11,8 @@ from pathlib import Path
 import docker
 import yaml
 
-from cloche_sandbox.box.container import STATE_LABEL
-from cloche_sandbox.box.stage import state_label
+from cloche_sandbox.engines.docker.container import STATE_LABEL
+from cloche_sandbox.run.preparation import state_label
 
 REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent

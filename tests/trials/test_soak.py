@@ -7,8 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cloche_sandbox.store import results
-from cloche_sandbox.store.records import Store
+from cloche_sandbox.records import results
+from cloche_sandbox.records.store import Store
 from tests.support.project import CLOCHE, ORDINARY_UID, snapshot, wait_for
 
 RUNS = int(os.environ.get("RUNS", "1000"))

@@ -8,10 +8,10 @@ from contextlib import suppress
 from cloche_policy.layers import is_policy_variable
 from cloche_recipe import yaml_text
 from cloche_recipe.model import Recipe
-from cloche_runner.agent_call import ADAPTERS
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import text_form
-from cloche_sandbox.box.programs import TOOLCHAINS
+from cloche_runner.shared.agent_clis.adapters import ADAPTERS
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import text_form
+from cloche_sandbox.workspace.programs import TOOLCHAINS
 
 _STEERING = (
     r"CLOCHE_POLICY|XDG_\w+|DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS\w*)|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|SSLKEYLOGFILE"

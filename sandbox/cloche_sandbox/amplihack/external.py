@@ -10,9 +10,9 @@ from typing import Any
 from cloche_policy import folders
 from cloche_policy.compile import CompileOptions
 from cloche_recipe.tree import RecipeTree
-from cloche_runner.errors import ClocheError
-from cloche_runner.plan import Plan, PlanStep
-from cloche_sandbox.box.workspace import PROGRAMS
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.plan import Plan, PlanStep
+from cloche_sandbox.workspace.areas import PROGRAMS
 
 NAME = "recipe-runner-rs"
 COPIES = f"{PROGRAMS}/.recipes"

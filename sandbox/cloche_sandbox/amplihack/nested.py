@@ -12,13 +12,13 @@ from cloche_recipe import context, search
 from cloche_recipe.agents import definitions
 from cloche_recipe.sent import SentFiles, Wanted
 from cloche_recipe.tree import agent_references
-from cloche_runner.errors import ClocheError
-from cloche_runner.frames import FrameError, Message
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.frames import FrameError, Message
 from cloche_sandbox.amplihack import runner_line
 from cloche_sandbox.amplihack.runner_line import Leaving
 from cloche_sandbox.channel.report import Report
-from cloche_sandbox.channel.steps import every_step
-from cloche_sandbox.request import require_text
+from cloche_sandbox.records.steps import every_step
+from cloche_sandbox.run.request import require_text
 
 
 def compile_request(body: bytes, policy: Policy, own: search.Places) -> dict[str, Any]:

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from cloche_runner.values import text_form
-from cloche_sandbox import git
-from cloche_sandbox.box.workspace import Workspace
-from cloche_sandbox.channel.steps import timestamp
+from cloche_runner.shared.values import text_form
+from cloche_sandbox.core import git
+from cloche_sandbox.records.steps import timestamp
+from cloche_sandbox.workspace.areas import Workspace
 
 MAX_FIELD_BYTES = 1024
 _FROM_CONTEXT = (

@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 from cloche_policy.compile import CompileOptions
 from cloche_recipe.model import Recipe
-from cloche_runner.errors import ClocheError
-from cloche_runner.values import parse_json, text_form, to_json
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.values import parse_json, text_form, to_json
 
 # amplihack reads the version to decide whether its runner is new enough.
 VERSION = "recipe-runner 0.3.6 (Cloche)"

@@ -10,15 +10,15 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, BinaryIO
 
-from cloche_runner.errors import ClocheError
-from cloche_runner.frames import Message, pack
-from cloche_runner.plan import Plan
-from cloche_runner.text import tail
-from cloche_sandbox.box.variables import whole_number
-from cloche_sandbox.caller import Listener
-from cloche_sandbox.channel.redaction import Redaction
-from cloche_sandbox.channel.steps import Step, Steps, parent_key, timestamp
-from cloche_sandbox.store.records import Record
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.frames import Message, pack
+from cloche_runner.shared.plan import Plan
+from cloche_runner.shared.text import tail
+from cloche_sandbox.core.caller import Listener
+from cloche_sandbox.guest.variables import whole_number
+from cloche_sandbox.records.steps import Step, Steps, parent_key, timestamp
+from cloche_sandbox.records.store import Record
+from cloche_sandbox.run.run_secrets import Redaction
 
 MAX_SNIPPET_BYTES = 1 << 20
 MAX_MISSING = 20

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Literal, NotRequired, get_args, get_origin
 
-from cloche_runner.frames import FrameError, FrameReader, Message, pack
-from cloche_runner.messages import FROM_RUNNER
-from cloche_runner.text import tail
-from cloche_sandbox.stop import Bell
+from cloche_runner.shared.frames import FrameError, FrameReader, Message, pack
+from cloche_runner.shared.messages import FROM_RUNNER
+from cloche_runner.shared.text import tail
+from cloche_sandbox.core.stop import Bell
 
 _ENGINE_HEADER = struct.Struct(">BxxxI")  # the engine interleaves stdout (1) and stderr (2)
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)

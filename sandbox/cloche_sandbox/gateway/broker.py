@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import h11
 
 from cloche_policy.hosts import Rule, Target
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway import exchange
 from cloche_sandbox.gateway.peer import Peer, Refusal
 from cloche_sandbox.gateway.proxy import Entry, Proxy, host_header

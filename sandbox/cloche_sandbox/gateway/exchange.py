@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import h11
 
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway.peer import Peer, Refusal
 
 Headers = list[tuple[bytes, bytes]]

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 from cloche_policy import network, retry
 from cloche_policy.hosts import OWN_LOOPBACK, Target, loopback_advice, parse_target
 from cloche_policy.model import Policy
-from cloche_runner.frames import MAX_CONNECTIONS, PROXY_PORT, Message
-from cloche_sandbox.box.container import HOSTNAME
-from cloche_sandbox.box.workspace import PROGRAMS, RESULTS
-from cloche_sandbox.channel.masking import Masker
+from cloche_runner.shared.frames import MAX_CONNECTIONS, PROXY_PORT, Message
 from cloche_sandbox.channel.report import Report
-from cloche_sandbox.channel.session import Handlers, Session
-from cloche_sandbox.gateway.ledger import Ledger
-from cloche_sandbox.gateway.trust import trusted_certificates
+from cloche_sandbox.core.certificates import trusted_certificates
+from cloche_sandbox.core.masking import Masker
+from cloche_sandbox.engines.docker.container import HOSTNAME
+from cloche_sandbox.gateway.audit import Ledger
+from cloche_sandbox.run.session import Handlers, Session
+from cloche_sandbox.workspace.areas import PROGRAMS, RESULTS
 
 if TYPE_CHECKING:
     from cloche_sandbox.gateway.proxy import Proxy

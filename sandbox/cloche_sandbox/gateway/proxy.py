@@ -15,10 +15,10 @@ import h11
 from cloche_policy.hosts import LOOPBACK_NAME, Rule, Target, bracketed, parse_target
 from cloche_policy.network import Access
 from cloche_policy.retry import TRANSIENT_STATUSES, retry_after
-from cloche_sandbox.channel.masking import Masker
+from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway import exchange, reads, tls, tunnel
+from cloche_sandbox.gateway.audit import Ledger
 from cloche_sandbox.gateway.dial import Dialler
-from cloche_sandbox.gateway.ledger import Ledger
 from cloche_sandbox.gateway.peer import READ_SIZE, ClientGone, Peer, Refusal
 
 IDLE_SECONDS = 600

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote
 
 import h11
 
-from cloche_recipe.graphql_text import only_queries
+from cloche_recipe.commands.graphql_text import only_queries
 
 MAX_GRAPHQL_BODY = 1 << 20
 _OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from cloche_runner.frames import RELAY_WINDOW, FrameError, Message
+from cloche_runner.shared.frames import RELAY_WINDOW, FrameError, Message
 from cloche_sandbox.channel.wire import Wire
 
 

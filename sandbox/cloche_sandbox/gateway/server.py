@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from cloche_runner.frames import MAX_CONNECTIONS
+from cloche_runner.shared.frames import MAX_CONNECTIONS
 
 
 class Server(ExitStack):

@@ -1,0 +1,1 @@
+"""Judges a script by the commands in it: what it needs, and whether it is safe to run again."""

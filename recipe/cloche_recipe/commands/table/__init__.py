@@ -1,0 +1,1 @@
+"""The commands that Cloche knows, a row each."""

@@ -1,0 +1,1 @@
+"""Turns the YAML of either dialect into one model."""

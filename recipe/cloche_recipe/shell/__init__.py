@@ -1,0 +1,1 @@
+"""Rewrites the placeholders in a script, so that values reach bash as data."""

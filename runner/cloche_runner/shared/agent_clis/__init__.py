@@ -1,0 +1,1 @@
+"""How each agent CLI is started, and how its answer is read."""

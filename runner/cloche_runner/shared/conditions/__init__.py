@@ -1,0 +1,1 @@
+"""The condition languages of both dialects."""

@@ -1,1 +1,0 @@
-"""The container: its engine, image, mounts and environment."""

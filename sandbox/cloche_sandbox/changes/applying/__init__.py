@@ -1,0 +1,1 @@
+"""`apply` and `undo`, each all or nothing."""

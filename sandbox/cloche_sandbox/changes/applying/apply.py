@@ -1,0 +1,155 @@
+"""Applies a run's held changes to the workspace: all of them, or none."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.changes.applying import applied, originals, times
+from cloche_sandbox.changes.applying.refusal import Refused, all_or_nothing, despite_builds, facts_in, kept_line
+from cloche_sandbox.changes.applying.staging import Staging
+from cloche_sandbox.changes.applying.transaction import Transaction
+from cloche_sandbox.changes.model.blob_writer import BlobWriter
+from cloche_sandbox.changes.model.change_set import EDITED, YOURS_STAYS, Change, ChangeSet, Key, load
+from cloche_sandbox.changes.model.history import History
+from cloche_sandbox.changes.model.host_tree import HostTree, hand_over
+from cloche_sandbox.changes.model.nodes import Blobs
+from cloche_sandbox.changes.repos import made, returning
+from cloche_sandbox.changes.repos.store import ObjectStore, opened
+from cloche_sandbox.changes.rules import conflicts, moved, protected
+from cloche_sandbox.changes.rules.conflicts import Verdict
+from cloche_sandbox.changes.rules.selection import Selection
+from cloche_sandbox.records.store import Record, Store
+
+
+def apply(
+    store: Store, record: Record, exclude: Sequence[str] = (), *, allow_protected: bool = False, to: str | None = None
+) -> dict[str, Any]:
+    """Returns the new summary of the changes. `to` is the workspace's new place. The caller has locked the record."""
+    return despite_builds(lambda: _apply(store, record, exclude, allow_protected=allow_protected, to=to))
+
+
+def _apply(
+    store: Store, record: Record, exclude: Sequence[str], *, allow_protected: bool, to: str | None
+) -> dict[str, Any]:
+    facts = facts_in(record, "held")
+    workspaces = moved.places(record, to)
+    with all_or_nothing(store, record, workspaces, "applied"), ExitStack() as held:
+        frozen = moved.follow(load(record.folder), workspaces)
+        selection = Selection(frozen, exclude)
+        changes = [change for change in selection.changes(frozen.changes) if change.problem != YOURS_STAYS]
+        histories = selection.histories()
+        _require_places(record, frozen, changes, histories)
+        stores = [held.enter_context(opened(history, Blobs(record.folder))) for history in histories]
+
+        verdict = conflicts.judge(frozen, changes, EDITED)
+        guarded = {} if allow_protected else protected.find(frozen, verdict.going, stores, selection.has)
+        _refuse(conflicts_in_git(frozen, stores, selection) | verdict.faults, guarded)
+
+        transaction = Transaction(record, "applied")
+        notes = moved.notes(record, workspaces) + _notes_on_files(frozen, verdict)
+        notes += _prepare(transaction, frozen, verdict, stores, selection)
+
+        left_out = len(frozen.changes) - len(changes) + len(verdict.staying) + len(frozen.git) - len(histories)
+        summary = {**facts["changes"], "state": "applied", "excluded": left_out, "notes": notes}
+        summary.pop("refusal", None)
+        transaction.commit({**facts, **moved.facts_for(workspaces), "changes": summary})
+    return summary
+
+
+def _require_places(record: Record, frozen: ChangeSet, changes: list[Change], histories: list[History]) -> None:
+    if frozen.areas[0].source is None and (any(not change.area for change in changes) or not frozen.changes):
+        raise ClocheError(f"The run had no workspace to apply to; use `cloche runs export DIR {record.id[:8]}`.")
+    for history in histories:
+        if history.repository and not os.path.isdir(history.repository.git_dir):
+            raise ClocheError(
+                f"Nothing was applied: the repository {history.repository.git_dir} is not there. "
+                "--exclude .git leaves the commits out."
+            )
+
+
+def conflicts_in_git(frozen: ChangeSet, stores: Sequence[ObjectStore], selection: Selection) -> dict[str, str]:
+    found = returning.conflicts(stores, selection.has)
+    for store in stores:
+        for checkout in store.history.checkouts:
+            if checkout.repository is None and os.path.lexists(f"{checkout.top}/.git"):
+                found[f"{checkout.top}/.git"] = "the run made a checkout where you have one now"
+    return {frozen.short(path): why for path, why in found.items()}
+
+
+def _refuse(faults: dict[str, str], guarded: dict[str, str]) -> None:
+    advice = ["Leave a path out with --exclude PATH."]
+    if guarded.keys() - faults.keys():
+        advice.append("If you have read the changes to protected paths and trust them, add --allow-protected.")
+    if faults or guarded:
+        protections = {path: f"protected: {why}" for path, why in guarded.items() if path not in faults}
+        raise Refused("Nothing was applied:", faults | protections, " ".join(advice))
+
+
+def _notes_on_files(frozen: ChangeSet, verdict: Verdict) -> list[str]:
+    removed = [frozen.absolute(each) for each in frozen.private if not each.after and each.path.endswith("/.git")]
+    unseen = [change for change in frozen.changes if change.problem == YOURS_STAYS]
+    return [
+        *(f"The run removed {path}, which stays; remove it yourself if you mean to." for path in removed),
+        *kept_line(frozen, unseen, "the run wrote it without seeing yours"),
+        *kept_line(frozen, verdict.staying, "git ignores it and you have changed it too"),
+    ]
+
+
+def _prepare(
+    transaction: Transaction, frozen: ChangeSet, verdict: Verdict, stores: Sequence[ObjectStore], selection: Selection
+) -> list[str]:
+    """Build all that is new, and write down what `undo` will need. Returns git's notes."""
+    folder = transaction.record.folder
+    staging = Staging(transaction, frozen, verdict, {})
+    changes = staging.build()
+    notes: list[str] = []
+    fingerprints: dict[str, str] = {}
+    for store in stores:
+        back = _prepare_history(transaction, frozen, store, stores, selection)
+        notes += back.notes
+        for built in back.made:
+            fingerprints[built.target] = made.fingerprint(built.path) if built.path.endswith("/.git") else ""
+            staging.add_built(built, _home_of(frozen, store.history))
+    kept = originals.keep(folder, frozen, changes)
+    left_out = [change for change in frozen.changes if not selection.has(frozen.absolute(change))]
+    dates = staging.date(times.built_from_source_of(frozen, left_out), frozen.touched)
+    changes = _as_made(folder, frozen, changes, dates)
+    applied.save(folder, frozen, applied.Applied(changes, kept, transaction.updates, fingerprints))
+    return notes
+
+
+def _home_of(frozen: ChangeSet, history: History) -> str:
+    """The directory whose owner and file system a history's new files get."""
+    return history.repository.common_dir if history.repository else frozen.root_of(history.top)
+
+
+def _prepare_history(
+    transaction: Transaction, frozen: ChangeSet, store: ObjectStore, every: Sequence[ObjectStore], selection: Selection
+) -> returning.Return:
+    history, record = store.history, transaction.record
+    home = _home_of(frozen, history)
+    scratch = transaction.place_for(f"{home if history.repository else history.top}/objects", home)
+    os.mkdir(scratch)
+    back = returning.prepare(store, every, Blobs(record.folder), record.id, Path(scratch), selection.has)
+    hand_over(scratch, home)
+    transaction.objects.append((back.objects, home))
+    transaction.updates += back.updates
+    return back
+
+
+def _as_made(folder: Path, frozen: ChangeSet, changes: list[Change], dates: dict[Key, int]) -> list[Change]:
+    """With each new file's time, and with the content of each old file that was not frozen with the run."""
+    result = []
+    with closing(BlobWriter(folder)) as writer:
+        for change in changes:
+            before, after = change.before, change.after
+            if before and before.offset < 0:
+                before = before._replace(offset=writer.offset)
+                HostTree(frozen.areas[change.area].source).node(change.path, writer.write)
+            if after and change.key in dates:
+                after = after._replace(mtime=dates[change.key])
+            result.append(change._replace(before=before, after=after))
+    return result

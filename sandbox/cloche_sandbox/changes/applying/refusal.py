@@ -1,0 +1,66 @@
+"""How `apply` and `undo` begin, and how they say that they have changed nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.changes.applying import settling
+from cloche_sandbox.changes.model.change_set import STATES, Change, ChangeSet
+from cloche_sandbox.core.faults import describe
+from cloche_sandbox.records.store import Record, Store
+from cloche_sandbox.run.advice import few
+
+MAX_LISTED = 20
+MAX_TRIES = 5
+T = TypeVar("T")
+
+
+class Refused(ClocheError):
+    """Nothing was changed. `paths` maps each path at fault to the reason."""
+
+    def __init__(self, heading: str, paths: dict[str, str], advice: str) -> None:
+        lines = [f"  {path}: {reason}".replace("\n", "\\n") for path, reason in list(paths.items())[:MAX_LISTED]]
+        more = [f"  and {len(paths) - MAX_LISTED} more"] if len(paths) > MAX_LISTED else []
+        super().__init__("\n".join([heading, *lines, *more, advice]))
+        self.paths = paths
+
+
+class Vanished(ClocheError):
+    """Nothing was changed, since a file went between two looks at it."""
+
+
+def facts_in(record: Record, wanted: str) -> dict[str, Any]:
+    """The record's facts, if its changes are in the `wanted` state."""
+    facts = record.read()
+    if (state := facts.get("changes", {}).get("state")) != wanted:
+        raise ClocheError(f"Run {record.id[:8]} {STATES.get(state, 'has no frozen changes yet')}.")
+    return facts
+
+
+@contextmanager
+def all_or_nothing(store: Store, record: Record, workspaces: Sequence[str], verb: str) -> Iterator[None]:
+    """Has the workspaces to itself, and leaves them as they were unless a transaction has been committed."""
+    try:
+        with settling.exclusive(store, record, workspaces):
+            yield
+    except OSError as error:
+        # A write that fails for want of space names no file, and then the workspace is the place.
+        error.filename = error.filename or next(iter(workspaces), None)
+        kind = Vanished if isinstance(error, FileNotFoundError) else ClocheError
+        raise kind(f"Nothing was {verb}. {describe(error)}") from None
+
+
+def despite_builds(attempt: Callable[[], T]) -> T:
+    """A build in the background may remove a file that is being looked at. Each try judges everything afresh."""
+    for _ in range(MAX_TRIES - 1):
+        with suppress(Vanished):
+            return attempt()
+    return attempt()
+
+
+def kept_line(frozen: ChangeSet, changes: Sequence[Change], why: str) -> list[str]:
+    """A line that names the user's files that stay, if any do."""
+    names = {frozen.name(change) for change in changes}
+    innermost = sorted(names - {name.rpartition("/")[0] for name in names})
+    return [f"Kept as you have it, since {why}: {few(innermost)}."] if names else []

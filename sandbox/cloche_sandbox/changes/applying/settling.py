@@ -1,0 +1,137 @@
+"""Settles the journals of transactions that died, and keeps two from working in one workspace at once.
+
+A journal that cannot be settled stops work in its own workspaces, and nowhere else.
+"""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cloche_policy.folders import JOURNALS
+from cloche_runner.shared import file_tree
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.changes.applying import originals
+from cloche_sandbox.changes.applying.transaction import roll_back
+from cloche_sandbox.changes.repos import update
+from cloche_sandbox.core.faults import describe
+from cloche_sandbox.records.store import Record, Store, read_json
+
+LOCKS = "locks"  # in the state folder
+
+
+class Stuck(NamedTuple):
+    workspaces: Sequence[str]
+    message: str
+
+    def stops(self, places: Iterable[str]) -> bool:
+        pairs = ((Path(place), Path(own)) for place in places for own in self.workspaces)
+        return any(place.is_relative_to(own) or own.is_relative_to(place) for place, own in pairs)
+
+
+class Settled(NamedTuple):
+    rolled_back: list[str]  # run ids
+    stuck: list[Stuck]
+
+
+def _workspaces(record: Record) -> list[str]:
+    try:
+        return list(record.read()["workspaces"])
+    except ClocheError:
+        return []
+
+
+@contextmanager
+def _locked(store: Store, workspaces: Iterable[str], mode: int) -> Iterator[None]:
+    """Raises BlockingIOError if `mode` says not to wait, and another command is at work in one of the workspaces."""
+    (store.folder / LOCKS).mkdir(exist_ok=True)
+    with ExitStack() as held:
+        for workspace in sorted(set(workspaces)) or [""]:
+            name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
+            file = held.enter_context((store.folder / LOCKS / name).open("a"))
+            fcntl.flock(file, mode)
+        yield
+
+
+def _settle(record: Record) -> bool:
+    """Leave the old state or the new one, and no journal. Returns whether it is the old."""
+    journal, state = record.state / JOURNALS / record.id, ""
+    with suppress(ClocheError):
+        state = record.read()["changes"]["state"]
+
+    def part(name: str) -> dict[str, Any] | None:
+        return read_json(journal / name) if (journal / name).exists() else None
+
+    moves, git, stages = part("moves.json"), part("git.json"), part("stages.json")
+    is_unfinished = any(each and each["goal"] != state for each in (moves, git))
+    if moves and is_unfinished:
+        for folder in map(os.path.dirname, stages["stages"] if stages else ()):
+            if not os.path.isdir(folder):
+                raise ClocheError(f"{folder} has been moved or removed; move it back.")
+        roll_back(moves)
+    if moves:
+        (journal / "moves.json").replace(journal / "moved.json")  # the files are settled, and git is still to be
+    if (opened := part("opened.json")) and opened["goal"] != state:
+        roll_back(opened)
+    # Before git's values are put back, since that needs the space.
+    for stage in stages["stages"] if stages else ():
+        file_tree.remove(stage)
+    updates = update.from_stored(git["settings"]) if git else []
+    for each in updates:
+        update.release(each.repository, record.id)
+    if is_unfinished and (journal / "moved.json").exists():  # git changes only once the files have begun to move
+        update.take_back(updates, record.id)
+    if state == "held":
+        originals.discard(record.folder)
+    file_tree.remove(str(journal))
+    return is_unfinished
+
+
+def _stuck(record: Record, error: ClocheError | OSError) -> Stuck:
+    workspaces = _workspaces(record)
+    return Stuck(
+        workspaces,
+        f"Applying or undoing run {record.id[:8]} was cut short, and {' and '.join(workspaces) or 'its workspace'} "
+        f"cannot be put back yet: {describe(error)}\n"
+        "The next cloche command tries again. To keep the workspace as it is now, remove "
+        f"{record.state / JOURNALS / record.id}.",
+    )
+
+
+def settle_all(store: Store) -> Settled:
+    """Every journal whose command has gone."""
+    settled = Settled([], [])
+    for record in map(store.record, store.ids(JOURNALS)):
+        try:
+            with _locked(store, _workspaces(record), fcntl.LOCK_EX | fcntl.LOCK_NB):
+                if _settle(record):
+                    settled.rolled_back.append(record.id)
+        except BlockingIOError:
+            continue
+        except (ClocheError, OSError) as error:
+            settled.stuck.append(_stuck(record, error))
+    return settled
+
+
+def require_none(stuck: Iterable[Stuck], places: Sequence[str]) -> None:
+    for each in stuck:
+        if each.stops(places):
+            raise ClocheError(each.message)
+
+
+@contextmanager
+def exclusive(store: Store, record: Record, workspaces: Sequence[str]) -> Iterator[None]:
+    """For one transaction in `workspaces`, which may have moved. However that ends, its journal is settled."""
+    (store.folder / JOURNALS).mkdir(exist_ok=True)
+    require_none(settle_all(store).stuck, workspaces)
+    with _locked(store, [*workspaces, *_workspaces(record)], fcntl.LOCK_EX):
+        try:
+            yield
+        finally:
+            try:
+                _settle(record)
+            except (ClocheError, OSError) as error:
+                raise ClocheError(_stuck(record, error).message) from None

@@ -1,0 +1,147 @@
+"""Builds a change's new files beside the old ones, ready for a transaction to swap them in."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from cloche_sandbox.changes.applying import originals, times
+from cloche_sandbox.changes.applying.originals import Original
+from cloche_sandbox.changes.applying.transaction import Transaction
+from cloche_sandbox.changes.model import databases
+from cloche_sandbox.changes.model.change_set import Change, ChangeSet, Key
+from cloche_sandbox.changes.model.host_tree import HostTree, hand_over
+from cloche_sandbox.changes.model.nodes import Blobs, Node, is_folder, same
+from cloche_sandbox.changes.repos.made import Built
+from cloche_sandbox.changes.rules.conflicts import Verdict
+from cloche_sandbox.core.paths import ancestors
+
+MAX_SYNCED_SINGLY = 200
+
+
+class Staging:
+    """Fills a transaction with the moves that make a verdict's changes. `kept` has the originals, for an undo."""
+
+    def __init__(
+        self, transaction: Transaction, frozen: ChangeSet, verdict: Verdict, kept: Mapping[Key, Original]
+    ) -> None:
+        self._transaction, self._frozen, self._verdict, self._kept = transaction, frozen, verdict, kept
+        self._blobs = Blobs(transaction.record.folder)
+        self._folders: dict[str, str] = {}  # where each new directory is being built
+        self._files: dict[Key, str] = {}  # and each new file
+        self._by_inode: dict[tuple[int, int, str, int], str] = {}  # the new file for an old one's inode and content
+
+    def build(self) -> list[Change]:
+        """Returns the changes that will be made: not the removal of a directory that has other files in it."""
+        changes = self._verdict.going
+        for change in changes:
+            if is_folder(change.before) or is_folder(change.after):
+                sides = (change.before, change.after)
+                modes = [node.mode if node and node.type == "dir" else None for node in sides]
+                self._transaction.modes[self._frozen.absolute(change)] = modes
+            if change.after and not (is_folder(change.before) and is_folder(change.after)):
+                self._put(change, change.after)
+        taken = self._take_old()
+        self._transaction.output = self._build_output()
+        if len(changes) > MAX_SYNCED_SINGLY:
+            os.sync()
+        return [change for change in changes if change.after or self._frozen.absolute(change) in taken]
+
+    def _build_output(self) -> set[str]:
+        """What git ignores, less any database, whose files must all move or all stay."""
+        hosts = [HostTree(area.source) for area in self._frozen.areas]
+        families = {(each.area, databases.main_file(each.path)) for each in self._frozen.companions}
+        output = {
+            self._frozen.absolute(change)
+            for change in self._verdict.going
+            if change.ignored
+            and (change.area, databases.main_file(change.path)) not in families
+            and not databases.is_in_data_folder(hosts[change.area], change.path)
+        }
+        # A new directory moves with all that is in it, so it is output only if all of that is.
+        needed = {self._frozen.absolute(change) for change in self._verdict.going if change.after} - output
+        return output - {f"/{folder}" for path in needed for folder in ancestors(path.removeprefix("/"))}
+
+    def _put(self, change: Change, node: Node) -> None:
+        path, root = self._frozen.absolute(change), self._frozen.areas[change.area].path
+        parent, name = os.path.split(path)
+        if parent in self._folders:
+            place = f"{self._folders[parent]}/{name}"
+        else:
+            place = self._transaction.place_for(path, root)
+            self._transaction.puts.append((path, place))
+        original = self._kept.get(change.key)
+        if not (original and originals.link_back(self._transaction.record.folder, root, original, node, place)):
+            self._make(change, node, place)
+        if node.type == "dir":
+            self._folders[path] = place
+        elif node.type == "file":
+            self._files[change.key] = place
+
+    def _make(self, change: Change, node: Node, place: str) -> None:
+        """A file that takes another's place takes its owner and its extended attributes too."""
+        path = self._frozen.absolute(change)
+        old = os.lstat(path if change.before else self._frozen.areas[change.area].path)
+        is_edit = node.type == "file" and change.before is not None and change.before.type == "file"
+        if is_edit and old.st_nlink > 1:
+            first = self._by_inode.setdefault((old.st_dev, old.st_ino, node.content, node.mode), place)
+            if first != place:  # names of one file that get the same content stay names of one file
+                os.link(first, place)
+                return
+        self._blobs.write(node, place, sync=len(self._verdict.going) <= MAX_SYNCED_SINGLY)
+        if os.geteuid() == 0:
+            os.chown(place, old.st_uid, old.st_gid, follow_symlinks=False)
+        elif is_edit:
+            with suppress(PermissionError):  # not one of the user's groups
+                os.chown(place, -1, old.st_gid)
+        if change.key in self._kept:
+            originals.set_attributes(place, self._kept[change.key].attributes, node.mode)
+        elif is_edit:
+            originals.set_attributes(place, originals.attributes_of(path), node.mode)
+
+    def _take_old(self) -> set[str]:
+        taken = {path for path, _, _ in self._transaction.takes}
+        for change in reversed(self._verdict.going):
+            path = self._frozen.absolute(change)
+            if not change.before or (is_folder(change.before) and is_folder(change.after)):
+                continue
+            if is_folder(change.before) and not all(f"{path}/{name}" in taken for name in os.listdir(path)):
+                self._transaction.modes[path][1] = change.before.mode  # it keeps what the run did not see, and so stays
+            else:
+                self._transaction.take(path, self._frozen.areas[change.area].path)
+                self._transaction.expected[path] = self._verdict.marks[change.key]
+                taken.add(path)
+        return taken
+
+    def add_built(self, made: Built, root: str) -> None:
+        """A git directory or a `.git` file goes into a new directory while that is built, or in a move of its own."""
+        built, target = made
+        parent, name = os.path.split(target)
+        if parent in self._folders:
+            os.rename(built, f"{self._folders[parent]}/{name}")
+            return
+        if name != ".git" and not os.path.isdir(parent):  # a repository's first worktree
+            os.mkdir(parent)
+            hand_over(parent, root)
+        self._transaction.puts.append((target, built))
+
+    def date(self, limit: int | None, touched: Sequence[Change] = ()) -> dict[Key, int]:
+        """Date the new files, as the last thing before the swap. See `times.of_outdated` for `limit`.
+
+        The user's files that the run only `touched` are dated among them, so what it built before that is built again.
+        """
+        if not self._files:
+            return {}
+        changes = self._verdict.going
+        outdated = times.of_outdated(self._frozen, changes, limit)
+        touched = [each for each in touched if each.key not in self._files]
+        now = self._transaction.disk_time()
+        dates = times.in_order([*changes, *touched], now, is_output_mixed=bool(self._verdict.staying))
+        dates |= outdated
+        for key, place in self._files.items():
+            os.utime(place, ns=(dates[key], dates[key]))
+        hosts = [HostTree(area.source) for area in self._frozen.areas]
+        for change in touched:
+            with suppress(PermissionError):  # another user's
+                if same(hosts[change.area].node(change.path), change.after):
+                    os.utime(self._frozen.absolute(change), ns=(dates[change.key],) * 2, follow_symlinks=False)
+        return dates

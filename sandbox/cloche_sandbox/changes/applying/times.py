@@ -1,0 +1,84 @@
+"""Dates the files that `apply` and `undo` write, so that the next build has the right source.
+
+They are dated now, in the order that they had, so what was built stays fresh and all else is built again. The
+exception is build output that may not match the source beside it. Files that git ignores are taken for build output.
+"""
+
+import stat
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from cloche_runner.shared import file_tree
+from cloche_sandbox.changes.applying.transaction import STAGE_PREFIX
+from cloche_sandbox.changes.model.change_set import Change, ChangeSet, Key
+from cloche_sandbox.changes.model.host_tree import HostTree
+from cloche_sandbox.changes.rules.ignoring import surely_ignored
+from cloche_sandbox.workspace.areas import Area
+
+# What builds that go by times read.
+_CODE = (".h", ".hh", ".hpp", ".inc", ".c", ".cc", ".cpp", ".cxx", ".rs", ".java", ".ts", ".tex", ".mk", ".cmake")
+
+
+class _Newest(NamedTuple):
+    source: int
+    output: int
+
+
+def _written(changes: Sequence[Change]) -> list[tuple[Change, int]]:
+    return [(change, change.after.mtime) for change in changes if change.after and change.after.type == "file"]
+
+
+def in_order(changes: Sequence[Change], now: int, *, is_output_mixed: bool) -> dict[Key, int]:
+    """The times are a nanosecond apart, so that none lies in the future.
+
+    Where some of the user's output stays, the rest of the output comes before the source, lest it vouch for theirs.
+    """
+    places = {change.key: (is_output_mixed and not change.ignored, mtime) for change, mtime in _written(changes)}
+    ranks = {place: rank for rank, place in enumerate(sorted(set(places.values())))}
+    return {key: now + ranks[place] for key, place in places.items()}
+
+
+def of_outdated(frozen: ChangeSet, changes: Sequence[Change], limit: int | None) -> dict[Key, int]:
+    """Output keeps its age if a source that is not being written is newer. Its age is taken as `limit` at most.
+
+    An ignored file of code, such as `config.h`, is a source itself where the user has built something since.
+    """
+    built = {
+        change.key: mtime if limit is None else min(mtime, limit)
+        for change, mtime in _written(changes)
+        if change.ignored
+    }
+    outdated: dict[Key, int] = {}
+    for index in {area for area, _ in built}:
+        own = {path: mtime for (area, path), mtime in built.items() if area == index}
+        changing = {change.path for change in changes if change.area == index}
+        newest = _newest(frozen.areas[index], changing, min(own.values()))
+        for path, mtime in own.items():
+            may_be_built_from = path.endswith(_CODE) and mtime < newest.output
+            if mtime < newest.source and not may_be_built_from:
+                outdated[index, path] = mtime
+    return outdated
+
+
+def built_from_source_of(frozen: ChangeSet, left_out: Sequence[Change]) -> int | None:
+    """The latest time at which the run's output matched the user's source: its start, or before a source left out."""
+    hosts = [HostTree(area.source) for area in frozen.areas]
+    found = (hosts[change.area].info(change.path) for change in left_out if not change.ignored)
+    moments = [info.st_mtime_ns - 1 for info in found if info and stat.S_ISREG(info.st_mode)]
+    return min(filter(None, [frozen.began, *moments]), default=None)
+
+
+def _newest(area: Area, changing: Collection[str], since: int) -> _Newest:
+    """Among the files that are not `changing`. Neither time is before `since`."""
+    later, tops = {}, []
+    for path, info in file_tree.walk(area.path):
+        if f"/{path}".endswith("/.git"):
+            tops.append(path.rpartition("/")[0])
+        elif info.st_mtime_ns > since and stat.S_ISREG(info.st_mode) and "/.git/" not in f"/{path}":
+            later[path] = info.st_mtime_ns
+    paths = [path for path in later if path not in changing and f"/{STAGE_PREFIX}" not in f"/{path}"]
+    ignored = surely_ignored(area, tops, paths)
+    return _Newest(
+        source=max((later[path] for path in paths if path not in ignored), default=since),
+        output=max((later[path] for path in ignored), default=since),
+    )

@@ -1,0 +1,147 @@
+"""Copies what a run made, and its result, logs and artifacts, into a new directory."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.changes.model import change_set
+from cloche_sandbox.changes.model.change_set import ChangeSet
+from cloche_sandbox.changes.model.host_tree import hand_over
+from cloche_sandbox.changes.model.nodes import Blobs
+from cloche_sandbox.changes.repos import made
+from cloche_sandbox.changes.repos.bundle import write_bundle
+from cloche_sandbox.changes.repos.store import BadObjects, opened
+from cloche_sandbox.changes.rules.ignored import by_folder
+from cloche_sandbox.changes.rules.protected import link_leaves
+from cloche_sandbox.changes.rules.selection import Selection
+from cloche_sandbox.core.faults import explained
+from cloche_sandbox.guest.variables import ARTIFACTS
+from cloche_sandbox.records import history, results
+from cloche_sandbox.records.store import Record
+from cloche_sandbox.run.advice import few
+
+REPORT = "cloche-run"
+
+
+class Written(NamedTuple):
+    notes: list[str]  # on files that were left out
+    unread: list[str]  # why commits are missing
+
+
+def export(record: Record, target: Path, exclude: Sequence[str] = (), *, with_ignored: bool = False) -> list[str]:
+    """Returns notes on what was left out. If the run's files are lost, the rest is written and ClocheError raised."""
+    if os.path.lexists(target) and (target.is_symlink() or not target.is_dir() or os.listdir(target)):
+        raise ClocheError(f"{target} exists and is not an empty directory; name a new one.")
+    summary = record.read().get("changes", {})
+    has_files = summary.get("state") in ("held", "applied", "none")
+    frozen = change_set.load(record.folder) if has_files else ChangeSet([], [], [], [])
+    frozen, notes = _chosen(frozen, exclude, with_ignored=with_ignored)
+    with explained(target):
+        written = _write(record, frozen, target)
+    notes += written.notes
+    if summary.get("state") == "discarded":
+        return [*notes, "There are no files, since the policy discarded the run's changes."]
+    if missing := _missing(summary, frozen, written.unread):
+        raise ClocheError("\n".join([*notes, f"{target} has the run's result and logs, but {missing}"]))
+    return notes
+
+
+def _missing(summary: Mapping[str, Any], frozen: ChangeSet, unread: list[str]) -> str:
+    """The end of a sentence on what an export lacks, if it lacks anything."""
+    if "state" not in summary:
+        return (
+            "has no files, since they have not been collected yet. Start the engine or free some space, and try again."
+        )
+    if summary["state"] == "lost":
+        return f"has no files, since they were lost: {summary['reason']}."
+    if lost := frozen._replace(private=[]).not_kept():
+        return f"lacks {few(lost)}, which did not fit in limits.disk. Raise that and run again, or add --exclude."
+    if unread:
+        return f"lacks commits. {' '.join(unread)}"
+    return ""
+
+
+def _chosen(frozen: ChangeSet, exclude: Sequence[str], *, with_ignored: bool) -> tuple[ChangeSet, list[str]]:
+    """Less what is excluded and, unless it is asked for, what git ignores; and a note on the latter."""
+    selection = Selection(frozen, exclude)
+    chosen = frozen._replace(changes=selection.changes(frozen.changes), git=selection.histories())
+    if with_ignored:
+        return chosen, []
+    ignored = {frozen.name(each) for each in chosen.changes if each.ignored and each.after}
+    folders = [name for name, inside in by_folder(chosen).items() if any(each.after for each in inside)]
+    histories = [each for each in chosen.git if each.repository or frozen.short(each.top) not in ignored]
+    kept = chosen._replace(changes=[each for each in chosen.changes if not each.ignored], git=histories)
+    return kept, [f"Left out what git ignores: {few(folders)}. --ignored exports that too."] if folders else []
+
+
+def _write(record: Record, frozen: ChangeSet, target: Path) -> Written:
+    result = results.read(record)
+    target.mkdir(parents=True, exist_ok=True)
+    target = target.resolve()
+    report = target / REPORT
+    while any(change.path.casefold() == report.name for change in frozen.changes):
+        report = report.with_name(f"{report.name}_")
+    (report / "logs").mkdir(parents=True)
+    (report / "result.json").write_text(json.dumps(result, indent=2) + "\n")
+    for step, stream, data in history.logs(record, None):
+        name = re.sub(r"[^\w.-]", "_", step.replace("/", "."), flags=re.ASCII)[-200:]
+        with (report / "logs" / f"{name}.{stream}.log").open("ab") as file:
+            file.write(data)
+    if (record.folder / ARTIFACTS).is_dir():
+        shutil.copytree(record.folder / ARTIFACTS, report / ARTIFACTS)
+    roots = [report / f"workspace-{index}" if index else target for index in range(len(frozen.areas))]
+    written = Written(_files(frozen, roots, Blobs(record.folder)), _repositories(frozen, roots, record, report))
+    hand_over(str(target), str(target.parent))
+    return written
+
+
+def _files(frozen: ChangeSet, roots: list[Path], blobs: Blobs) -> list[str]:
+    notes = []
+    for change in frozen.changes:
+        node, path = change.after, roots[change.area] / change.path
+        if node is None:
+            continue
+        # An upload or an archiver would follow such a link.
+        if node.type == "special" or (node.type == "link" and link_leaves(change.path, node.content)):
+            notes.append(f"Left out {frozen.name(change)}: {change.problem or 'it is a link that leaves the tree'}")
+            continue
+        if os.path.realpath(path.parent) != str(path.parent):
+            raise ClocheError(f"{path.parent} leads through a link, so the export was stopped.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        blobs.write(node, str(path))
+    return notes
+
+
+def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: Path) -> list[str]:
+    """A repository that the run made is made again. Commits to the user's own become a bundle.
+
+    Returns the fault of each repository whose commits could not be read.
+    """
+    blobs, unread = Blobs(record.folder), []
+
+    def moved(top: str) -> str:
+        index = next(index for index, area in enumerate(frozen.areas) if Path(top).is_relative_to(area.path))
+        return str(roots[index] / os.path.relpath(top, frozen.areas[index].path))
+
+    for number, each in enumerate(frozen.git, 1):
+        try:
+            with opened(each, blobs) as store, tempfile.TemporaryDirectory(dir=report) as scratch:
+                if each.repository:
+                    write_bundle(store, report / f"commits-{number}.bundle")
+                    made.install(made.lfs_objects(each, blobs, Path(scratch), str(report)), str(report))
+                    continue
+                checkouts = [checkout._replace(top=moved(checkout.top)) for checkout in store.history.checkouts]
+                for built, path in made.repository(
+                    store.history._replace(checkouts=checkouts), store, blobs, Path(scratch)
+                ):
+                    os.makedirs(os.path.dirname(path), exist_ok=True)
+                    os.rename(built, path)
+        except BadObjects as error:
+            unread.append(str(error))
+    return unread

@@ -1,0 +1,1 @@
+"""Turns what a run left into a change set."""

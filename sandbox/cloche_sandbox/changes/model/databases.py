@@ -1,0 +1,49 @@
+"""Tells the files that make sense only together, as a database and its write-ahead log do."""
+
+import hashlib
+from collections.abc import Iterable
+
+from cloche_sandbox.changes.model.host_tree import HostTree
+from cloche_sandbox.changes.model.nodes import Blobs, Node
+from cloche_sandbox.core.paths import ancestors
+
+_LOGS = ("-wal", "-shm", "-journal", ".wal")  # SQLite's, and DuckDB's
+_HEADER_BYTES = 16
+_SMALLEST = 512
+_EMPTY = hashlib.sha256().hexdigest()
+# What marks the data folder of PostgreSQL, MySQL, MongoDB, LMDB, and LevelDB or RocksDB.
+_FOLDER_MARKS = ("PG_VERSION", "ibdata1", "WiredTiger", "data.mdb", "CURRENT")
+
+
+def main_file(path: str) -> str:
+    """The database whose log a path would be, or else the path itself."""
+    return next((path.removesuffix(suffix) for suffix in _LOGS if path.endswith(suffix)), path)
+
+
+def family(path: str) -> list[str]:
+    """A database's file, and each name that its logs can have."""
+    return [path, *(path + suffix for suffix in _LOGS)]
+
+
+def holds_data(path: str, node: Node | None) -> bool:
+    """A program that only reads may leave an empty log behind, and SQLite's index of it, which it builds afresh."""
+    if node is None or path.endswith("-shm"):
+        return False
+    return node.type != "file" or node.content != _EMPTY
+
+
+def _is_header(start: bytes) -> bool:
+    return start.startswith(b"SQLite format 3\0") or start[8:12] == b"DUCK"
+
+
+def is_database(nodes: Iterable[Node | None], blobs: Blobs) -> bool:
+    files = (node for node in nodes if node and node.type == "file" and node.size >= _SMALLEST)
+    return any(_is_header(blobs.start(node, _HEADER_BYTES)) for node in files)
+
+
+def is_database_at(host: HostTree, path: str) -> bool:
+    return _is_header(host.start(path, _HEADER_BYTES))
+
+
+def is_in_data_folder(host: HostTree, path: str) -> bool:
+    return any(host.info(f"{folder}/{mark}") for folder in ancestors(path) for mark in _FOLDER_MARKS)

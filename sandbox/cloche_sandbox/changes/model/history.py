@@ -1,0 +1,183 @@
+"""What a run did to one repository, as plain data that has been checked."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from cloche_sandbox.changes.model.nodes import Node
+from cloche_sandbox.core.git import Repository
+
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+GITLINK, LINK = "160000", "120000"
+
+
+class Move(NamedTuple):
+    """Of a ref, a HEAD or a setting. An empty text means that there is none."""
+
+    old: str
+    new: str
+
+
+class FileMove(NamedTuple):
+    """Of one of git's small files, such as MERGE_MSG. None means that there is none."""
+
+    old: str | None
+    new: str | None
+
+
+class Entry(NamedTuple):
+    """What an index has for one path."""
+
+    stages: tuple[str, ...] = ()  # each is "MODE OBJECT STAGE", and a conflict has several
+    is_skipped: bool = False  # as outside a sparse checkout
+    is_assumed_unchanged: bool = False
+    is_intended: bool = False  # by `git add -N`
+
+
+class Staged(NamedTuple):
+    old: Entry
+    new: Entry
+
+
+class Stashed(NamedTuple):
+    commit: str
+    message: str
+
+
+class StashMove(NamedTuple):
+    """The list of stashes, newest first."""
+
+    old: Sequence[Stashed] = ()
+    new: Sequence[Stashed] = ()
+
+
+class Checkout(NamedTuple):
+    top: str
+    repository: Repository | None  # None: the run made it
+    head: Move  # each is a branch's full name, or a commit
+    commit: str = ""  # the one that the run left it at
+    staged: Mapping[str, Staged] = NOTHING
+    refs: Mapping[str, Move] = NOTHING  # its own, such as CHERRY_PICK_HEAD
+    files: Mapping[str, FileMove] = NOTHING  # by path in its git directory: the state of a merge or a rebase
+    removed_index: str = ""  # if the run removed this worktree, the digest of the index that it found there
+
+    @property
+    def has_changed(self) -> bool:
+        return bool(self.head.old != self.head.new or self.staged or self.refs or self.files or self.removed_index)
+
+    def unfinished(self) -> list[str]:
+        """The commits that it is in the middle of merging, picking or reverting."""
+        merging = self.files["MERGE_HEAD"].new if "MERGE_HEAD" in self.files else None
+        return [*(merging or "").split(), *(move.new for move in self.refs.values() if move.new)]
+
+
+class History(NamedTuple):
+    repository: Repository | None  # None: the run made it, at the first of `checkouts`
+    refs: Mapping[str, Move]
+    checkouts: Sequence[Checkout]
+    pack: Node | None  # None: git in the container could not make it
+    had: Sequence[str] = ()  # the tips of the user's own history, which the pack builds on and leaves out
+    shallow: Sequence[str] = ()  # the commits whose parents the run never had
+    stash: StashMove = StashMove()
+    upstreams: Mapping[str, Move] = NOTHING  # `branch.NAME.remote` and `branch.NAME.merge`
+    published: Sequence[str] = ()  # commits that the run pushed or fetched
+    lfs: Sequence[Node] = ()  # each one's SHA-256 is its name in LFS
+    knows_start: bool = True  # otherwise `old` values are unknown, and no ref may lose a commit
+    notes: Sequence[str] = ()  # on what does not come back
+
+    @property
+    def top(self) -> str:
+        return self.repository.top if self.repository else self.checkouts[0].top
+
+    def tips(self) -> list[str]:
+        """Every object that it would make the repository name."""
+        named = [move.new for move in self.refs.values() if move.new]
+        named += [each.commit for each in self.stash.new if each not in self.stash.old]
+        for checkout in self.checkouts:
+            named += checkout.unfinished()
+            if checkout.head.new != checkout.head.old and not is_branch(checkout.head.new):
+                named.append(checkout.head.new)
+        return list(dict.fromkeys(named))
+
+    def staged_blobs(self) -> list[str]:
+        entries = (staged.new for checkout in self.checkouts for staged in checkout.staged.values())
+        stages = (stage.split() for entry in entries if not entry.is_intended for stage in entry.stages)
+        return list(dict.fromkeys(blob for mode, blob, _ in stages if mode != GITLINK))
+
+    def size(self) -> int:
+        """The number of things that would change in git."""
+        heads = sum(each.head.old != each.head.new for each in self.checkouts)
+        count = len(self.refs) + heads + (self.stash.old != self.stash.new)
+        return count or 1  # only an index, say
+
+    def to_stored(self) -> dict[str, Any]:
+        return {**as_stored(self), "checkouts": [as_stored(checkout) for checkout in self.checkouts]}
+
+
+def is_branch(head: str) -> bool:
+    return head.startswith("refs/")
+
+
+def as_stored(record: Any) -> dict[str, Any]:
+    """A record's fields by name, as JSON takes them."""
+    return {name: dict(value) if isinstance(value, Mapping) else value for name, value in record._asdict().items()}
+
+
+def moves_from(data: Mapping[str, Any]) -> dict[str, Move]:
+    return {name: Move(*row) for name, row in data.items()}
+
+
+def files_from(data: Mapping[str, Any]) -> dict[str, FileMove]:
+    return {name: FileMove(*row) for name, row in data.items()}
+
+
+def index_from(data: Mapping[str, Any]) -> dict[str, Staged]:
+    return {path: Staged(*(Entry(tuple(row[0]), *row[1:]) for row in sides)) for path, sides in data.items()}
+
+
+def stash_from(data: Sequence[Any]) -> StashMove:
+    return StashMove(*([Stashed(*row) for row in side] for side in data))
+
+
+def _repository(row: Sequence[str] | None) -> Repository | None:
+    return Repository(*row) if row else None
+
+
+def from_stored(data: Any) -> History:
+    return _from_version_1(*data) if isinstance(data, list) else _from_fields(data)
+
+
+def _from_fields(data: Mapping[str, Any]) -> History:
+    checkouts = [
+        Checkout(
+            top=each["top"],
+            repository=_repository(each["repository"]),
+            head=Move(*each["head"]),
+            commit=each["commit"],
+            staged=index_from(each["staged"]),
+            refs=moves_from(each["refs"]),
+            files=files_from(each["files"]),
+            removed_index=each["removed_index"],
+        )
+        for each in data["checkouts"]
+    ]
+    return History(**data)._replace(
+        repository=_repository(data["repository"]),
+        refs=moves_from(data["refs"]),
+        checkouts=checkouts,
+        pack=data["pack"] and Node(*data["pack"]),
+        stash=stash_from(data["stash"]),
+        upstreams=moves_from(data["upstreams"]),
+        lfs=[Node(*row) for row in data["lfs"]],
+    )
+
+
+def _from_version_1(
+    repository: Any, refs: dict[str, str], rows: list[Any], pack: Any, shallow: list[str], prerequisites: list[str]
+) -> History:
+    """That format has only where each ref ended. `store.with_start` adds what can be told of the rest."""
+    checkouts = [Checkout(top, _repository(own), Move(before, head)) for top, own, before, head, _ in rows]
+    moves = {name: Move("", commit) for name, commit in refs.items()}
+    return History(
+        _repository(repository), moves, checkouts, pack and Node(*pack), prerequisites, shallow, knows_start=False
+    )

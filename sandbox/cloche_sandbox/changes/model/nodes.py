@@ -1,0 +1,93 @@
+"""What is at a path, and the file `blobs` in which a run's record keeps the content of files."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from cloche_runner.shared import file_tree
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.frames import CHUNK
+
+
+class Node(NamedTuple):
+    type: Literal["file", "dir", "link", "special"]
+    mode: int = 0
+    content: str = ""  # a file's SHA-256, or a link's target
+    size: int = 0
+    offset: int = 0  # in `blobs`
+    mtime: int = 0
+
+
+UNKNOWN = Node("special", content="unknown")
+Piece = bytes | int  # of a file: data, or the length of a hole
+
+
+def filled(piece: Piece) -> Iterator[bytes]:
+    """A piece as bytes, with zeros for a hole."""
+    if isinstance(piece, bytes):
+        yield piece
+        return
+    zeros = bytes(min(piece, CHUNK))
+    for offset in range(0, piece, CHUNK):
+        yield zeros[: piece - offset]
+
+
+def is_folder(node: Node | None) -> bool:
+    return bool(node and node.type == "dir")
+
+
+def same(one: Node | None, other: Node | None) -> bool:
+    return (one and one[:3]) == (other and other[:3])
+
+
+class Blobs:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "blobs"
+
+    def pieces(self, node: Node) -> Iterator[bytes]:
+        """A file's content. It ends in an error unless it is exactly what was frozen."""
+        for piece in self.sparse_pieces(node):
+            yield from filled(piece)
+
+    def start(self, node: Node, size: int) -> bytes:
+        """A file's first bytes, unchecked."""
+        with self.path.open("rb", buffering=0) as file:
+            return os.pread(file.fileno(), min(size, node.size), node.offset)
+
+    def sparse_pieces(self, node: Node) -> Iterator[Piece]:
+        """As `pieces`, but with the file's holes."""
+        digest = hashlib.sha256()
+        if node.size:
+            with self.path.open("rb", buffering=0) as file:
+                for piece in file_tree.pieces(file.fileno(), node.offset, node.offset + node.size):
+                    for data in filled(piece):
+                        digest.update(data)
+                    yield piece
+        if digest.hexdigest() != node.content:
+            raise ClocheError(f"{self.path} is damaged, so this run's changes cannot be used; run the recipe again.")
+
+    def read(self, node: Node) -> bytes:
+        return b"".join(self.pieces(node))
+
+    def write(self, node: Node, path: str, *, sync: bool = False) -> None:
+        """Make `path`, which must not exist. A directory is left open to its owner, to be filled."""
+        if node.type == "dir":
+            os.mkdir(path, node.mode & 0o777 | 0o700)
+        elif node.type == "link":
+            os.symlink(node.content, path)
+        elif node.type == "special":
+            os.mkfifo(path)
+        else:
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                for piece in self.sparse_pieces(node):
+                    if isinstance(piece, int):
+                        file.truncate(file.seek(piece, os.SEEK_CUR))
+                    else:
+                        file.write(piece)
+                file.flush()
+                os.fchmod(file.fileno(), node.mode)
+                os.utime(file.fileno(), ns=(node.mtime, node.mtime))
+                if sync:
+                    os.fsync(file.fileno())

@@ -1,0 +1,28 @@
+"""Removes one of the user's linked worktrees that the run removed or moved, in a way that `undo` can reverse."""
+
+import os
+from pathlib import Path
+
+from cloche_sandbox.changes.model.history import Checkout, FileMove
+from cloche_sandbox.changes.repos import reading
+from cloche_sandbox.core import git
+
+
+def why_it_stays(checkout: Checkout, worktree: git.Repository) -> str:
+    """What removing the worktree now would lose, if anything."""
+    ask = reading.on_host(worktree)
+    index = reading.index(ask)
+    if index is None or index.digest() != checkout.removed_index or reading.head(ask) != checkout.head.old:
+        return "you have worked in it since"
+    if os.path.lexists(f"{worktree.git_dir}/modules"):
+        return "it holds the repositories of submodules"
+    if any(os.path.lexists(f"{worktree.git_dir}/{name}") for name in ("locked", "index.lock")):
+        return "it is locked"
+    return ""
+
+
+def files(worktree: git.Repository, owner: git.Repository) -> dict[str, FileMove]:
+    """Its `.git` and all of its git directory, by path from the git directory of a checkout that stays."""
+    paths = [Path(worktree.top, ".git"), *sorted(Path(worktree.git_dir).rglob("*"))]
+    texts = {os.path.relpath(path, owner.git_dir): reading.read_state(str(path)) for path in paths}
+    return {name: FileMove(text, None) for name, text in texts.items() if text is not None}

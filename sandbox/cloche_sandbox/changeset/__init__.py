@@ -1,1 +1,0 @@
-"""A run's changes: frozen, reviewed, applied and undone."""

@@ -1,0 +1,75 @@
+"""Stores text for `resume` with a gap where each secret stood, and fills the gaps from what steps are given.
+
+A gap carries the run's salt, which never enters the container, so a step cannot write one. And the type that fills gaps
+is never told a credential, so even a forged gap yields nothing that the container does not have.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from cloche_sandbox.core.masking import Replacer, spellings
+
+MAX_GAP_BYTES = 4096
+NO_SALT = ""  # that of a record in format version 1, whose gaps are the masks themselves
+
+
+def new_salt() -> str:
+    return os.urandom(12).hex()
+
+
+def _gap(name: str, label: str, salt: str) -> bytes:
+    text = f"***{name}***" if salt == NO_SALT else f"***{salt}:{os.fsencode(name).hex()}:{label}***"
+    return os.fsencode(text)
+
+
+class Cutter(Replacer):
+    """Leaves a gap for each secret. Where two have one value, the gap is named for the earlier."""
+
+    def __init__(self, secrets: Mapping[str, str], salt: str) -> None:
+        gaps: dict[bytes, bytes] = {}
+        self._names: dict[bytes, str] = {}  # by gap
+        for name, value in secrets.items():
+            for label, form in spellings(value).items():
+                if form not in gaps:
+                    gaps[form] = _gap(name, label, salt)
+                    self._names[gaps[form]] = name
+        super().__init__(gaps)
+
+    def cut_from(self, pieces: Iterable[bytes]) -> list[str]:
+        """The secrets that were cut out of this content. With no secrets, it is not even read."""
+        names: set[str] = set()
+        for window in _windows(pieces) if self._names else ():
+            names |= {name for gap, name in self._names.items() if gap in window}
+        return sorted(names)
+
+    def held_in(self, pieces: Iterable[bytes]) -> list[str]:
+        """The secrets that this content holds."""
+        return self.cut_from(self.stream(pieces))
+
+
+class Filler(Replacer):
+    """Fills gaps. `given` must hold only what the container is given anyway."""
+
+    def __init__(self, given: Mapping[str, str], salt: str) -> None:
+        values: dict[bytes, bytes] = {}
+        for name, value in given.items():
+            for label, form in spellings(value).items():
+                values.setdefault(_gap(name, label, salt), form)
+        super().__init__(values)
+        self._salt = salt
+
+    def lacks(self, pieces: Iterable[bytes]) -> list[str]:
+        """The secrets whose gaps in this content would stay open. Without a salt, a gap cannot be told from text."""
+        names: set[bytes] = set()
+        for window in _windows(self.stream(pieces)) if self._salt != NO_SALT else ():
+            names.update(re.findall(self._salt.encode() + rb":((?:[0-9a-f]{2})+):", window))
+        return sorted(os.fsdecode(bytes.fromhex(name.decode())) for name in names)
+
+
+def _windows(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The pieces, each with the end of the one before, since a gap may lie across two."""
+    window = b""
+    for piece in pieces:
+        window = window[-MAX_GAP_BYTES:] + piece
+        yield window

@@ -1,0 +1,1 @@
+"""Tells what would happen without running the user's recipe: `doctor`, `plan` and the schemas."""

@@ -1,0 +1,1 @@
+"""What starts a sandbox. `base` says what an engine must do."""

@@ -1,0 +1,1 @@
+"""What every sandbox is given: the runner, an account, variables and git's settings."""

@@ -1,0 +1,91 @@
+"""The variables that steps start with. Nothing of the caller's is among them unless it is named here or granted."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from cloche_policy import secrets
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.workspace.areas import RESULTS, Workspace, amplihack_home
+
+if TYPE_CHECKING:
+    from cloche_policy.model import Policy
+
+ARTIFACTS = "artifacts"
+MAX_SESSION_DEPTH = 32
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER"), "cat"),
+    **dict.fromkeys(("AMPLIHACK_NONINTERACTIVE", "NONINTERACTIVE"), "1"),
+    "LESS": "FRX",
+    "SHELL": "/bin/bash",  # without it, every bash looks the user up as it starts
+    "CI": "true",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "LANG": "C.UTF-8",
+    "TAR_OPTIONS": "--no-same-owner",  # as root, tar would try to, and fail without capabilities
+    "GIT_TERMINAL_PROMPT": "0",
+}
+
+
+def whole_number(environ: Mapping[str, str], name: str, default: int) -> int:
+    if not (text := environ.get(name, "").strip()):
+        return default
+    if not text.isdecimal() or len(text) > 15:
+        raise ClocheError(f"${name} must be a whole number, not '{text[:40]}'")
+    return int(text)
+
+
+def check_depth(environ: Mapping[str, str]) -> None:
+    named = environ.get("AMPLIHACK_MAX_DEPTH", "").strip()
+    most = min(int(named), MAX_SESSION_DEPTH) if named.isdecimal() else 3
+    depth = environ.get("AMPLIHACK_SESSION_DEPTH", "").strip() or "0"
+    if not depth.isdecimal() or int(depth) >= most:
+        raise ClocheError(f"recipe run recursion depth guard exceeded: depth {depth} reached configured max {most}")
+
+
+def _model_keys(policy: "Policy", environ: Mapping[str, str]) -> set[str]:
+    if not policy.agents.cli:
+        return set()
+    from cloche_sandbox.agents import grants
+
+    return grants.key_variables(policy.agents.cli, environ)
+
+
+def passed(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
+    """The operator's variables that steps get. One that holds a credential or the model's key is never among them."""
+    kept_outside = secrets.credential_variables(policy, environ) | _model_keys(policy, environ)
+    granted = secrets.granted_variables(policy, environ)
+    return {name: value for name, value in granted.items() if name not in kept_outside}
+
+
+def warnings(policy: "Policy", environ: Mapping[str, str]) -> list[str]:
+    """For each variable that the policy names and steps do not get."""
+    granted = secrets.granted_variables(policy, environ)
+    unset = [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in granted]
+    keys = sorted(_model_keys(policy, environ) & granted.keys())
+    return unset + [f"Warning: steps do not get {name}, since an agent's key stays outside." for name in keys]
+
+
+def fixed(
+    run_id: str, workspace: Workspace, policy: "Policy", granted: Mapping[str, str], environ: Mapping[str, str]
+) -> dict[str, str]:
+    """Cloche's variables and the operator's, which context never replaces."""
+    adjustable = {
+        **_UNATTENDED,
+        "AMPLIHACK_HOME": amplihack_home(workspace, environ),
+        "AMPLIHACK_GRAPH_DB_PATH": f"{workspace.directory}/.amplihack/graph_db",
+        "AMPLIHACK_TREE_ID": environ.get("AMPLIHACK_TREE_ID") or os.urandom(4).hex(),
+        "AMPLIHACK_MAX_DEPTH": environ.get("AMPLIHACK_MAX_DEPTH") or ("3" if environ.get("AMPLIHACK_TREE_ID") else "6"),
+        "AMPLIHACK_MAX_SESSIONS": environ.get("AMPLIHACK_MAX_SESSIONS") or "10",
+    }
+    if policy.timeouts.step is not None:
+        adjustable["AMPLIHACK_STEP_TIMEOUT"] = str(policy.timeouts.step)
+    return {
+        **adjustable,
+        **granted,
+        "AMPLIHACK_RECIPE_RUN_ID": run_id,
+        "AMPLIHACK_SESSION_DEPTH": str(whole_number(environ, "AMPLIHACK_SESSION_DEPTH", 0) + 1),
+        "AMPLIHACK_RUNTIME_ROOT": RESULTS,
+        "AMPLIHACK_WORKFLOW_RUNTIME_DIR": RESULTS,
+        "AMPLIHACK_WORKFLOW_ARTIFACT_DIR": f"{RESULTS}/{ARTIFACTS}",
+        "TMPDIR": f"{RESULTS}/tmp",
+    }

@@ -1,0 +1,1 @@
+"""`cloche mode run`: the user's own agent, on this machine, held to a mode."""

@@ -1,0 +1,1 @@
+"""The recipe tools that the MCP server offers to an agent."""

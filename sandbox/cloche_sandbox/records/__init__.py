@@ -1,0 +1,1 @@
+"""Run records: how they are stored, and what is read back from them."""

@@ -1,0 +1,1 @@
+"""A run from end to end. `lifecycle` is the place to start."""

@@ -1,0 +1,89 @@
+"""Sub-recipes that a value chooses during a run, as in `recipe: "{{which}}"`.
+
+The value comes from the container, so it gets no more than a path in a stranger's recipe does: a YAML file within the
+search roots. It never gets a hidden file, nor a word of a file that is not a recipe.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from cloche_policy.compile import compile_recipes
+from cloche_policy.model import Policy
+from cloche_recipe import search
+from cloche_recipe.lint import checks
+from cloche_recipe.tree import MAX_FILES, RecipeTree, Walk, with_definitions
+from cloche_runner.shared.errors import ClocheError
+from cloche_runner.shared.frames import Message
+from cloche_sandbox.channel.wire import Wire
+from cloche_sandbox.records.store import Record, read_json, write_json
+from cloche_sandbox.run.request import Job
+
+
+class _DiscreetWalk(Walk):
+    hidden: Collection[Path] = ()
+
+    def read(self, path: Path) -> bytes:
+        if any(place in self.hidden for place in (path, *path.parents)):
+            raise search.RecipeNotFound(f"{path} is hidden from runs; --show lets it through")
+        return super().read(path)
+
+    def why_not(self, reference: str, error: ClocheError) -> str:
+        if isinstance(error, search.RecipeNotFound):
+            return str(error)
+        return f"Sub-recipe '{reference[:200]}' did not load; `cloche recipe validate` on its file says why"
+
+
+class ChosenRecipes:
+    """Loads them on request. The run's record keeps their digests, so that a resumed run gets the same ones."""
+
+    def __init__(
+        self, job: Job, policy: Policy, places: search.Places, hidden: Collection[Path], record: Record
+    ) -> None:
+        """Raises ClocheError if a recipe that this run chose earlier has changed."""
+        self._job, self._policy, self._hidden = job, policy, hidden
+        self._places = places._replace(dialect=None)
+        self._file = record.folder / "chosen.json"
+        self._callers = {step["chosen_from"] for step in job.steps() if "chosen_from" in step}
+        self._trees: dict[str, RecipeTree] = {}
+        earlier = read_json(self._file)["digests"] if self._file.exists() else {}
+        for key, digest in earlier.items():
+            try:
+                same = self._load(key).digest == digest
+            except ClocheError:
+                same = False
+            if not same:
+                raise ClocheError(
+                    f"{key} or one of its sub-recipes has changed since run {record.id[:8]}; start a new run."
+                )
+
+    def reply(self, wire: Wire, message: Message, _body: bytes) -> None:
+        """The handler of the runner's `choose`."""
+        wire.send("answer", id=message["id"], **self.answer(message["caller"], message["reference"]))
+
+    def answer(self, caller: str, reference: str) -> dict[str, Any]:
+        """What the runner adds to its plan, or the `defect` that fails the step. `caller` is the step's file."""
+        if caller not in self._callers:
+            return {"defect": "a recipe that a step started cannot choose a sub-recipe by a value; write its path"}
+        try:
+            tree = self._load(self._walk().locate(reference, caller, parent=False))
+            recipes = compile_recipes(tree, self._policy, self._job.request.options)
+        except ClocheError as error:
+            return {"defect": self._walk().why_not(reference, error)}
+        write_json(self._file, {"digests": {key: each.digest for key, each in self._trees.items()}})
+        warnings = checks.field_warnings(tree)
+        return {"child": tree.key, "recipes": recipes, "definitions": dict(tree.definitions), "warnings": warnings}
+
+    def _walk(self) -> _DiscreetWalk:
+        walk = _DiscreetWalk(self._job.path.parent, self._places)
+        walk.hidden = self._hidden
+        return walk
+
+    def _load(self, key: str) -> RecipeTree:
+        if key not in self._trees:
+            if len(self._trees) >= MAX_FILES:
+                raise search.RecipeNotFound(f"a run chooses at most {MAX_FILES} sub-recipes; split the run")
+            tree = self._walk().tree(Path(key), key, open_children=True, called_from="amplifier")
+            self._trees[key] = with_definitions(tree, self._places)
+            self._callers.update(tree.choosers)
+        return self._trees[key]

@@ -1,1 +1,0 @@
-"""Run records, and what is read back from them."""
