@@ -18,7 +18,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.amplihack import drop_in, runner_line
 from cloche_sandbox.amplihack.runner_line import Leaving
 from cloche_sandbox.core.caller import Caller, Event
-from cloche_sandbox.guest.variables import whole_number
+from cloche_sandbox.core.environment import whole_number
 from cloche_sandbox.records.results import Result
 from cloche_sandbox.run.lifecycle import run
 from cloche_sandbox.run.request import Request, places_for

@@ -4,7 +4,6 @@ import difflib
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,8 @@ from cloche_runner.shared import hook
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.plan import PlanStep
 from cloche_sandbox.agents.keys import choose_key
+from cloche_sandbox.core.cache import cached_folder
+from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.guest import portable_python
 
 HOOK = shlex.join(portable_python.command("shared.hook"))
@@ -36,7 +37,7 @@ def choose_cli(choice: str, environ: Mapping[str, str]) -> str:
     if choice != "auto":
         return choice
     named = environ.get("AMPLIHACK_AGENT_BINARY", "").strip().lower()
-    installed = (cli for cli in ADAPTERS if shutil.which(cli, path=environ.get("PATH", "")))
+    installed = (cli for cli in ADAPTERS if find_program(cli, environ))
     return named if named in ADAPTERS else next(installed, "claude")
 
 
@@ -74,7 +75,7 @@ def grant(steps: Iterable[PlanStep], policy: Policy, environ: Mapping[str, str])
 
 def on_host(granted: AgentGrant, environ: Mapping[str, str]) -> AgentGrant:
     """The `host` image has the CLI only if this machine does."""
-    if granted.refusal or shutil.which(granted.cli, path=environ.get("PATH", "")):
+    if granted.refusal or find_program(granted.cli, environ):
         return granted
     return granted._replace(refusal=f"{granted.cli} is not on your PATH. Install it, or use --image standard")
 
@@ -90,4 +91,4 @@ def managed_files(granted: AgentGrant, cache: Path) -> dict[str, str]:
         os.makedirs((folder / below).parent, exist_ok=True)
         (folder / below).write_text(text)
 
-    return {f"/{etc}/{top}": str(portable_python.cached(cache, "agent", (path, text), write))}
+    return {f"/{etc}/{top}": str(cached_folder(cache, "agent", (path, text), write))}

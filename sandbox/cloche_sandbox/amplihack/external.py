@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from cloche_policy.compile import CompileOptions
 from cloche_recipe.tree import RecipeTree
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.plan import Plan, PlanStep
+from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.workspace.areas import PROGRAMS
 
 NAME = "recipe-runner-rs"
@@ -27,7 +27,7 @@ def find(environ: Mapping[str, str]) -> str:
         str(home / ".local/bin" / NAME),
     ]
     for candidate in filter(None, candidates):
-        found = shutil.which(candidate, path=environ.get("PATH", ""))
+        found = find_program(candidate, environ)
         if found and os.path.basename(os.path.realpath(found)) != "cloche-runner":  # which amplihack is pointed at
             return os.path.abspath(found)
     raise ClocheError(

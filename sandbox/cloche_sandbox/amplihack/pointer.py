@@ -6,7 +6,7 @@ from typing import Any
 
 from cloche_runner.shared.values import text_form
 from cloche_sandbox.core import git
-from cloche_sandbox.records.steps import timestamp
+from cloche_sandbox.core.clock import timestamp
 from cloche_sandbox.workspace.areas import Workspace
 
 MAX_FIELD_BYTES = 1024
@@ -33,7 +33,7 @@ _IN_RESULT = (
 
 
 def early(run_id: str, recipe: str, workspace: Workspace, context: Mapping[str, Any]) -> dict[str, Any]:
-    repository = workspace.areas[0].repository
+    repository = workspace.main.repository
     pointer = {
         "schema_version": 1,
         "event": "early",

@@ -21,10 +21,10 @@ from cloche_sandbox.changes.rules.ignored import by_folder
 from cloche_sandbox.changes.rules.protected import link_leaves
 from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.core.faults import explained
-from cloche_sandbox.guest.variables import ARTIFACTS
+from cloche_sandbox.core.wording import name_some
 from cloche_sandbox.records import history, results
 from cloche_sandbox.records.store import Record
-from cloche_sandbox.run.advice import few
+from cloche_sandbox.workspace.areas import ARTIFACTS
 
 REPORT = "cloche-run"
 
@@ -61,7 +61,7 @@ def _missing(summary: Mapping[str, Any], frozen: ChangeSet, unread: list[str]) -
     if summary["state"] == "lost":
         return f"has no files, since they were lost: {summary['reason']}."
     if lost := frozen._replace(private=[]).not_kept():
-        return f"lacks {few(lost)}, which did not fit in limits.disk. Raise that and run again, or add --exclude."
+        return f"lacks {name_some(lost)}, which did not fit in limits.disk. Raise that and run again, or add --exclude."
     if unread:
         return f"lacks commits. {' '.join(unread)}"
     return ""
@@ -77,7 +77,7 @@ def _chosen(frozen: ChangeSet, exclude: Sequence[str], *, with_ignored: bool) ->
     folders = [name for name, inside in by_folder(chosen).items() if any(each.after for each in inside)]
     histories = [each for each in chosen.git if each.repository or frozen.short(each.top) not in ignored]
     kept = chosen._replace(changes=[each for each in chosen.changes if not each.ignored], git=histories)
-    return kept, [f"Left out what git ignores: {few(folders)}. --ignored exports that too."] if folders else []
+    return kept, [f"Left out what git ignores: {name_some(folders)}. --ignored exports that too."] if folders else []
 
 
 def _write(record: Record, frozen: ChangeSet, target: Path) -> Written:

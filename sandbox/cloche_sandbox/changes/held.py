@@ -10,10 +10,10 @@ from cloche_sandbox.changes.model.change_set import ChangeSet, load
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.model.secret_files import secrets_in
 from cloche_sandbox.core.faults import describe
-from cloche_sandbox.guest.variables import ARTIFACTS
+from cloche_sandbox.core.wording import name_some
 from cloche_sandbox.records.store import Record, Store
-from cloche_sandbox.run import advice
 from cloche_sandbox.run.run_secrets import Redaction
+from cloche_sandbox.workspace.areas import ARTIFACTS
 
 
 def keep(record: Record, frozen: ChangeSet, redaction: Redaction) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def keep(record: Record, frozen: ChangeSet, redaction: Redaction) -> dict[str, A
 
         facts |= noted_in_git(frozen, record, redaction.files)
     if withheld := _write_artifacts(record, frozen, redaction):
-        facts["withheld"] = f"Artifacts withheld: {advice.few(withheld)}. Files in the workspace are always kept."
+        facts["withheld"] = f"Artifacts withheld: {name_some(withheld)}. Files in the workspace are always kept."
     if (record.folder / ARTIFACTS).exists():
         facts["artifacts"] = str(record.folder / ARTIFACTS)
     return facts

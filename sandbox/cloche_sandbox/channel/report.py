@@ -15,8 +15,9 @@ from cloche_runner.shared.frames import Message, pack
 from cloche_runner.shared.plan import Plan
 from cloche_runner.shared.text import tail
 from cloche_sandbox.core.caller import Listener
-from cloche_sandbox.guest.variables import whole_number
-from cloche_sandbox.records.steps import Step, Steps, parent_key, timestamp
+from cloche_sandbox.core.clock import timestamp
+from cloche_sandbox.core.environment import whole_number
+from cloche_sandbox.records.steps import Step, Steps, parent_key
 from cloche_sandbox.records.store import Record
 from cloche_sandbox.run.run_secrets import Redaction
 

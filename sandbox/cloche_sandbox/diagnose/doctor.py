@@ -18,6 +18,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.agents import grants
 from cloche_sandbox.core import git
 from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.engines.docker import container, image_build, images
 from cloche_sandbox.engines.docker.client import Engine
 from cloche_sandbox.records.results import Result
@@ -94,7 +95,7 @@ def _agents(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
     wanted = policy.agents.cli and grants.choose_cli(policy.agents.cli, environ)
     for cli in ADAPTERS:
         granted = grants.grant([], replace(policy, agents=replace(policy.agents, cli=cast(Any, cli))), environ)
-        found = shutil.which(cli, path=environ.get("PATH", ""))
+        found = find_program(cli, environ)
         if not found and cli != wanted:
             yield Check(cli, "ok", "not installed, and not needed by this policy")
         elif refusal := (grants.on_host(granted, environ) if policy.image in ("auto", "host") else granted).refusal:
@@ -109,7 +110,7 @@ def _machine(_policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
     free = shutil.disk_usage(next(path for path in (state, *state.parents) if path.exists())).free
     advice = ". Free some space, or move them with XDG_STATE_HOME" * (free < LOW_SPACE)
     yield Check("records", "warning" if advice else "ok", f"{state}, {free / 1e9:.1f} GB free{advice}")
-    if program := shutil.which("git", path=environ.get("PATH", "")):
+    if program := find_program("git", environ):
         yield Check("git", "ok", f"{git.version(program)} at {program}")
     else:
         yield Check("git", "warning", "not installed, so a run's commits cannot come back. Install it")

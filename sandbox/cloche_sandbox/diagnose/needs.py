@@ -16,6 +16,7 @@ from cloche_policy.needs import Need
 from cloche_recipe import context, search
 from cloche_recipe.tree import load_tree
 from cloche_sandbox.core import git
+from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.run.request import Request, places_for, workspace_for
 from cloche_sandbox.workspace import areas, programs
 
@@ -178,14 +179,14 @@ class _Judge:
         roots = tuple(f"{os.path.realpath(path)}/" for path in self.visible)
         if inside and f"{os.path.realpath(inside)}/".startswith(roots):
             return Item("programs", name, True)
-        if shutil.which(name, path=self.environ.get("PATH", "")):
+        if find_program(name, self.environ):
             return Item("programs", name, False, flag=("--tool", name))
         return Item("programs", name, False, "not installed here")
 
     def _agent(self, name: str) -> Item:
         if self.policy.agents.cli:
             return Item("agents", name, True)
-        installed = (cli for cli in _AGENT_CLIS if shutil.which(cli, path=self.environ.get("PATH", "")))
+        installed = (cli for cli in _AGENT_CLIS if find_program(cli, self.environ))
         cli = "auto" if self.environ.get("AMPLIHACK_AGENT_BINARY") else next(installed, _AGENT_CLIS[0])
         return Item("agents", name, False, flag=("--agent", cli))
 

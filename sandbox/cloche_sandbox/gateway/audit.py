@@ -5,7 +5,7 @@ from typing import Any
 
 from cloche_policy.retry import Traffic
 from cloche_sandbox.channel.report import Report
-from cloche_sandbox.records.steps import timestamp
+from cloche_sandbox.core.clock import timestamp
 
 MAX_REFUSALS = 20
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloche_policy import folders
+from cloche_sandbox.core.cache import cached_folder
 from cloche_sandbox.engines.docker.container import HOSTNAME
-from cloche_sandbox.guest import portable_python
 from cloche_sandbox.workspace.areas import PROGRAMS, Workspace, holder
 
 
@@ -23,14 +23,14 @@ class Account(NamedTuple):
 def choose(workspace: Workspace, environ: Mapping[str, str], *, rootless: bool) -> Account:
     """The caller; for root, the workspace's owner. Under a rootless engine, uid 0 is the caller."""
     uid, gid = (0, 0) if rootless else (os.geteuid(), os.getegid())
-    if uid == 0 and not rootless and (source := workspace.areas[0].source):
+    if uid == 0 and not rootless and (source := workspace.main.source):
         uid, gid = (info := os.stat(source)).st_uid, info.st_gid
     try:
         name = pwd.getpwuid(uid).pw_name
     except KeyError:
         name = "user"
     home = os.path.normpath(folders.home(environ))
-    taken = home in ("/", "/tmp", "/usr", "/etc") or holder(home, workspace.areas) or home == workspace.areas[0].path
+    taken = home in ("/", "/tmp", "/usr", "/etc") or holder(home, workspace.areas) or home == workspace.main.path
     return Account(uid, gid, name, "/home/cloche" if taken or re.search("[:\n]", home) else home)
 
 
@@ -54,7 +54,7 @@ def etc_files(account: Account, cache: Path) -> Path:
         for name, text in files.items():
             (folder / name).write_bytes(os.fsencode(text))
 
-    return portable_python.cached(cache, "etc", files, write)
+    return cached_folder(cache, "etc", files, write)
 
 
 def tmpfs(account: Account, mounted: list[str], memory: int) -> dict[str, str]:

@@ -1,58 +1,22 @@
 """The kit: this Python with its loader and libraries, and the runner. It runs in any Linux image, even an empty one."""
 
-import fcntl
-import hashlib
 import importlib.util
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import cloche_runner
-from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.cache import cached_folder
 
 INSIDE = "/.cloche/kit"
-UNUSED_SECONDS = 30 * 86400
 
 
 def command(module: str) -> list[str]:
     """Runs the `main` of one of the runner's modules."""
     python = [f"{INSIDE}/lib/loader", "--library-path", f"{INSIDE}/lib", f"{INSIDE}/python", "-ISXutf8"]
     return [*python, "-c", f"from cloche_runner.{module} import main; main()"]
-
-
-@contextmanager
-def exclusive(cache: Path, name: str) -> Iterator[None]:
-    cache.mkdir(0o700, parents=True, exist_ok=True)
-    with (cache / name).open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def cached(cache: Path, kind: str, key: object, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` fills for this key. It appears whole or not at all."""
-    folder = cache / f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
-    try:
-        os.utime(folder)
-        return folder
-    except FileNotFoundError:
-        pass
-    with exclusive(cache, "folders.lock"):
-        if not folder.is_dir():
-            for old in cache.glob(f"{kind}-*"):
-                if old.stat().st_mtime < time.time() - UNUSED_SECONDS:
-                    file_tree.remove(str(old))
-            file_tree.remove(str(partial := cache / "partial"))
-            partial.mkdir()
-            build(partial)
-            for path, _ in [("", None), *file_tree.walk(str(partial))]:  # whatever the umask, steps have another uid
-                (partial / path).chmod(0o755)
-            partial.rename(folder)
-    return folder
 
 
 def _runner_sources() -> list[Path]:
@@ -64,7 +28,7 @@ def ensure(cache: Path) -> Path:
         raise ClocheError("Cloche puts its own Python in the container, so it needs Linux; use compose.yaml elsewhere.")
     files = [Path(sys.executable), *_runner_sources()]
     key = [sys.version, *((file.name, (info := file.stat()).st_size, info.st_mtime_ns) for file in files)]
-    return cached(cache, "kit", key, _build)
+    return cached_folder(cache, "kit", key, _build)
 
 
 def _build(folder: Path) -> None:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from cloche_policy import secrets
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.workspace.areas import RESULTS, Workspace, amplihack_home
+from cloche_sandbox.core.environment import whole_number
+from cloche_sandbox.workspace.areas import ARTIFACTS, RESULTS, Workspace, amplihack_home
 
 if TYPE_CHECKING:
     from cloche_policy.model import Policy
 
-ARTIFACTS = "artifacts"
 MAX_SESSION_DEPTH = 32
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER"), "cat"),
@@ -24,14 +24,6 @@ _UNATTENDED = {
     "TAR_OPTIONS": "--no-same-owner",  # as root, tar would try to, and fail without capabilities
     "GIT_TERMINAL_PROMPT": "0",
 }
-
-
-def whole_number(environ: Mapping[str, str], name: str, default: int) -> int:
-    if not (text := environ.get(name, "").strip()):
-        return default
-    if not text.isdecimal() or len(text) > 15:
-        raise ClocheError(f"${name} must be a whole number, not '{text[:40]}'")
-    return int(text)
 
 
 def check_depth(environ: Mapping[str, str]) -> None:

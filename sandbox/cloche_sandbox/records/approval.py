@@ -6,8 +6,8 @@ from typing import Any
 from cloche_policy.tokens import holds_token
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.frames import pack
+from cloche_sandbox.core.clock import timestamp
 from cloche_sandbox.records.results import PAUSED
-from cloche_sandbox.records.steps import timestamp
 from cloche_sandbox.records.store import Record
 
 

@@ -1,6 +1,5 @@
 """Step results, built from `started` and `ended` messages: as they arrive, or again from a run's journal."""
 
-import time
 from bisect import bisect
 from collections.abc import Iterator
 from typing import Any
@@ -27,12 +26,6 @@ _DETAILS = (
     "recent_output",
     "last_heartbeat_at",
 )
-
-
-def timestamp(moment: float | None = None, *, seconds_only: bool = False) -> str:
-    moment = time.time() if moment is None else moment
-    fraction = "" if seconds_only else f".{int(moment % 1 * 1e6):06d}"
-    return time.strftime(f"%Y-%m-%dT%H:%M:%S{fraction}Z", time.gmtime(moment))
 
 
 def parent_key(key: str) -> str:

@@ -12,8 +12,8 @@ from cloche_policy.folders import state_folder
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.frames import CHUNK, FrameError, FrameReader, Message
+from cloche_sandbox.core.clock import timestamp
 from cloche_sandbox.core.gaps import NO_SALT
-from cloche_sandbox.records.steps import timestamp
 
 FORMAT_VERSION = 2
 # What `run.json` lacked in version 1. The other files of that version only lack fields that have defaults.

@@ -2,20 +2,14 @@
 
 import re
 import shlex
-import shutil
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cloche_policy.model import Typed
+from cloche_sandbox.core.environment import find_program
+from cloche_sandbox.core.wording import MAX_NAMED, name_some
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.scanning import Scan, matches_nothing
-
-MAX_NAMED = 5
-
-
-def few(names: list[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-    return ", ".join(name.replace("\n", "\\n") for name in names[:MAX_NAMED]) + more
 
 
 def hidden_paths(areas: list[Area], scans: list[Scan], own: list[str]) -> list[str]:
@@ -42,9 +36,9 @@ def hidden_files(areas: list[Area], scans: list[Scan], paths: list[str]) -> list
     the_rest = " (--verbose lists all)" if len(paths) > MAX_NAMED else ""
     first = paths[0].rpartition("/")[2] if paths[0].startswith("/") else paths[0]
     pattern = shlex.quote(re.sub(r"[*?\[]", r"[\g<0>]", first))
-    lines = [f"Hidden from the run: {few(names)}{the_rest}. To let steps read one: --show {few([pattern])}"]
+    lines = [f"Hidden from the run: {name_some(names)}{the_rest}. To let steps read one: --show {name_some([pattern])}"]
     if tracked:
-        lines.append(f"Git tracks {few(tracked)}, so steps can still read what its history and index hold.")
+        lines.append(f"Git tracks {name_some(tracked)}, so steps can still read what its history and index hold.")
     return lines
 
 
@@ -53,7 +47,7 @@ def idle_show_flags(areas: list[Area], scans: list[Scan], show: Iterable[str]) -
     idle = [shlex.quote(each) for each in show if isinstance(each, Typed) and matches_nothing(each, areas, scans)]
     if not idle:
         return []
-    return [f"Warning: no file matches --show {few(idle)}. Give a name, or a path from the top of the workspace."]
+    return [f"Warning: no file matches --show {name_some(idle)}. Give a name, or a path from the top of the workspace."]
 
 
 def _prefix(area: Area, areas: list[Area]) -> str:
@@ -63,7 +57,7 @@ def _prefix(area: Area, areas: list[Area]) -> str:
 def missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[str]:
     return [
         f"Not in the sandbox: the program {name}. To let steps run yours: --tool {name}"
-        if shutil.which(name, path=environ.get("PATH", ""))
+        if find_program(name, environ)
         else f"Not in the sandbox: the program {name}. Install it and add --tool {name}, or use an --image that has it."
         for name in names
     ]

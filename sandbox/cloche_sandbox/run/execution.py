@@ -22,6 +22,7 @@ from cloche_sandbox.channel.report import Report
 from cloche_sandbox.channel.wire import Closed, Wire
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
+from cloche_sandbox.core.wording import name_some
 from cloche_sandbox.engines.docker import container
 from cloche_sandbox.engines.docker.client import Engine, EngineError
 from cloche_sandbox.gateway.network import Network
@@ -217,13 +218,13 @@ class Execution:
             facts["context"] = report.masker.value(json.loads(context))
         if outside := finished.get("outside"):
             facts["notes"].append(
-                f"Not kept, since it is outside the workspace: {advice.few(outside)}. "
+                f"Not kept, since it is outside the workspace: {name_some(outside)}. "
                 "Steps can write in the workspace, or to $AMPLIHACK_WORKFLOW_ARTIFACT_DIR."
             )
         frozen = session.collect(report.redaction.files, watch.finish(), resumable=not success)
         facts |= held.keep(self.record, frozen, report.redaction)
         if facts["status"] == "success" and (lost := frozen.not_kept()):
-            reason = f"the disk limit was reached, so {advice.few(lost)} was not kept; raise limits.disk in the policy"
+            reason = f"the disk limit was reached, so {name_some(lost)} was not kept; raise limits.disk in the policy"
             facts.update(status="failure", error=reason)
 
     def _wrap_up(self, engine: Engine) -> None:

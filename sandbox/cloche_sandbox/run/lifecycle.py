@@ -14,11 +14,11 @@ from cloche_sandbox.amplihack import pointer
 from cloche_sandbox.channel.report import Report
 from cloche_sandbox.core import gaps
 from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.core.clock import timestamp
 from cloche_sandbox.core.faults import explained
 from cloche_sandbox.guest import variables
 from cloche_sandbox.records import results
 from cloche_sandbox.records.results import Facts
-from cloche_sandbox.records.steps import timestamp
 from cloche_sandbox.records.store import Record, Store
 from cloche_sandbox.run import run_secrets
 from cloche_sandbox.run.request import Job, Request, make_job

@@ -13,6 +13,7 @@ from cloche_policy.folders import cache_folder
 from cloche_policy.model import Policy, size_in_bytes
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.messages import Setup
+from cloche_sandbox.core.environment import whole_number
 from cloche_sandbox.engines import layers
 from cloche_sandbox.engines.docker import container, images
 from cloche_sandbox.engines.docker.client import Engine
@@ -165,9 +166,9 @@ def prepare(
         "has_agent": bool(agent and not agent.refusal),
         "environment": inherited,
         "fixed": variables.fixed(record.id, workspace, policy, named | passed, environ) | personal,
-        "environment_budget": variables.whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
+        "environment_budget": whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
         "disk": size_in_bytes(policy.limits.disk),
         "umask": account.umask(),
-        "grace": variables.whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
+        "grace": whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
     }
     return Stage(config, setup, areas, scans, began, copied, image, notes), agent

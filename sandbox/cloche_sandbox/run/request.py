@@ -15,7 +15,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.messages import Replayed
 from cloche_runner.shared.plan import Plan, PlanStep
 from cloche_sandbox.core import git
-from cloche_sandbox.run import advice
+from cloche_sandbox.core.wording import name_some
 from cloche_sandbox.workspace import areas
 
 
@@ -113,7 +113,7 @@ def make_job(request: Request, policy: Policy, environ: Mapping[str, str]) -> Jo
     if not request.dry_run and (
         unknown := [name for name in agent_references(tree.recipes.values()) if name not in tree.definitions]
     ):
-        warnings.append(f"no definition was found for {advice.few(unknown)}, so those steps run without one")
+        warnings.append(f"no definition was found for {name_some(unknown)}, so those steps run without one")
     job = Job(request, path, f"sha256:{tree.digest}", plan, given, located, warnings)
     if request.runner == "external" and not request.dry_run:
         from cloche_sandbox.amplihack import external

@@ -18,11 +18,11 @@ from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.rules.conflicts import edited_since
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.gaps import Filler
+from cloche_sandbox.core.wording import name_some
 from cloche_sandbox.guest import variables
 from cloche_sandbox.records import approval
 from cloche_sandbox.records.results import Result
 from cloche_sandbox.records.store import Record, read_frames, read_json
-from cloche_sandbox.run import advice
 from cloche_sandbox.run.lifecycle import run_job
 from cloche_sandbox.run.request import Job, Request, make_job
 from cloche_sandbox.run.run_secrets import given_to
@@ -183,8 +183,8 @@ def resume(record: Record, policy: Policy, caller: Caller, offered: Mapping[str,
     said = f"Resuming run {record.id[:8]}: keeping the steps that finished{repeated}."
     notes = [said]
     if stale := [path for _, path in job.stale]:
-        both = f"both you and the run changed {advice.few(stale)}"
+        both = f"both you and the run changed {name_some(stale)}"
         notes.append(f"Warning: {both}. Steps get the run's, and `apply` will stop there.")
     if lost := change_set.load(record.folder).not_kept():
-        notes.append(f"Warning: {advice.few(lost)} did not fit in limits.disk, so steps do not get that back.")
+        notes.append(f"Warning: {name_some(lost)} did not fit in limits.disk, so steps do not get that back.")
     return run_job(job._replace(workspace=job.workspace._replace(notes=notes)), policy, caller, record)

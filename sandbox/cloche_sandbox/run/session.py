@@ -25,9 +25,9 @@ from cloche_sandbox.core.stop import Stop
 from cloche_sandbox.engines import layers
 from cloche_sandbox.engines.docker.client import EngineError
 from cloche_sandbox.engines.docker.container import Container, check_protections
-from cloche_sandbox.guest.variables import ARTIFACTS
 from cloche_sandbox.records.store import Record
 from cloche_sandbox.run.preparation import Stage, require_workspaces
+from cloche_sandbox.workspace.areas import ARTIFACTS
 
 Handlers = Mapping[str, Callable[[Message, bytes], object]]
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 SCRATCH = "/workspace"
 RESULTS = "/.cloche/results"
+ARTIFACTS = "artifacts"  # in RESULTS, and in a run's record
 PROGRAMS = "/.cloche/bin"  # first on PATH
 
 
@@ -33,8 +34,17 @@ class Area(NamedTuple):
 
 class Workspace(NamedTuple):
     directory: str  # where steps start
-    areas: list[Area]  # the first is the one that holds `directory`
+    areas: list[Area]
     notes: list[str]
+
+    @property
+    def main(self) -> Area:
+        """The area in which steps start."""
+        return self.areas[0]
+
+    def sources(self) -> list[str]:
+        """The directories of this machine that the run's changes are for."""
+        return [area.source for area in self.areas if area.role == "workspace" and area.source]
 
 
 def is_shared(path: Path, home: Path) -> bool:

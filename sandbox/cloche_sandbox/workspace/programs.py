@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cloche_policy import folders
 from cloche_policy.model import Policy
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.core.git import read_small
 from cloche_sandbox.workspace.areas import Area, Workspace, amplihack_home, holder, outside_links
 from cloche_sandbox.workspace.places import can_be_prefix
@@ -71,7 +72,7 @@ def grants(workspace: Workspace, policy: Policy, tools: list[str], environ: Mapp
         wanted.append(bundle)
     programs = {}
     for tool in tools:
-        if not (found := shutil.which(tool, path=environ.get("PATH", ""))):
+        if not (found := find_program(tool, environ)):
             raise ClocheError(f"--tool {tool}: no such program is on your PATH.")
         program = outside_links(Path(found).absolute(), workspace.areas)
         programs[Path(found).name] = str(program)
@@ -102,7 +103,7 @@ def _prefix(program: Path, environ: Mapping[str, str]) -> Path:
 
 def venv_warning(workspace: Workspace, visible: list[str]) -> list[str]:
     """Without its interpreter, an activated `.venv` silently runs another Python."""
-    for folder in dict.fromkeys([workspace.directory, workspace.areas[0].path]):
+    for folder in dict.fromkeys([workspace.directory, workspace.main.path]):
         if read_small(Path(folder, ".venv/pyvenv.cfg")):
             python = Path(os.path.realpath(f"{folder}/.venv/bin/python"))
             if not any(python.is_relative_to(os.path.realpath(path)) for path in visible):
@@ -114,7 +115,7 @@ def venv_warning(workspace: Workspace, visible: list[str]) -> list[str]:
 
 def git_lfs(workspace: Workspace, environ: Mapping[str, str]) -> list[str]:
     """The operator's git-lfs, if a repository of the run uses LFS and the program is not the machine's own."""
-    found = shutil.which("git-lfs", path=environ.get("PATH", ""))
+    found = find_program("git-lfs", environ)
     uses = any(area.repository and os.path.isdir(f"{area.repository.common_dir}/lfs") for area in workspace.areas)
     if not (found and uses) or os.path.realpath(found).startswith("/usr/") or holder(found, workspace.areas):
         return []

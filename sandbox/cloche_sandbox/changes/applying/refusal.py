@@ -8,8 +8,8 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.applying import settling
 from cloche_sandbox.changes.model.change_set import STATES, Change, ChangeSet
 from cloche_sandbox.core.faults import describe
+from cloche_sandbox.core.wording import name_some
 from cloche_sandbox.records.store import Record, Store
-from cloche_sandbox.run.advice import few
 
 MAX_LISTED = 20
 MAX_TRIES = 5
@@ -63,4 +63,4 @@ def kept_line(frozen: ChangeSet, changes: Sequence[Change], why: str) -> list[st
     """A line that names the user's files that stay, if any do."""
     names = {frozen.name(change) for change in changes}
     innermost = sorted(names - {name.rpartition("/")[0] for name in names})
-    return [f"Kept as you have it, since {why}: {few(innermost)}."] if names else []
+    return [f"Kept as you have it, since {why}: {name_some(innermost)}."] if names else []

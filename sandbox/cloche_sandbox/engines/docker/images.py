@@ -13,8 +13,8 @@ from docker.errors import ImageNotFound, NotFound
 
 from cloche_policy.folders import cache_folder
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.cache import exclusive
 from cloche_sandbox.engines.docker.client import Engine, EngineError, EngineUnreachable
-from cloche_sandbox.guest import portable_python
 from cloche_sandbox.workspace.programs import SYSTEM
 
 Say = Callable[[str], None]
@@ -40,7 +40,7 @@ def ensure(engine: Engine, reference: str, name: str, cache: Path, make: Callabl
     """Runs that start together make an image once."""
     if image := find(engine, reference, name):
         return image
-    with portable_python.exclusive(cache, "images.lock"):
+    with exclusive(cache, "images.lock"):
         if not find(engine, reference, name):
             make()
     if image := find(engine, reference, name):
