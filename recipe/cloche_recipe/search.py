@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cloche_runner.shared.checkouts import git_top
 from cloche_runner.shared.errors import ClocheError
 
 SUFFIXES = (".yaml", ".yml")
@@ -43,8 +44,8 @@ class Places(NamedTuple):
 
 def git_root(directory: Path) -> Path | None:
     """The nearest directory at or above this one that holds `.git`."""
-    directory = Path(os.path.abspath(directory))
-    return next((above for above in (directory, *directory.parents) if os.path.exists(above / ".git")), None)
+    top = git_top(os.path.abspath(directory))
+    return Path(top) if top else None
 
 
 def _distinct(directories: Iterable[Path | None]) -> list[Path]:

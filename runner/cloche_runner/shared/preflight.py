@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from cloche_runner.shared.checkouts import git_top
 from cloche_runner.shared.values import text_form
 
 TYPE_CHECKING = False
@@ -15,15 +16,6 @@ if TYPE_CHECKING:
 
 STEP_ID = "preflight-validation"
 ADVICE = "Give each value with -c NAME=VALUE. A path outside the workspace also needs --mount PATH."
-
-
-def top_level(directory: str) -> str | None:
-    directory = os.path.realpath(directory)
-    while not os.path.exists(os.path.join(directory, ".git")):
-        if directory == "/":
-            return None
-        directory = os.path.dirname(directory)
-    return directory
 
 
 def git_required(recipe: str, step: str, directory: str) -> str:
@@ -43,7 +35,7 @@ def check(recipe: PlanRecipe, context: Mapping[str, Any], directory: str, report
                 problem = f"is required (must be a {'valid' if rule == 'path' else 'git repo'} path)"
             elif not os.path.exists(path := os.path.join(directory, value)):
                 problem = f"path '{value}' does not exist"
-            elif rule == "git_repo" and not (os.path.isdir(path) and top_level(path)):
+            elif rule == "git_repo" and not (os.path.isdir(path) and git_top(os.path.realpath(path))):
                 problem = f"path '{value}' is not a git repository"
                 git_errors.append(git_required(recipe["name"], STEP_ID, os.path.normpath(path)))
         if problem:

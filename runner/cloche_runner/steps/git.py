@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from cloche_runner.shared.checkouts import git_top
 from cloche_runner.shared.errors import StepError
-from cloche_runner.shared.preflight import top_level
 from cloche_runner.system import channel, event_loop, processes
 
 TYPE_CHECKING = False
@@ -28,7 +28,7 @@ async def git(environment: Variables, directory: str, *arguments: str, stdin: by
 
 async def dirty_paths(environment: Variables, directory: str) -> dict[bytes, object]:
     """Each modified, deleted or untracked path, with enough of its state to tell whether it changes again."""
-    if not (top := top_level(directory)):
+    if not (top := git_top(os.path.realpath(directory))):
         return {}
     listing = await git(environment, top, "ls-files", "-z", "--modified", "--others", "--exclude-standard") or b""
     paths: dict[bytes, object] = {}
@@ -44,7 +44,7 @@ async def dirty_paths(environment: Variables, directory: str) -> dict[bytes, obj
 
 async def stage_since(before: dict[bytes, object], environment: Variables, directory: str) -> None:
     """Stage what one step changed, and none of the user's other work."""
-    if not (top := top_level(directory)):
+    if not (top := git_top(os.path.realpath(directory))):
         channel.note(f"[skip] not a git repo at {directory}; skipping auto-stage")
         return
     after = await dirty_paths(environment, directory)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from cloche_policy import folders
+from cloche_runner.shared.checkouts import git_top
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core import git
 from cloche_sandbox.workspace.places import can_be_workspace
@@ -62,7 +63,8 @@ def own_folders(environ: Mapping[str, str]) -> list[str]:
 
 
 def _areas(directory: Path, environ: Mapping[str, str]) -> list[Area]:
-    top = next((path for path in (directory, *directory.parents) if os.path.lexists(path / ".git")), None)
+    found = git_top(str(directory))
+    top = Path(found) if found else None
     if top is None or not can_be_workspace(top, environ):
         return [Area(str(directory), "workspace", str(directory))]
     repository = git.repository_at(top)
