@@ -1,4 +1,4 @@
-"""A run's starting context: the top recipe's defaults, under variables, under `-c`."""
+"""Resolves a run's starting context: `-c` wins over variables, and both win over the top recipe's defaults."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,40 +10,57 @@ _SHORT_VARIABLES = {"task_description": "AMPLIHACK_TASK_DESCRIPTION", "repo_path
 
 
 class Given(NamedTuple):
+    """Holds the context that a run starts with, beyond its typed defaults."""
+
     text: dict[str, str]  # laid over the defaults, and typed by the runner
     inferred: dict[str, str]  # key -> the variable that it came from
     from_operator: frozenset[str]  # keys whose value came from -c or a variable
 
 
 def parse_pairs(arguments: Sequence[str]) -> dict[str, str]:
-    pairs, bad = {}, []
+    """Parses the `key=value` arguments of `-c`. Its error names every one that is malformed."""
+    pairs = {}
+    errors = []
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if key and equals:
             pairs[key] = value
         else:
             shown = "\\n".join(argument.splitlines())
-            bad.append(f"Invalid context format '{shown}'. Use key=value format (for example -c 'task=Fix the bug')")
-    if bad:
-        raise ClocheError("\n".join(bad))
+            errors.append(f"Invalid context format '{shown}'. Use key=value format (for example -c 'task=Fix the bug')")
+    if errors:
+        raise ClocheError("\n".join(errors))
     return pairs
 
 
 def resolve(tree: RecipeTree, pairs: Mapping[str, str], environ: Mapping[str, str]) -> Given:
+    """Lays the operator's pairs and variables over the defaults. A pair that is empty gives way to a variable."""
     declared = tree.top.context
-    inferred = {
-        key: variable for key in (*declared, *pairs) if not pairs.get(key) and (variable := variable_for(key, environ))
-    }
-    chosen = {**pairs, **{key: environ[variable] for key, variable in inferred.items()}}
-    # Inherited defaults keep their YAML types, so only the top file's own strings are given as text.
-    own = tree.written[tree.key].context if tree.top.dialect == "amplihack" else {}
-    text = {key: value for key, value in own.items() if isinstance(value, str)} | chosen
+    from_operator = dict(pairs)
+    inferred = {}
+    for key in (*declared, *pairs):
+        variable = variable_for(key, environ)
+        if variable and not pairs.get(key):
+            inferred[key] = variable
+            from_operator[key] = environ[variable]
+    text = _defaults_given_as_text(tree) | from_operator
     if "repo_path" in declared and text.get("repo_path", declared["repo_path"]) in ("", None):
         text["repo_path"] = "."
-        chosen.pop("repo_path", None)
-    return Given(text, inferred, frozenset(chosen))
+        from_operator.pop("repo_path", None)
+    return Given(text, inferred, frozenset(from_operator))
 
 
 def variable_for(key: str, environ: Mapping[str, str]) -> str | None:
-    names = (f"AMPLIHACK_CONTEXT_{key.upper()}", _SHORT_VARIABLES.get(key))
-    return next((name for name in names if name and environ.get(name)), None)
+    """Names the variable that holds a value for a context key, if one does."""
+    for name in (f"AMPLIHACK_CONTEXT_{key.upper()}", _SHORT_VARIABLES.get(key)):
+        if name and environ.get(name):
+            return name
+    return None
+
+
+def _defaults_given_as_text(tree: RecipeTree) -> dict[str, str]:
+    """Returns the top file's own strings, which amplihack types as it does `-c`. Inherited ones keep their types."""
+    if tree.top.dialect != "amplihack":
+        return {}
+    own = tree.written[tree.key].context
+    return {key: value for key, value in own.items() if isinstance(value, str)}

@@ -10,11 +10,15 @@ from cloche_runner.shared.errors import ClocheError
 
 
 def load(path: Path, dialect: str | None = None) -> Recipe:
+    """Loads the recipe in a file. With no `dialect`, it is guessed."""
     return loads(read(path), str(path), dialect)
 
 
 def loads(data: bytes, source: str, dialect: str | None = None, *, called_from: str | None = None) -> Recipe:
-    """With no `dialect`, it is guessed. `called_from` is the dialect of the recipe that calls this one."""
+    """Loads a recipe from a file's content, which errors call `source`.
+
+    With no `dialect`, it is guessed. `called_from` is the dialect of the recipe that calls this one.
+    """
     if len(data) > yaml_text.MAX_BYTES:
         raise _too_large(source, len(data))
     root = yaml_text.compose(data, source)
@@ -25,6 +29,7 @@ def loads(data: bytes, source: str, dialect: str | None = None, *, called_from: 
 
 
 def read(path: Path) -> bytes:
+    """Returns the content of a recipe's file, and raises ClocheError if it cannot."""
     try:
         return yaml_text.read(path)
     except yaml_text.TooLarge as error:

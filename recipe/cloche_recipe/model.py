@@ -1,46 +1,67 @@
-"""A recipe, whichever dialect it was written in."""
+"""Defines the records of a recipe, which are the same whichever dialect it was written in."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple, Never
 
 from cloche_runner.shared.plan import StepKind
 
-NOTHING: Mapping[str, Any] = MappingProxyType({})
+EMPTY: Mapping[str, Never] = MappingProxyType({})
 REQUIRED_FIELD: Mapping[StepKind, str] = {"bash": "command", "agent": "prompt", "recipe": "recipe"}
 
 
 class Origin(NamedTuple):
-    """Where a recipe or step was written."""
+    """Records where a recipe or step was written."""
 
     source: str = ""
     line: int = 1
-    lines: Mapping[str, int] = NOTHING  # by field; a nested one is dotted, as in `hooks.pre_step`
+    lines: Mapping[str, int] = EMPTY  # by field; a nested one is dotted, as in `hooks.pre_step`
 
     def at(self, field: str = "") -> str:
+        """Returns `file:line` for a field, or for the whole if the field was not written."""
         return f"{self.source}:{self.lines.get(field, self.line)}"
 
 
 class Approval(NamedTuple):
+    """Describes a pause in which the operator approves or denies the rest of the run."""
+
     prompt: str
     timeout: int  # seconds; 0 for none
     approves: bool  # when the time is up
 
 
 class Loop(NamedTuple):
+    """Describes a `foreach` or `while_condition` loop of Amplifier's dialect."""
+
     body: "tuple[Step, ...]"
     items: str  # the name of a list; none in a while loop
-    variable: str
-    collect: str
+    variable: str  # the name under which a round gets its item
+    collect: str  # the name under which the rounds' results are kept
     at_once: int  # 0: one after another, in the loop's own context
     width: str  # a template for `parallel`, whose value `at_once` then caps
-    most: int
+    most: int  # the most rounds that it may run
     condition: str
     break_when: str
-    updates: Mapping[str, str]
+    updates: Mapping[str, str]  # templates, by the context key that each sets after a round
+
+
+class Preference(NamedTuple):
+    """Names a provider that an agent step would like, and the model to ask it for."""
+
+    provider: str
+    model: str  # empty for the provider's default
+
+
+class Stage(NamedTuple):
+    """Identifies the stage of Amplifier's dialect that a step belongs to."""
+
+    name: str
+    position: int  # among the recipe's stages, from 0
 
 
 class Step(NamedTuple):
+    """Describes one step. A text field is None where it was not written."""
+
     id: str
     kind: StepKind
     name: str | None = None
@@ -50,7 +71,7 @@ class Step(NamedTuple):
     model: str | None = None
     mode: str | None = None
     recipe: str | None = None
-    context: Mapping[str, Any] = NOTHING
+    context: Mapping[str, object] = EMPTY
     condition: str | None = None
     output: str | None = None
     parse_json: bool = False
@@ -66,53 +87,68 @@ class Step(NamedTuple):
     idempotent: bool | None = None
     # Only Amplifier's dialect sets the next seven.
     on_error: str = "fail"
-    env: Mapping[str, str] = NOTHING
+    env: Mapping[str, str] = EMPTY
     exit_code_output: str | None = None
-    preferences: tuple[tuple[str, str], ...] = ()  # provider and model
+    preferences: tuple[Preference, ...] = ()
     loop: Loop | None = None
-    stage: tuple[str, int] | None = None
+    stage: Stage | None = None
     approval: Approval | None = None
-    ignored: Mapping[str, Any] = NOTHING  # fields that have no effect
+    ignored: Mapping[str, object] = EMPTY  # fields that have no effect
     origin: Origin = Origin()
 
     @property
     def tolerated(self) -> bool:
+        """Tells whether the run can still succeed if this step fails."""
         return self.continue_on_error or not self.fatal or self.on_error != "fail"
 
     @property
     def lack(self) -> str | None:
-        """What to say of a step that is without its command, prompt or recipe."""
+        """Says that the step is without its command, prompt or recipe. It is None for a complete step."""
         field = REQUIRED_FIELD.get(self.kind, "id")
-        return None if (getattr(self, field) or "").strip() else f"{self.kind} step '{self.id}' has no '{field}'"
+        text = getattr(self, field) or ""
+        if text.strip():
+            return None
+        return f"{self.kind} step '{self.id}' has no '{field}'"
 
 
 class Recursion(NamedTuple):
+    """Limits how deeply recipes may call each other, and how many steps may run in all."""
+
     max_depth: int = 6
     max_total_steps: int = 200
 
 
 class Recipe(NamedTuple):
+    """Describes one recipe, either as its file has it or joined to its parents."""
+
     name: str
     steps: tuple[Step, ...]
     description: str = ""
     author: str = ""
     version: str = "1.0.0"
     tags: tuple[str, ...] = ()
-    context: Mapping[str, Any] = NOTHING
-    context_validation: Mapping[str, str] = NOTHING
+    context: Mapping[str, object] = EMPTY
+    context_validation: Mapping[str, str] = EMPTY
     recursion: Recursion = Recursion()
-    hooks: Mapping[str, str] = NOTHING
+    hooks: Mapping[str, str] = EMPTY
     extends: str | None = None
-    ignored: Mapping[str, Any] = NOTHING  # fields that have no effect, less those that only hold anchors
+    ignored: Mapping[str, object] = EMPTY  # fields that have no effect, less those that only hold anchors
     origin: Origin = Origin()
     weight: int = 0  # about its size in memory, with aliases and parents expanded
     dialect: str = "amplihack"
     dialect_is_assumed: bool = False  # nothing shows which it is
-    remarks: tuple[str, ...] = ()  # warnings that its front end gave
+    remarks: tuple[str, ...] = ()  # warnings that came up while it was read
 
 
 def every_step(steps: Iterable[Step]) -> Iterator[Step]:
-    """With the bodies of loops."""
+    """Yields each step in order, followed by the steps in its body if it is a loop."""
     for step in steps:
         yield step
-        yield from every_step(step.loop.body if step.loop else ())
+        if step.loop:
+            yield from every_step(step.loop.body)
+
+
+def steps_of(recipes: Iterable[Recipe]) -> Iterator[Step]:
+    """Yields every step of several recipes, with the steps in the bodies of loops."""
+    for recipe in recipes:
+        yield from every_step(recipe.steps)

@@ -1,4 +1,7 @@
-"""A recipe together with its parents and every sub-recipe that it can reach."""
+"""Loads a recipe together with its parents and every sub-recipe that it can reach, within fixed bounds.
+
+A file's *key* is its real path. A *reference* is the name or path by which one recipe names another.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -6,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloche_recipe import loader, search
-from cloche_recipe.model import Recipe, Recursion, Step, every_step
-from cloche_recipe.search import Places
+from cloche_recipe.inheritance import inherit
+from cloche_recipe.model import Recipe, Step, every_step, steps_of
+from cloche_recipe.places import Places, distinct_paths
+from cloche_recipe.roots import Roots
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import PLACEHOLDER
 
@@ -16,11 +21,16 @@ MAX_LOOKUPS = 2000
 MAX_TOTAL_BYTES = 10_000_000
 MAX_TOTAL_WEIGHT = 64_000_000  # aliases and shared parents make small files large
 
-Call = tuple[str, str]  # the file that holds a recipe step, and what the step names
+
+class Call(NamedTuple):
+    """Identifies what a recipe step calls. One reference can mean different files from different directories."""
+
+    source: str  # the file that holds the step
+    reference: str
 
 
 class ExtendsError(ClocheError):
-    """The file loads, but cannot be joined to its parents."""
+    """Says that a file loads, but cannot be joined to its parents."""
 
     def __init__(self, message: str, recipe_name: str) -> None:
         super().__init__(message)
@@ -28,209 +38,241 @@ class ExtendsError(ClocheError):
 
 
 class RecipeTree(NamedTuple):
+    """Holds every recipe of a run, and which of them each call leads to."""
+
     path: Path
     key: str  # of the top recipe
-    recipes: Mapping[str, Recipe]  # by real path, with `extends` expanded
-    written: Mapping[str, Recipe]  # every file that loaded, as it stands
-    children: Mapping[Call, str]  # keys in `recipes`
+    recipes: Mapping[str, Recipe]  # by key, with `extends` expanded
+    written: Mapping[str, Recipe]  # by key: every file that loaded, as it stands
+    children: Mapping[Call, str]  # the key that each call leads to
     defects: Mapping[Call, str]  # why a call has no child
-    contents: tuple[bytes, ...]
-    loaded: tuple[bytes, ...]  # of the files in `written`
+    contents: tuple[bytes, ...]  # of every file that was read
+    loaded: tuple[bytes, ...]  # the contents of the files in `written`
     definitions: Mapping[str, str]  # of the agents that steps name, where one was found
 
     @property
     def top(self) -> Recipe:
+        """Returns the recipe that was asked for, with its parents' content."""
         return self.recipes[self.key]
 
     @property
     def choosers(self) -> set[str]:
-        """The files with a step whose sub-recipe is chosen by a value."""
-        return {
-            step.origin.source
-            for recipe in self.recipes.values()
-            for step in every_step(recipe.steps)
-            if is_chosen(step, recipe.dialect)
-        }
+        """Returns the files with a step whose sub-recipe is chosen by a value."""
+        sources = set()
+        for recipe in self.recipes.values():
+            for step in every_step(recipe.steps):
+                if is_chosen(step, recipe.dialect):
+                    sources.add(step.origin.source)
+        return sources
 
     @property
     def digest(self) -> str:
-        import hashlib
+        """Returns a hash that changes if any of the files does."""
+        import hashlib  # only a run needs it
 
         return hashlib.sha256(b"".join(b"%d:%b" % (len(data), data) for data in self.contents)).hexdigest()
 
 
 def call_of(step: Step) -> Call:
-    return step.origin.source, step.recipe or ""
+    """Returns the call that a recipe step makes, by which a tree knows its child or its defect."""
+    return Call(step.origin.source, step.recipe or "")
 
 
 def is_chosen(step: Step, dialect: str) -> bool:
-    """Whether a value chooses the step's sub-recipe, which therefore cannot be read before the run."""
+    """Tells whether a value chooses the step's sub-recipe, which therefore cannot be read before the run."""
     return dialect == "amplifier" and step.kind == "recipe" and bool(PLACEHOLDER.search(step.recipe or ""))
 
 
-def inherit(parent: Recipe, child: Recipe) -> Recipe:
-    earlier = {step.id: step for step in parent.steps}
-    for step in child.steps:
-        if step.id in earlier:
-            other = earlier[step.id].origin.at("id")
-            raise ClocheError(
-                f"{step.origin.at('id')}: Duplicate step id: '{step.id}' is inherited from {other}; rename one"
-            )
-    return child._replace(
-        steps=parent.steps + child.steps,
-        tags=tuple(dict.fromkeys(parent.tags + child.tags)),
-        context={**parent.context, **child.context},
-        context_validation={**parent.context_validation, **child.context_validation},
-        hooks={**parent.hooks, **child.hooks},
-        recursion=parent.recursion if child.recursion == Recursion() else child.recursion,
-        weight=parent.weight + child.weight,
-    )
-
-
 def load_tree(path: Path, places: Places, *, open_children: bool = True) -> RecipeTree:
+    """Loads a recipe and its parents. With `open_children` it also loads sub-recipes and agents' definitions."""
     path = places.absolute(path)
     tree = Walk(path.parent, places).tree(path, os.path.realpath(path), open_children=open_children)
     return with_definitions(tree, places) if open_children else tree
 
 
 def with_definitions(tree: RecipeTree, places: Places) -> RecipeTree:
-    """The tree, with the definitions of the agents that its steps name."""
-    if named := agent_references(tree.recipes.values()):
-        from cloche_recipe import agents
+    """Returns the tree with the definitions of the agents that its steps name."""
+    references = agent_references(tree.recipes.values())
+    if not references:
+        return tree
+    from cloche_recipe import agents  # most runs have no agent step
 
-        return tree._replace(definitions=agents.definitions(named[:MAX_LOOKUPS], places))
-    return tree
+    return tree._replace(definitions=agents.definitions(references[:MAX_LOOKUPS], places))
 
 
 def agent_references(recipes: Iterable[Recipe]) -> list[str]:
-    return sorted(
-        {step.agent for recipe in recipes for step in every_step(recipe.steps) if step.kind == "agent" and step.agent}
-        - {"self"}
-    )
+    """Lists the agents that the recipes' steps name, less `self`, which has no definition."""
+    named = {step.agent for step in steps_of(recipes) if step.kind == "agent" and step.agent}
+    return sorted(named - {"self"})
 
 
 class Walk:
+    """Follows one recipe's references to build its tree. An instance builds only one.
+
+    A subclass changes where files come from with `locate` and `read`, and what a step is told with `why_not`.
+    """
+
     def __init__(self, top_dir: Path, places: Places) -> None:
-        self.top_dir, self.places = top_dir, places
-        self.recipes: dict[str, Recipe] = {}
-        self.written: dict[str, Recipe] = {}
-        self.children: dict[Call, str] = {}
-        self.defects: dict[Call, str] = {}
-        self.contents: list[bytes] = []
+        self.top_dir = top_dir
+        self.places = places
+        self._roots: Roots | None = None  # built on first use, since most recipes refer to no other
+
+        # These become the fields of `RecipeTree` with the same names.
+        self._recipes: dict[str, Recipe] = {}
+        self._written: dict[str, Recipe] = {}
+        self._children: dict[Call, str] = {}
+        self._defects: dict[Call, str] = {}
+        self._contents: list[bytes] = []
         self._loaded: list[bytes] = []
-        self._broken: dict[str, ClocheError] = {}
-        self._roots: search.Roots | None = None
-        self._calls: list[tuple[Step, str | None]] = []  # each with its recipe's dialect, unless that is assumed
-        self._lookups = self._weight = 0
+
+        self._load_errors: dict[str, ClocheError] = {}
+        self._queue: list[tuple[Call, str | None]] = []  # each with its recipe's dialect, unless that is assumed
+        self._lookups = 0
+        self._weight = 0
 
     def tree(self, path: Path, key: str, *, open_children: bool, called_from: str | None = None) -> RecipeTree:
-        self.contents.append(data := self.read(path))
-        top = self.written[key] = loader.loads(data, str(path), self.places.dialect, called_from=called_from)
-        self._loaded.append(data)
+        """Builds the tree below one file. `called_from` is the dialect of a recipe that calls it."""
+        top = self._read_recipe(path, key, self.places.dialect, called_from)
         try:
-            self.add(key)
+            self._add(key)
         except ClocheError as error:
             raise ExtendsError(str(error), top.name) from None
         if open_children or top.dialect_is_assumed:
-            self.open_children()
-        if top.dialect_is_assumed and (told := self._dialect_of_callees(key)):
-            again = type(self)(self.top_dir, self.places._replace(dialect=told))
+            self._open_children()
+        dialect = self._dialect_shown_below(key) if top.dialect_is_assumed else None
+        if dialect:
+            again = type(self)(self.top_dir, self.places._replace(dialect=dialect))
             return again.tree(path, key, open_children=open_children)
-        files = tuple(self.contents), tuple(self._loaded)
-        return RecipeTree(path, key, self.recipes, self.written, self.children, self.defects, *files, {})
+        return RecipeTree(
+            path=path,
+            key=key,
+            recipes=self._recipes,
+            written=self._written,
+            children=self._children,
+            defects=self._defects,
+            contents=tuple(self._contents),
+            loaded=tuple(self._loaded),
+            definitions={},
+        )
 
-    def _dialect_of_callees(self, key: str) -> str | None:
-        """A file that could be in either dialect is in that of the nearest recipe below it that shows one."""
-        keys = [key]
-        for caller in keys:
-            if not (recipe := self.recipes[caller]).dialect_is_assumed:
-                return recipe.dialect
-            called = (self.children.get(call_of(step)) for step in recipe.steps if step.kind == "recipe")
-            keys += [child for child in dict.fromkeys(called) if child and child not in keys]
-        return None
+    def locate(self, reference: str, source: str, *, parent: bool) -> str:
+        """Returns the key of the parent or sub-recipe that the file `source` refers to."""
+        if self._roots is None:
+            self._roots = search.search_roots(self.top_dir, self.places)
+        roots = self._roots
+        beside = Path(source).parent
+        if reference.startswith("@"):  # Amplifier's `@bundle:path`; the bundle is a directory above the calling file
+            _, _, path = reference.partition(":")
+            if found := search.first_file(roots.admit(folder / path) for folder in Path(source).parents):
+                return str(found)
+            reference = f"./{path}"
+        if parent:
+            directories = distinct_paths([self.top_dir, *search.search_path(self.places), beside, search.PACKAGED])
+            return str(search.resolve(reference, beside, directories, roots, "Parent recipe"))
+        return str(search.resolve(reference, beside, roots.directories, roots, "Sub-recipe"))
+
+    def read(self, path: Path) -> bytes:
+        """Returns the content of a recipe's file."""
+        return loader.read(path)
 
     def why_not(self, reference: str, error: ClocheError) -> str:
-        """What a step is told of a sub-recipe that is missing or does not load."""
+        """Words what a step is told of a sub-recipe that is missing or does not load."""
         if isinstance(error, search.RecipeNotFound):
             return str(error)
         return f"Sub-recipe '{reference[:200]}' did not load: {str(error)[:2000]}"
 
-    def read(self, path: Path) -> bytes:
-        return loader.read(path)
+    def _open_children(self) -> None:
+        # The queue grows as it is walked, so the bounds cut off the most distant recipes first.
+        for call, dialect in self._queue:
+            if call in self._children or call in self._defects:
+                continue
+            try:
+                key = self._locate_within_bounds(call.reference, call.source, parent=False)
+                if key not in self._recipes:
+                    self._add(key, dialect)
+                self._children[call] = key
+            except ClocheError as error:
+                self._defects[call] = self.why_not(call.reference, error)
 
-    def _spend(self, weight: int) -> None:
-        self._weight += weight
-        if self._weight > MAX_TOTAL_WEIGHT:
-            raise ClocheError("the recipes expand to too much data; split the run")
+    def _add(self, key: str, called_from: str | None = None) -> None:
+        """Puts a file in the tree with its parents' content, and queues the calls that it makes."""
+        recipe = self._load_once(key, None, called_from)
+        self._add_weight(recipe.weight)
+        for parent in self._ancestors(key, recipe):
+            recipe = inherit(parent, recipe)
+        self._recipes[key] = recipe
+        known_dialect = None if recipe.dialect_is_assumed else recipe.dialect
+        for step in every_step(recipe.steps):
+            if step.kind == "recipe" and not step.lack and not is_chosen(step, recipe.dialect):
+                self._queue.append((call_of(step), known_dialect))
 
-    def _find(self, reference: str, source: str, *, parent: bool) -> str:
+    def _ancestors(self, key: str, recipe: Recipe) -> list[Recipe]:
+        """Loads the chain of recipes that this one extends, nearest first."""
+        names = {key: recipe.name}
+        ancestors = []
+        child = recipe
+        while child.extends:
+            try:
+                parent_key = self._locate_within_bounds(child.extends, child.origin.source, parent=True)
+                if parent_key in names:
+                    cycle = " -> ".join([*names.values(), names[parent_key]])
+                    raise ClocheError(f"'extends' forms a cycle: {cycle}")
+                parent = self._load_once(parent_key, "amplihack", None)
+            except ClocheError as error:
+                raise ClocheError(f"{child.origin.at('extends')}: {error}") from None
+            self._add_weight(parent.weight)
+            names[parent_key] = parent.name
+            ancestors.append(parent)
+            child = parent
+        return ancestors
+
+    def _dialect_shown_below(self, key: str) -> str | None:
+        """Returns the dialect of the nearest recipe below this one that shows which it is in."""
+        keys = [key]  # grows as it is walked, breadth first
+        for caller in keys:
+            recipe = self._recipes[caller]
+            if not recipe.dialect_is_assumed:
+                return recipe.dialect
+            for step in recipe.steps:
+                child = self._children.get(call_of(step)) if step.kind == "recipe" else None
+                if child and child not in keys:
+                    keys.append(child)
+        return None
+
+    def _load_once(self, key: str, dialect: str | None, called_from: str | None) -> Recipe:
+        if key not in self._written and key not in self._load_errors:
+            self._check_room_for_a_file()
+            try:
+                self._read_recipe(Path(key), key, dialect, called_from)
+            except ClocheError as error:
+                self._load_errors[key] = error
+        if key in self._load_errors:
+            raise self._load_errors[key].with_traceback(None)
+        return self._written[key]
+
+    def _read_recipe(self, path: Path, key: str, dialect: str | None, called_from: str | None) -> Recipe:
+        data = self.read(path)
+        self._contents.append(data)
+        recipe = loader.loads(data, str(path), dialect, called_from=called_from)
+        self._written[key] = recipe
+        self._loaded.append(data)
+        return recipe
+
+    def _locate_within_bounds(self, reference: str, source: str, *, parent: bool) -> str:
         self._lookups += 1
         if self._lookups > MAX_LOOKUPS:
             raise ClocheError(f"the recipes refer to others more than {MAX_LOOKUPS} times; split the run")
         return self.locate(reference, source, parent=parent)
 
-    def locate(self, reference: str, source: str, *, parent: bool) -> str:
-        self._roots = roots = self._roots or search.Roots(self.top_dir, self.places)
-        beside = Path(source).parent
-        if reference.startswith("@"):  # Amplifier's `@bundle:path`; the bundle is a directory above the calling file
-            path = reference.partition(":")[2]
-            above = (roots.admit(folder / path) for folder in Path(source).parents)
-            if found := next((real for real in above if real and os.path.isfile(real)), None):
-                return str(found)
-            reference = f"./{path}"
-        if not parent:
-            return str(roots.resolve(reference, beside, roots.directories, "Sub-recipe"))
-        directories = list(dict.fromkeys([self.top_dir, *search.search_path(self.places), beside, search.PACKAGED]))
-        return str(roots.resolve(reference, beside, directories, "Parent recipe"))
+    def _check_room_for_a_file(self) -> None:
+        self._check_weight()
+        if len(self._contents) >= MAX_FILES or sum(map(len, self._contents)) >= MAX_TOTAL_BYTES:
+            raise ClocheError(f"a run reads at most {MAX_FILES} recipes or {MAX_TOTAL_BYTES} bytes; split the run")
 
-    def _load(self, key: str, dialect: str | None, called_from: str | None) -> Recipe:
-        if key not in self.written and key not in self._broken:
-            self._spend(0)
-            if len(self.contents) >= MAX_FILES or sum(map(len, self.contents)) >= MAX_TOTAL_BYTES:
-                raise ClocheError(f"a run reads at most {MAX_FILES} recipes or {MAX_TOTAL_BYTES} bytes; split the run")
-            try:
-                self.contents.append(self.read(Path(key)))
-                self.written[key] = loader.loads(self.contents[-1], key, dialect, called_from=called_from)
-                self._loaded.append(self.contents[-1])
-            except ClocheError as error:
-                self._broken[key] = error
-        if key in self._broken:
-            raise self._broken[key].with_traceback(None)
-        return self.written[key]
+    def _add_weight(self, weight: int) -> None:
+        self._weight += weight
+        self._check_weight()
 
-    def add(self, key: str, called_from: str | None = None) -> None:
-        """Puts a file in the table with its parents' content."""
-        recipe = last = self._load(key, None, called_from)
-        chain = {key: last.name}
-        self._spend(recipe.weight)
-        ancestors = []
-        while last.extends:
-            try:
-                above = self._find(last.extends, last.origin.source, parent=True)
-                if above in chain:
-                    raise ClocheError(f"'extends' forms a cycle: {' -> '.join([*chain.values(), chain[above]])}")
-                parent = self._load(above, "amplihack", None)
-            except ClocheError as error:
-                raise ClocheError(f"{last.origin.at('extends')}: {error}") from None
-            self._spend(parent.weight)
-            chain[above], last = parent.name, parent
-            ancestors.append(parent)
-        for parent in ancestors:
-            recipe = inherit(parent, recipe)
-        self.recipes[key] = recipe
-        for step in every_step(recipe.steps):
-            if step.kind == "recipe" and not step.lack and not is_chosen(step, recipe.dialect):
-                self._calls.append((step, None if recipe.dialect_is_assumed else recipe.dialect))
-
-    def open_children(self) -> None:
-        # The list grows as it is walked, so the bounds cut off the most distant recipes first.
-        for step, dialect in self._calls:
-            source, reference = call = call_of(step)
-            if call in self.children or call in self.defects:
-                continue
-            try:
-                if (key := self._find(reference, source, parent=False)) not in self.recipes:
-                    self.add(key, dialect)
-                self.children[call] = key
-            except ClocheError as error:
-                self.defects[call] = self.why_not(reference, error)
+    def _check_weight(self) -> None:
+        if self._weight > MAX_TOTAL_WEIGHT:
+            raise ClocheError("the recipes expand to too much data; split the run")

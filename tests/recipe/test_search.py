@@ -5,7 +5,8 @@ import pytest
 
 from cloche_recipe import search
 from cloche_recipe.catalog import listing
-from cloche_recipe.search import Places, RecipeNotFound, find, git_root
+from cloche_recipe.places import Places, git_root
+from cloche_recipe.search import RecipeNotFound, find
 
 Write = Callable[..., Path]
 

@@ -3,12 +3,13 @@
 import re
 
 MAX_TOKENS = 20_000  # bounds the parser's time
-# Parsers disagree on whether these end a comment, so one could hide a second operation.
+# Parsers disagree on whether these control characters and line breaks end a comment.
+# One of them could therefore hide a second operation.
 _DISPUTED = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x85\u2028\u2029]|\r(?!\n)")
 
 
 def only_queries(document: str) -> bool:
-    """Whether it parses, and holds nothing but queries and their fragments, so that it reads whichever is chosen."""
+    """Tells whether a document parses and holds only queries and their fragments, so that none of it can write."""
     if _DISPUTED.search(document):
         return False
     import graphql  # slow to load, and most runs never need it

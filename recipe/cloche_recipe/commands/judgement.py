@@ -1,4 +1,4 @@
-"""What a script does, judged from its text: whether it uses the network, and whether it is safe to run again."""
+"""Judges from a script's text whether it uses the network, and whether it is safe to run again."""
 
 import re
 from collections.abc import Iterable
@@ -13,14 +13,18 @@ from cloche_runner.shared.values import PLACEHOLDER
 MAX_CHARACTERS = 64_000
 MAX_PIPES = 2000  # the parser's memory grows with the square of a broken pipeline's length
 _NETWORK_WORDS = r"\b(curl|wget|gh|git (clone|fetch|ls-remote|pull|push)|pip3?|npm|npx|ssh)\b"
+_NUMBERED_UNKNOWN = r"\$\{\?\w+\}"  # as `variables` writes them
 
 
 class Reading(NamedTuple):
-    """In `urls` and `remotes`, `${NAME}` is a variable that the script does not set, and `${?}` any other value."""
+    """Holds the judgement of one script, and what the script needs.
+
+    In `urls` and `remotes`, `${NAME}` is a variable that the script does not set, and `${?}` any other value.
+    """
 
     uses_network: bool
     idempotent: bool
-    reason: str
+    reason: str  # why it is idempotent, or why not
     one_way: str = ""  # a command that is safe only after its own failure, and not after being cut short
     programs: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
@@ -30,50 +34,62 @@ class Reading(NamedTuple):
 
 
 def uses_network(command: str) -> bool:
+    """Tells whether any command in a script is known to use the network."""
     return read_script(command).uses_network
 
 
 @lru_cache(maxsize=1024)
 def read_script(text: str) -> Reading:
-    """Takes a recipe's command or its compiled form, and reads both as the latter. Never raises."""
-    if _fits(text):
-        try:
-            text = compile_script(text)["text"]
-        except ClocheError:
-            plain = _read(PLACEHOLDER.sub("x", text))
-            return plain._replace(idempotent=False, reason="a placeholder stands where it cannot be data")
-    return _read(text) if _fits(text) else _unread(text)
-
-
-def _fits(text: str) -> bool:
-    return len(text) <= MAX_CHARACTERS and text.count("|") <= MAX_PIPES
-
-
-def _read(script: str) -> Reading:
-    from cloche_recipe.commands.rules import Findings, TooIntricate
-
-    found = Findings()
+    """Judges a recipe's command, or its compiled form. It never raises: what cannot be read is unsafe to repeat."""
+    if _is_too_long(text):
+        return _too_long_to_read(text)
     try:
-        found.script(script)
-    except (TooIntricate, RecursionError):
-        return _unread(script)
-    harmless = "every command is safe to repeat" if found.files.written else "every command only reads"
+        compiled = compile_script(text)["text"]
+    except ClocheError:
+        reading = _read(PLACEHOLDER.sub("x", text))  # for what it needs
+        return reading._replace(idempotent=False, reason="a placeholder stands where it cannot be data")
+    if _is_too_long(compiled):
+        return _too_long_to_read(compiled)
+    return _read(compiled)
+
+
+def _is_too_long(text: str) -> bool:
+    return len(text) > MAX_CHARACTERS or text.count("|") > MAX_PIPES
+
+
+def _too_long_to_read(text: str) -> Reading:
     return Reading(
-        uses_network=bool(found.needs.services),
-        idempotent=not found.objections,
-        reason=found.objections[0] if found.objections else harmless,
-        one_way=found.one_way,
-        programs=_distinct(name for name in found.needs.programs if name not in found.functions),
-        urls=_distinct(found.needs.urls),
-        remotes=_distinct(found.needs.remotes),
-        services=_distinct(name for name in found.needs.services if name not in ("url", "remote")),
-        credentials=_distinct(found.needs.credentials),
+        uses_network=bool(re.search(_NETWORK_WORDS, text)), idempotent=False, reason="it is too long to read"
     )
 
 
-def _unread(text: str) -> Reading:
-    return Reading(bool(re.search(_NETWORK_WORDS, text)), False, "it is too long to read")
+def _read(script: str) -> Reading:
+    from cloche_recipe.commands.attempt import Attempt, TooIntricate  # the parser and the table are slow to load
+
+    attempt = Attempt()
+    try:
+        attempt.follow_script(script)
+    except (TooIntricate, RecursionError):
+        return _too_long_to_read(script)
+    if attempt.objections:
+        reason = attempt.objections[0]
+    elif attempt.files.writes:
+        reason = "every command is safe to repeat"
+    else:
+        reason = "every command only reads"
+    needs = attempt.needs
+    return Reading(
+        uses_network=bool(needs.services),
+        idempotent=not attempt.objections,
+        reason=reason,
+        one_way=attempt.one_way,
+        programs=_distinct(name for name in needs.programs if name not in attempt.functions),
+        urls=_distinct(needs.urls),
+        remotes=_distinct(needs.remotes),
+        services=_distinct(name for name in needs.services if name not in ("url", "remote")),
+        credentials=_distinct(needs.credentials),
+    )
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(re.sub(r"\$\{\?\w+\}", "${?}", name) for name in names))
+    return tuple(dict.fromkeys(re.sub(_NUMBERED_UNKNOWN, "${?}", name) for name in names))

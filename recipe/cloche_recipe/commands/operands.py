@@ -1,116 +1,114 @@
-"""What a known command does with files, and the operands that make it unsafe, for each kind that the table names."""
+"""Finds the operands that make a known command unsafe to repeat, although all its flags are safe."""
 
 import re
 
-from cloche_recipe.commands.files import Use
 from cloche_recipe.commands.graphql_text import only_queries
 from cloche_recipe.commands.options import MAY_BE_OPTION, Arguments
-from cloche_recipe.commands.table.row import Known
+from cloche_recipe.commands.table.row import WRITES_FILE, Row
 
 # Seds disagree on whether a delimiter inside brackets ends a pattern, so none may be there.
-_SED_ADDRESS = r"(?:\d++|\$|/(?:[^\\/\n\[]|\\.|\[\^?+\]?+(?:\[:\w+:\]|[^\]/\n])*+\])*+/I?)"
-_SED_PATTERN = r"(?:(?!(?P=mark))[^\\\n\[]|\\.|\[\^?+\]?+(?:\[:\w+:\]|(?!(?P=mark))[^\]\n])*+\])*+"
-_SED_EDIT = rf"s(?P<mark>[/|#,@:!]){_SED_PATTERN}(?P=mark)(?:(?!(?P=mark))[^\\\n]|\\.)*+(?P=mark)[gpiI\d]*+"
+_SED_ADDRESS = r"""(?:
+    \d++ | \$                                                   # a line's number, or the last line
+  | / (?: [^\\/\n\[] | \\.                                      # a pattern of plain and escaped characters,
+        | \[ \^?+ \]?+ (?: \[:\w+:\] | [^\]/\n] )*+ \]          # and of brackets
+      )*+ / I?
+)"""
+_SED_SUBSTITUTION = r"""
+    s (?P<delimiter> [/|\#,@:!] )
+    (?: (?!(?P=delimiter)) [^\\\n\[] | \\.                      # a pattern, as in an address
+      | \[ \^?+ \]?+ (?: \[:\w+:\] | (?!(?P=delimiter)) [^\]\n] )*+ \]
+    )*+ (?P=delimiter)
+    (?: (?!(?P=delimiter)) [^\\\n] | \\. )*+ (?P=delimiter)     # the replacement
+    [gpiI\d]*+                                                  # flags, but not `w` or `e`
+"""
 # Only substitutions and commands that select lines: `w` writes and `e` runs.
-_SED = rf"(?:[\s;{{}}]++|{_SED_ADDRESS}(?:,{_SED_ADDRESS})?!?|{_SED_EDIT}|[pdqnN=])*+"
-_AWK_EFFECT = r"(?s)system|getline|ARGV|(?<!\|)\|(?!\|)|@|\$\{|\\\n"
-_FIELDS = "-f -F --field --raw-field"
+_HARMLESS_SED = rf"""(?x) (?:
+    [\s;{{}}]++
+  | {_SED_ADDRESS} (?: , {_SED_ADDRESS} )? !?
+  | {_SED_SUBSTITUTION}
+  | [pdqnN=]
+)*+"""
+_AWK_EFFECT = r"""(?sx)
+    system | getline | ARGV     # run a command, or read other files
+  | (?<!\|) \| (?!\|)           # a pipe, but not `||`
+  | @                           # gawk's includes and indirect calls
+  | \$\{ | \\\n                 # a value from the shell, or a continued line, could hide any of those
+"""
+_EXPANSION_WITHOUT_PATH = r"\$\{[^/]*"
+_GH_FIELD_FLAGS = "-f -F --field --raw-field"
+_PROGRAM_HAS_EFFECTS = "has a program that may write or run something"
 
 
-def objection_to(known: Known, arguments: Arguments) -> str:
-    """Why these operands make the command unsafe, as a clause that follows its name. Empty if they do not."""
-    words = [word.text for word in arguments.operands]
-    first = "".join(words[:1])
-    if known.needs and not arguments.values(known.needs):
-        return f"is known to be safe only with `{known.needs.split()[0]}`"
-    if not re.fullmatch(known.pattern, " ".join(words), re.DOTALL):
+def objection_to_operands(row: Row, arguments: Arguments) -> str:
+    """Says why these operands make the command unsafe, if they do, as a clause that follows its name."""
+    if row.requires and not arguments.has(row.requires):
+        return f"is known to be safe only with `{row.requires.split()[0]}`"
+    if not re.fullmatch(row.pattern, " ".join(arguments.operand_texts), re.DOTALL):
         return "with these operands is not known to be safe"
-    match known.operands:
-        case "sed" if any("${" in text or not re.fullmatch(_SED, text) for text in arguments.values("-e") or [first]):
-            return "has a program that may write or run something"
-        case "awk" if re.search(_AWK_EFFECT, first) or ">" in first.partition("print")[2]:
-            return "has a program that may write or run something"
-        # Alone, a value that turned out to be an option would leave nothing to fetch.
-        case "curl" | "wget" if len(words + arguments.values("--url")) > 1 and any(
-            re.fullmatch(r"\$\{[^/]*", w) for w in words
-        ):
-            return MAY_BE_OPTION
-        case "curl" if arguments.values("-d --data --data-urlencode") and not arguments.values("-G --get"):
-            return "with data sends a POST"
-        case "gpg" if (words and arguments.values("--dearmor")) or (
-            arguments.marked(">") and not arguments.values("--yes")
-        ):
-            return "may stop to ask before it overwrites a file"
-        case "endpoint" if words == ["graphql"]:
-            queries = [field.partition("=")[2] for field in arguments.values(_FIELDS) if field.startswith("query=")]
-            if not queries or any("${" in query or not only_queries(query) for query in queries):
-                return "sends GraphQL that is not known to be a query"
-        case "endpoint" if arguments.values(_FIELDS) and not arguments.values("-X --method"):
-            return "with fields sends a POST"
+    match row.kind:
+        case "sed":
+            return _objection_to_sed(arguments)
+        case "awk":
+            return _objection_to_awk(arguments)
+        case "curl":
+            return _objection_to_urls(arguments) or _objection_to_curl_data(arguments)
+        case "wget":
+            return _objection_to_urls(arguments)
+        case "gpg":
+            return _objection_to_gpg(arguments)
+        case "endpoint":
+            return _objection_to_gh_api(arguments)
     return ""
 
 
-def uses_of(known: Known, arguments: Arguments) -> list[Use]:
-    """The files that the command uses, in order. What it unpacks or installs is taken not to replace its own input."""
-    return [
-        *(Use("update", path, deep=path != ".git") for path in arguments.marked("/") or known.updates.split()),
-        *(Use("read", path, deep=path == ".") for path in arguments.marked("<") + known.reads.split()),
-        *_operand_uses(known.operands, arguments),
-        *(Use("replace", path) for path in arguments.marked(">")),
-    ]
+def _first_operand(arguments: Arguments) -> str:
+    return arguments.operands[0].text if arguments.operands else ""
 
 
-def _operand_uses(kind: str, arguments: Arguments) -> list[Use]:
-    words = [word.text for word in arguments.operands]
-    deep = bool(arguments.values("-r -R -a --recursive"))
-    match kind:
-        case "files" | "sums" | "gpg":
-            return [Use("read", path) for path in words]
-        case "folders":
-            return [Use("read", path, deep=True) for path in words or ["."]]
-        case "grep" if arguments.values("-r -R"):
-            return [Use("read", ".", deep=True)]
-        case "grep" | "sed" if arguments.values("-e -f"):
-            return [Use("read", path) for path in words]
-        case "filter" | "grep" | "sed" | "awk":  # a program, and then its input
-            return [Use("read", path) for path in words[1:]]
-        case "test" if any(re.fullmatch(r"-([^nz]|nt|ot|ef)", word) for word in words):
-            return [Use("read", word) for word in words if not word.startswith("-")]
-        # No fetch moves the branch that is checked out.
-        case "revisions" if words == ["HEAD"] or arguments.values("--show-current --show-toplevel"):
-            return [Use("read", "HEAD")]
-        case "revisions":
-            return [Use("read", ".git")]
-        case "changes" if not re.search(r"\w\.\.", " ".join(words)):  # only a range leaves the checkout out of it
-            return [Use("read", ".", deep=True)]
-        case "made":
-            return [Use("update", path) for path in words]
-        case "modes":  # it fails on a file that is yet to be written, and would not in the next attempt
-            return [Use(action, path) for path in words[1:] for action in ("update", "read")]
-        case "chart":
-            return [Use("read", path, deep=True) for path in words if "://" not in path]
-        case "target":
-            return [Use("update", path, deep=True) for path in words[-1:]]
-        case "tee":
-            return [Use("replace", path) for path in words]
-        case "removed":  # without -f it fails where there is nothing to remove
-            looked_for = [] if arguments.values("-f --force") else words
-            return [Use("read", path) for path in looked_for] + [Use("remove", path, deep) for path in words]
-        case "copied":  # a folder is copied into its target if that exists, and otherwise to it
-            target = [Use("read", path) for path in words[-1:] if deep] + [Use("update", p, True) for p in words[-1:]]
-            return target + [Use("read", path, deep) for path in words[:-1]]
-        case "moved":
-            return [Use("move", path) for path in words[:-1]] + [Use("update", path, True) for path in words[-1:]]
-        case "packed":
-            return [Use("move", path) for path in words] + [Use("update", ".", True) for _ in words]
-        case "curl" if arguments.values("-O --remote-name"):
-            return [Use("replace", _last_name(url)) for url in words + arguments.marked("@")]
-        case "wget" if arguments.values("-N --timestamping -c --continue"):
-            return [Use("update", _last_name(url)) for url in words]
-        case "clone":
-            return [Use("update", path, True) for path in words[1:2] or map(_last_name, words)]
-    return []
+def _objection_to_sed(arguments: Arguments) -> str:
+    for program in arguments.values("-e") or [_first_operand(arguments)]:
+        if "${" in program or not re.fullmatch(_HARMLESS_SED, program):
+            return _PROGRAM_HAS_EFFECTS
+    return ""
 
 
-def _last_name(url: str) -> str:
-    return re.split(r"(?<!\$\{)[?#]", url)[0].rstrip("/").rpartition("/")[2]
+def _objection_to_awk(arguments: Arguments) -> str:
+    program = _first_operand(arguments)
+    _, _, after_print = program.partition("print")
+    if re.search(_AWK_EFFECT, program) or ">" in after_print:
+        return _PROGRAM_HAS_EFFECTS
+    return ""
+
+
+def _objection_to_urls(arguments: Arguments) -> str:
+    urls = arguments.operand_texts
+    if len(urls + arguments.values("--url")) <= 1:  # a lone value that turned out to be an option would fetch nothing
+        return ""
+    if any(re.fullmatch(_EXPANSION_WITHOUT_PATH, url) for url in urls):
+        return MAY_BE_OPTION
+    return ""
+
+
+def _objection_to_curl_data(arguments: Arguments) -> str:
+    if arguments.has("-d --data --data-urlencode") and not arguments.has("-G --get"):
+        return "with data sends a POST"
+    return ""
+
+
+def _objection_to_gpg(arguments: Arguments) -> str:
+    writes_beside_its_input = arguments.operands and arguments.has("--dearmor")
+    writes_without_yes = arguments.marked(WRITES_FILE) and not arguments.has("--yes")
+    if writes_beside_its_input or writes_without_yes:
+        return "may stop to ask before it overwrites a file"
+    return ""
+
+
+def _objection_to_gh_api(arguments: Arguments) -> str:
+    fields = arguments.values(_GH_FIELD_FLAGS)
+    if arguments.operand_texts == ["graphql"]:
+        documents = [field.removeprefix("query=") for field in fields if field.startswith("query=")]
+        if not documents or any("${" in document or not only_queries(document) for document in documents):
+            return "sends GraphQL that is not known to be a query"
+    elif fields and not arguments.has("-X --method"):
+        return "with fields sends a POST"
+    return ""

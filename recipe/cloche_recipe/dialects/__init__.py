@@ -1,1 +1,1 @@
-"""Turns the YAML of either dialect into one model."""
+"""Reads amplihack's dialect and Amplifier's into one model, and tells the two apart."""

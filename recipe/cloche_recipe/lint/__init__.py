@@ -1,1 +1,1 @@
-"""Warnings about recipes that load."""
+"""Warns of likely mistakes in recipes that load."""

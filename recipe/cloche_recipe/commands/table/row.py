@@ -1,4 +1,4 @@
-"""One row of the table: a command, the flags with which it is safe to repeat, and the files that it uses.
+"""Defines one row of the table: a command, the flags with which it is safe to repeat, and the files that it uses.
 
 A flag that is not listed makes its command unsafe, so abbreviations and new flags need no entry. In `flags`:
 
@@ -13,15 +13,77 @@ State that a tool keeps for itself goes by a name in `reads`, such as `images`, 
 So a script that looks at such state and then changes it runs once.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+# The marks that may follow a flag, and the two special entries.
+NO_VALUE = ""
+OPTIONAL_VALUE = "?"
+TWO_VALUES = "+"
+WRITES_FILE = ">"
+READS_FILE = "<"
+UPDATES_FOLDER = "/"
+URL = "@"
+NUMBER_FLAG = "-NUM"
+ANY_WORD = "*"
+
+# An HTTP header, but not one from `@file`, nor one that asks a server to take a GET for another method.
+HEADER = "(?i)(?!.*method)(?!@).*"
+
+# What a command does with its operands. `file_uses`, `operands` and `attempt` act on these.
+Kind = Literal[
+    "text",  # nothing that matters here
+    "format",  # prints them, by printf's format
+    # It reads files.
+    "files",  # reads each
+    "folders",  # reads each, and all that is below
+    "filter",  # reads each but the first, which is its program
+    "sums",  # reads each, or with `--check` any file at all
+    "revisions",  # looks them up in git's references
+    "chart",  # reads each that is not a URL
+    # It writes files.
+    "create",  # makes each one that is missing
+    "target",  # updates the last
+    "copy",
+    "move",
+    "remove",
+    "compress",
+    "clone",  # makes the folder that the second names, or else one named after the first
+    # It runs something else.
+    "subcommand",  # the first leads to another row
+    "command",  # runs them
+    "wrapper",  # runs them, after any settings and numbers
+    "script",  # runs their text as a script
+    # It changes the shell's state, or depends on more than its words.
+    "variables",  # sets or unsets each
+    "jump",  # leaves the script or a loop
+    "clock",  # reads the time
+    "handshake",  # sends its input to a server
+    "endpoint",  # calls GitHub's API
+    # It has rules of its own.
+    "awk",
+    "cd",
+    "chmod",
+    "curl",
+    "git diff",
+    "gpg",
+    "grep",
+    "sed",
+    "tee",
+    "test",
+    "wget",
+]
+# After the first operand of these, a word that starts with a dash is not the command's own option.
+KINDS_WITH_OPTIONS_FIRST: tuple[Kind, ...] = ("subcommand", "command", "wrapper", "script", "format")
 
 
-class Known(NamedTuple):
+class Row(NamedTuple):
+    """Says when one command is safe to repeat, and what it touches."""
+
     flags: str = ""
-    operands: str = "text"  # what the other words are; `command_operands` and `command_rules` say what each kind means
+    kind: Kind = "text"
     reaches: str = ""  # `url`, `remote`, a preset of hosts, or `other`; empty for a local command
-    needs: str = ""  # safe only with one of these flags
-    pattern: str = ".*"  # safe only if its operands match
+    requires: str = ""  # safe only with one of these flags
+    pattern: str = ".*"  # safe only if its operands, joined by spaces, match
     never: str = ""  # why no flags make it safe
     reads: str = ""  # the paths that it reads without being told to
     updates: str = ""  # a path that it updates, unless a flag names a folder
@@ -30,9 +92,10 @@ class Known(NamedTuple):
     unless: str = ""  # the flags with which it neither is one-way nor collides
 
 
-def each(names: str, known: Known, below: str = "") -> dict[str, Known]:
-    """The same row for several commands. Commas part the names if there are any, and otherwise spaces do."""
-    return {f"{below} {name.strip()}".strip(): known for name in names.split("," if "," in names else None)}
+def each(names: str, row: Row, *, under: str = "") -> dict[str, Row]:
+    """Gives several commands the same row, or several subcommands of the command `under`.
 
-
-HEADER = "(?i)(?!.*method)(?!@).*"  # any but those that ask a server to take a GET for another method
+    Commas part the names if there are any, and otherwise spaces do.
+    """
+    separator = "," if "," in names else None
+    return {f"{under} {name.strip()}".strip(): row for name in names.split(separator)}
