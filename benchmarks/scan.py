@@ -1,5 +1,6 @@
 """What finding the hidden files costs in a tree of 100,000, for each ordinary kind of large tree."""
 
+import os
 import random
 import string
 from functools import partial
@@ -8,7 +9,8 @@ from pathlib import Path
 from benchmarks.changes import checkout, fill
 from benchmarks.timing import folder, race, report
 from cloche_policy.model import Workspace
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.core.repository import repository_at
 from cloche_sandbox.workspace.hiding import scanning
 from cloche_sandbox.workspace.hiding.listing import read_tree
 
@@ -40,7 +42,9 @@ def main(scratch: Path) -> None:
         "with no git, and varied names": with_varied_names(scratch / "varied"),
     }
     scans = {
-        name: partial(scanning.scan, str(tree), git.repository_at(tree), Workspace(), [], is_git_dir=False)
+        name: partial(
+            scanning.scan, str(tree), repository_at(tree), Workspace(), [], Git(os.environ, []), is_git_dir=False
+        )
         for name, tree in trees.items()
     }
     listing = partial(read_tree, str(trees["with no git"]))

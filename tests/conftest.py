@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cloche_sandbox.engines.docker import image_build
+from cloche_sandbox.engines.docker import standard_image as standard
 from tests.support import engines, released
 from tests.support.programs import unavailable
 from tests.support.project import ORDINARY_UID, Project, engine
@@ -74,6 +74,6 @@ def other_engine():
 
 @pytest.fixture(scope="session")
 def standard_image():
-    if not engine().images(image_build.standard_reference()):
+    if not engine().images(standard.reference()):
         unavailable("needs the standard image; `cloche image build` makes it")
     return "standard"

@@ -1,16 +1,14 @@
-"""The `cloche` command: its tree of subcommands, and the one place where errors become exit codes."""
+"""The `cloche` command: its tree of subcommands."""
 
-import gc
 import importlib
-import os
-import sys
-from contextlib import suppress
 from typing import Any, NoReturn
 
 import click
 
 from cloche_cli.display import output
-from cloche_runner.shared.errors import ClocheError
+from cloche_cli.process import add_debug_option, serve
+from cloche_sandbox.api import Caller
+from cloche_sandbox.api.process import finish_applying
 
 
 class LazyGroup(click.Group):
@@ -28,7 +26,7 @@ class LazyGroup(click.Group):
             return None
         module, attribute = self.members[cmd_name][0].split(":")
         command: click.Command = getattr(importlib.import_module(f"cloche_cli.{module}"), attribute)
-        return command
+        return add_debug_option(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -56,24 +54,13 @@ runs = LazyGroup(
         "diff": ("commands.diff:diff", "Show what a run changed."),
         "apply": ("commands.changes:apply", "Make a run's changes in the workspace."),
         "undo": ("commands.changes:undo", "Reverse apply."),
-        "export": ("commands.export:export", "Copy a run's files, logs and artifacts into a directory."),
+        "export": ("commands.changes:export", "Copy a run's files, logs and artifacts into a directory."),
         "resume": ("commands.resume:resume", "Go on from the first step that did not finish."),
         "approve": ("commands.resume:approve", "Approve the stage that a run is waiting at."),
         "shell": ("commands.resume:shell", "Open a shell where a run stopped."),
         "rm": ("commands.runs:rm", "Remove runs."),
     },
 )
-
-
-def _finish_applying() -> None:
-    """Whatever the next command is, it does not leave a workspace half changed."""
-    from cloche_policy.folders import JOURNALS, state_folder
-
-    with suppress(FileNotFoundError, NotADirectoryError):
-        if os.listdir(state_folder(os.environ) / JOURNALS):
-            from cloche_sandbox.records import history
-
-            history.open_store(os.environ, output.warn)
 
 
 cloche = LazyGroup(
@@ -90,33 +77,11 @@ cloche = LazyGroup(
         "schema": ("commands.schema:schema", "Print a JSON Schema for editors."),
         "completion": ("commands.completion:completion", "Print a shell's completion script."),
     },
-    callback=_finish_applying,
+    callback=lambda: finish_applying(Caller.here(output.warn)),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 click.version_option(package_name="cloche")(cloche)
-
-
-def serve(command: click.Command, name: str) -> NoReturn:
-    gc.freeze()
-    gc.set_threshold(50_000)  # most of a short run is imports, which make no garbage
-    for number, stream in ((1, "stdout"), (2, "stderr")):
-        if getattr(sys, stream) is None:  # closed by the caller; left so, the next file opened would take its number
-            os.dup2(os.open(os.devnull, os.O_WRONLY), number)
-            setattr(sys, stream, open(number, "w"))  # noqa: SIM115
-        getattr(sys, stream).reconfigure(errors="backslashreplace")
-    code: Any = 1
-    try:
-        command.main(prog_name=name)
-    except SystemExit as leaving:
-        code = leaving.code
-    except ClocheError as error:
-        output.warn("Error: " + str(error).replace("\nInvalid context format", "\nError: Invalid context format"))
-    except OSError as error:
-        from cloche_sandbox.core.faults import describe
-
-        output.warn(f"Error: {describe(error)}")
-    output.write(sys.stdout, [])
-    os._exit(code or 0)  # tearing the interpreter down costs 15 ms and frees nothing that matters
+add_debug_option(cloche)
 
 
 def main() -> NoReturn:

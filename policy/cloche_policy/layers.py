@@ -56,10 +56,12 @@ def is_policy_variable(name: str) -> bool:
     return name.startswith("CLOCHE_") and name[7:].split("__")[0].lower() in {each.name for each in fields(Policy)}
 
 
-def settle(choice: str | None, flags: list[Layer], environ: Mapping[str, str], own: Layer | None = None) -> Settled:
+def settle(
+    choice: str | None, flags: list[Layer], environ: Mapping[str, str], cwd: Path, own: Layer | None = None
+) -> Settled:
     """`choice` is a built-in's name or a file; `own` takes its place for a run that is resumed."""
     choice = choice or environ.get("CLOCHE_POLICY")
-    layers = [*([own] if own else _chosen(choice, environ)), *_variables(environ), *flags]
+    layers = [*([own] if own else _chosen(choice, environ, cwd)), *_variables(environ), *flags]
     base = next((layer.values["extends"] for layer in reversed(layers) if "extends" in layer.values), "default")
     merged: dict[str, Any] = {}
     origins: dict[str, str] = {}
@@ -84,13 +86,13 @@ def digest(policy: Policy) -> str:
     return "sha256:" + hashlib.sha256(json.dumps(to_data(policy), sort_keys=True).encode()).hexdigest()
 
 
-def _chosen(choice: str | None, environ: Mapping[str, str]) -> Iterator[Layer]:
+def _chosen(choice: str | None, environ: Mapping[str, str], cwd: Path) -> Iterator[Layer]:
     if choice and (name := choice.lower()) in BUILT_IN:
         yield Layer(f"built-in {name}", {"extends": name})
     elif choice and "/" not in choice and not choice.endswith((".yaml", ".yml")):
         raise ClocheError(f"No built-in policy is named '{choice}'. Use {' or '.join(BUILT_IN)}, or a file's path.")
     elif choice:
-        yield _file(Path(choice).absolute(), environ)
+        yield _file((cwd / choice).absolute(), environ)
     elif os.path.lexists(path := default_file(environ)):
         yield _file(path, environ)
 

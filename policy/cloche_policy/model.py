@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 if TYPE_CHECKING:
     from cloche_policy.hosts import Rule
 
+AgentCli = Literal["claude", "codex", "copilot"]
+AGENT_CLIS: tuple[AgentCli, ...] = get_args(AgentCli)
 FORMAT_VERSION = 1
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
@@ -144,7 +146,7 @@ class Limits(Section):
 
 @dataclass(frozen=True)
 class Agents(Section):
-    cli: Literal["claude", "codex", "copilot", "auto"] | None = None
+    cli: Literal[AgentCli, "auto"] | None = None
     mode: str | None = None
     base_url: str | None = None
     max_requests: int = 5000

@@ -143,10 +143,10 @@ def is_path(choice: str) -> bool:
     return "/" in choice or choice.endswith(".md")
 
 
-def load(choice: str, environ: Mapping[str, str]) -> Mode:
+def load(choice: str, environ: Mapping[str, str], cwd: Path) -> Mode:
     """The operator's choice: a name, or a file."""
     if is_path(choice):
-        return read(Path(os.path.abspath(choice)))
+        return read(Path(os.path.abspath(cwd / choice)))
     known = files(environ)
     if not (path := known.get(choice) or known.get(choice.lower())):
         raise ClocheError(f"No mode is named '{choice}'; there are {', '.join(sorted(known))}.")

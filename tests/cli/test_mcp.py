@@ -2,18 +2,23 @@
 
 import asyncio
 import json
-import os
 import signal
 import subprocess
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from cloche_cli.display import briefing
 from cloche_policy.model import Policy, Workspace
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox import api
-from cloche_sandbox.mcp import briefing
-from cloche_sandbox.mcp.confinement import Confinement
+from cloche_sandbox.api.confined import ConfinedRecipes
+from cloche_sandbox.api.events import Controls
+from cloche_sandbox.api.running import Outcome, result_of
+from cloche_sandbox.channel.messages import Ended, Started
+from cloche_sandbox.records.journal import StepEnd, StepStart
+from cloche_sandbox.records.state import RunState, RunStatus
+from cloche_sandbox.records.steps import Step
 from tests.support.project import CLOCHE, wait_for
 
 GREET = "name: greet\nsteps:\n- {id: a, command: 'touch made; echo {{who}} $PWD'}\n"
@@ -127,16 +132,16 @@ def test_no_container_outlives_the_server(project, ending):
 
 
 @pytest.fixture
-def confine(project, monkeypatch):
+def confine(project):
     project.write({"greet.yaml": GREET, "sub/file": "", "../outside/greet.yaml": GREET})
     (project.dir / "out").symlink_to("../outside")
-    monkeypatch.setattr(os, "environ", dict(project.env))
-    monkeypatch.chdir(project.dir)
-    return lambda directory=project.dir, **rules: Confinement(directory, Policy(workspace=Workspace(**rules)))
+    return lambda directory=project.dir, **rules: ConfinedRecipes(
+        Policy(workspace=Workspace(**rules)), api.Caller(project.env, directory)
+    )
 
 
 def dry_run(confined, recipe="greet.yaml", **context):
-    return confined.run(recipe, context, lambda _: None, api.Stop(), dry_run=True)
+    return result_of(confined.run(recipe, context, Controls(lambda _: None, None, api.Stop()), dry_run=True))
 
 
 @pytest.mark.parametrize("path", ["{base}/outside", "..", "sub/../../outside", "out", "../missing", "loop/../out"])
@@ -154,8 +159,8 @@ def test_repo_path_inside_is_taken_unless_it_adds_a_workspace(project, confine):
             dry_run(confined, repo_path=str(project.dir))
 
 
-def test_a_variable_cannot_add_a_workspace(confine):
-    os.environ["AMPLIHACK_REPO_PATH"] = "../outside"
+def test_a_variable_cannot_add_a_workspace(project, confine):
+    project.env["AMPLIHACK_REPO_PATH"] = "../outside"
     with pytest.raises(ClocheError, match="AMPLIHACK_REPO_PATH"):
         confine()
 
@@ -199,13 +204,14 @@ def test_only_runs_of_this_directory_alone_are_resumed(project, confine):
     wider = project.run("false", args=["-c", "repo_path=../outside"]).json["run_id"]
     for run_id, said in ((elsewhere, "not started in"), (wider, "leads out")):
         with pytest.raises(ClocheError, match=said):
-            confine().resume(run_id, lambda _: None, api.Stop())
+            confine().resume(run_id, Controls(lambda _: None, None, api.Stop()))
 
 
 def test_a_result_is_bounded_and_keeps_its_end():
-    step = {"step_id": "s" * 999, "status": "completed", "output": "x" * 50_000 + "\udc80END", "error": "e" * 9999}
-    result = {"run_id": "1", "recipe_name": "r", "success": False, "step_results": [step] * 999}
-    told = briefing.of_run({**result, "notes": ["n" * 9999] * 99, "error": "e" * 99_999})
+    start = StepStart(Started("0", "r", name := "s" * 999, name, "bash", 1, 1, "bash", True), at="")
+    end = StepEnd(Ended("0", "completed", "e" * 9999 + "\udc80", 0.0, body=b"x" * 50_000 + b"\x80END"), at="")
+    state = RunState("1", RunStatus.FAILURE, "r", notes=["n" * 9999] * 99, error="e" * 99_999)
+    told = briefing.of_run(Outcome(state, [Step(start, name, name, end)] * 999))
     assert len(json.dumps(told, ensure_ascii=False).encode()) < 60_000
     assert told["steps"][-1]["output"].endswith("END") and told["earlier_steps_left_out"] == 939
 

@@ -8,6 +8,7 @@ import select
 import signal
 import termios
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -154,7 +155,7 @@ def test_confirm_is_refused_where_the_agent_has_the_terminal(project, serve):
 
 @pytest.mark.parametrize("call", [b"", b"[]", b'{"tool_name": 1}', b'{"tool_name": "Bash"}', b"\xff"])
 def test_an_unreadable_or_unconfirmed_call_is_refused(call):
-    assert Judge(modes.load("careful", {}), None, lambda _: None).answer(call) != "allow"
+    assert Judge(modes.load("careful", {}, Path.cwd()), None, lambda _: None).answer(call) != "allow"
 
 
 def test_the_users_own_codex_login_is_used_and_a_failure_is_passed_on(project, serve):

@@ -5,7 +5,6 @@ import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 from cloche_policy.hosts import parse_rules, parse_target, rule_for
 from cloche_recipe.commands.graphql_text import only_queries
@@ -22,10 +21,12 @@ from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.model.plain_paths import is_git_path
 from cloche_sandbox.changes.review import patch, versions
 from cloche_sandbox.changes.rules import protected
-from cloche_sandbox.channel import wire
+from cloche_sandbox.channel import messages
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway.reads import json_only_queries
-from cloche_sandbox.records.steps import Steps
+from cloche_sandbox.records.journal import StepEnd, StepStart
+from cloche_sandbox.records.steps import StepTree
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
@@ -76,14 +77,14 @@ def frame(data):
     """Raw bytes, and then each line as a well-framed header, so that the checks behind the framing are reached."""
     framed = b"".join(len(line).to_bytes(4) + bytes(4) + line for line in data.split(b"\n"))
     for stream in (data, framed):
-        steps = Steps()
+        steps = StepTree()
         with suppress(FrameError):
-            for message, body in FrameReader().feed(stream):
-                wire.check(message)
-                if message["kind"] == "started":
-                    steps.started(message | {"at": ""})
-                elif message["kind"] == "ended":
-                    steps.ended(message | {"at": ""}, body)
+            for header, body in FrameReader().feed(stream):
+                message = messages.decode(header, body)
+                if isinstance(message, messages.Started):
+                    steps.start(StepStart(message, at=""))
+                elif isinstance(message, messages.Ended):
+                    steps.end(StepEnd(message, at=""))
 
 
 def change_set(data):
@@ -101,9 +102,8 @@ def judged_changes(lines):
         (base / "tree/up").symlink_to("..")
         areas = [Area(f"{base}/tree", "workspace", f"{base}/tree")]
         scans = [Scan([".env"], {}, [], {"": ["d", ".env", "up"], "d": ["f"]})]
-        stage = SimpleNamespace(areas=areas, scans=scans, began=0, setup={"disk": 4096})
         baseline = Baseline(noting.note(areas[0].source), scans[0].listing)
-        freezer = Freezer(base, stage, Masker({}))
+        freezer = Freezer(base, areas, 4096, Masker({}))
         try:
             for line in lines:
                 kind, path, rest = [*line.split(" ", 2), "", ""][:3]
@@ -117,9 +117,8 @@ def judged_changes(lines):
                     "whole": bool(rest),
                 }
                 with suppress(FrameError):  # a run would end here, but the later lines are worth trying too
-                    wire.check(entry)
-                    freezer.take(entry, os.fsencode(rest).replace(b"SECRET", b""))
-            frozen = freezer.finish([baseline])
+                    freezer.take(messages.decode(entry, os.fsencode(rest).replace(b"SECRET", b"")))
+            frozen = freezer.finish(scans, [baseline], 0, Git(os.environ, []))
         except FrameError:  # the lines contradict each other, so each half is tried alone
             half = len(lines) // 2
             return judged_changes(lines[:half]) + judged_changes(lines[half:]) if half else []

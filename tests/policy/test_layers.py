@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from cloche_policy.hosts import parse_rules
@@ -13,7 +15,7 @@ def load(tmp_path):
             (tmp_path / "cloche").mkdir(exist_ok=True)
             (tmp_path / "cloche/policy.yaml").write_bytes(text.encode())
         environ = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path), **variables}
-        return settle(choice, list(flags), environ)
+        return settle(choice, list(flags), environ, Path.cwd())
 
     return load
 

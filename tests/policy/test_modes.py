@@ -1,5 +1,7 @@
 """Mode files, and the ruling on a tool."""
 
+from pathlib import Path
+
 import pytest
 
 from cloche_policy import modes
@@ -52,7 +54,7 @@ def test_a_patch_needs_both_writing_and_editing():
 
 
 def test_recipe_runner_admits_only_its_own_servers_tools_and_the_todo_list():
-    runner = modes.load("recipe-runner", {})
+    runner = modes.load("recipe-runner", {}, Path.cwd())
     others = ("Bash", "Read", "apply_patch", "mcp__other__recipe_execute", "mcp__recipes__approve", "")
     assert {runner.action(tool) for tool in others} == {"block"}
     assert runner.action("TodoWrite") == "safe"
@@ -95,16 +97,16 @@ def test_modes_come_from_the_operators_folders_alone(tmp_path, monkeypatch):
         (tmp_path / path).write_text("---\nmode: {description: mine}\n---\n")
     monkeypatch.chdir(tmp_path / "work")
     environ = {"HOME": str(tmp_path / "home")}
-    assert modes.load("plan", environ).description == "mine"
+    assert modes.load("plan", environ, Path.cwd()).description == "mine"
     for choice, said in (("theirs", "No mode is named"), ("missing.md", "Cannot read")):
         with pytest.raises(ClocheError, match=said):
-            modes.load(choice, environ)
+            modes.load(choice, environ, Path.cwd())
 
 
 def test_a_known_tool_or_mode_may_be_named_in_any_case(tmp_path):
     limited = mode("default_action: allow, tools: {block: [BASH, Write_File]}")
     assert [limited.action(tool) for tool in ("exec_command", "Write", "Read")] == ["block", "block", "safe"]
-    assert modes.load("Explore", {"HOME": str(tmp_path)}).name == "explore"
+    assert modes.load("Explore", {"HOME": str(tmp_path)}, Path.cwd()).name == "explore"
 
 
 @pytest.mark.parametrize("ending", [b"\r\n", b"\r"])

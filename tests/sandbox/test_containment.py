@@ -5,8 +5,6 @@ import socket
 
 import pytest
 
-from cloche_sandbox.engines.docker.client import EngineError
-from cloche_sandbox.engines.docker.container import check_protections
 from tests.support.meanwhile import go_on
 from tests.support.project import engine, snapshot
 
@@ -199,28 +197,3 @@ def test_the_container_is_hardened(anyone):
     done = anyone.run("grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/self/status | cut -f2; id -u; ls /usr/local/etc")
     assert done.outputs == [f"0000000000000000\n1\n2\n{anyone.uid}"]
     assert oct(os.stat(anyone.state).st_mode & 0o777) == "0o700"
-
-
-@pytest.mark.parametrize(
-    "weak",
-    [
-        {"capabilities": 1},
-        {"no_new_privileges": False},
-        {"seccomp": False},
-        {"sealed": False},
-        {"interfaces": ["eth0"]},
-        {"read_only_root": False},
-    ],
-)
-def test_a_missing_protection_refuses_the_run(weak):
-    ready = {
-        "capabilities": 0,
-        "no_new_privileges": True,
-        "seccomp": True,
-        "sealed": True,
-        "interfaces": ["lo"],
-        "read_only_root": True,
-    }
-    check_protections(ready, own_kernel=False)
-    with pytest.raises(EngineError, match="the run is refused"):
-        check_protections(ready | weak, own_kernel=False)

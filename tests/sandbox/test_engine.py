@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import socketserver
+import struct
 import tempfile
 import threading
 from contextlib import closing
@@ -13,9 +14,12 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from cloche_policy.model import Limits, Policy
-from cloche_sandbox.engines.docker import container
-from cloche_sandbox.engines.docker.client import Engine, EngineError, EngineUnreachable
+from cloche_sandbox.engines.base import EngineError, EngineUnreachable
+from cloche_sandbox.engines.docker import request
+from cloche_sandbox.engines.docker.client import Client
+from cloche_sandbox.engines.docker.container import Container
+from cloche_sandbox.engines.docker.engine import DockerEngine
+from tests.support.scripted import SPEC
 
 INFO = {
     "Name": "mock",
@@ -79,43 +83,40 @@ def add_context(config, url, *, current):
 @pytest.mark.parametrize("variables", [{}, {"DOCKER_CONTEXT": "mock"}])
 def test_a_context_names_the_engine(daemon, tmp_path, variables):
     add_context(tmp_path, daemon.url, current=not variables)
-    with closing(Engine({**os.environ, **variables})) as engine:
-        assert (engine.endpoint, engine.info["Name"], engine.sees_our_files) == (daemon.url, "mock", False)
+    with closing(DockerEngine({**os.environ, **variables})) as engine:
+        assert (engine.traits.endpoint, engine.traits.sees_host_files) == (daemon.url, False)
 
 
 def test_docker_host_wins_over_the_context(daemon, tmp_path):
     add_context(tmp_path, f"{daemon.url}-gone", current=True)
-    with closing(Engine({"DOCKER_HOST": daemon.url})) as engine:
-        assert engine.endpoint == daemon.url
+    with closing(DockerEngine({"DOCKER_HOST": daemon.url})) as engine:
+        assert engine.traits.endpoint == daemon.url
 
 
 def test_no_engine(daemon):
     with pytest.raises(EngineUnreachable, match="context does not exist"):
-        Engine({"DOCKER_CONTEXT": "gone"})
+        DockerEngine({"DOCKER_CONTEXT": "gone"})
     with pytest.raises(EngineUnreachable, match=r"-gone \(No such file or directory\); start Docker"):
-        Engine({"DOCKER_HOST": f"{daemon.url}-gone"})
+        DockerEngine({"DOCKER_HOST": f"{daemon.url}-gone"})
 
 
 @pytest.mark.parametrize(("oldest", "newest"), [("1.44", "1.52"), ("1.12", "1.41")])
 def test_the_api_version_is_one_that_the_engine_speaks(daemon, oldest, newest):
     daemon.oldest, daemon.newest = oldest, newest
-    Engine({"DOCKER_HOST": daemon.url}).close()
+    DockerEngine({"DOCKER_HOST": daemon.url}).close()
     assert daemon.asked == ["/_ping", f"/v{newest}/info"]
 
 
 def test_an_old_engine_is_refused(daemon):
     daemon.newest = "1.40"
     with pytest.raises(EngineError, match=r"speaks API 1\.40, and Cloche needs 1\.41"):
-        Engine({"DOCKER_HOST": daemon.url})
-
-
-def settings(daemon):
-    with closing(Engine({"DOCKER_HOST": daemon.url})) as engine:
-        return container.settings(engine, Policy(limits=Limits(cpus=1)), "image", "1:1", {}, [], {})
+        DockerEngine({"DOCKER_HOST": daemon.url})
 
 
 def test_a_capable_engine_is_accepted(daemon):
-    assert settings(daemon)["HostConfig"]["Memory"] == 8 << 30
+    with closing(Client({"DOCKER_HOST": daemon.url})) as client:
+        request.require_protections(client, SPEC.limits, None)
+        assert request.for_container(SPEC, client.info)["HostConfig"]["Memory"] == 8 << 30
 
 
 @pytest.mark.parametrize(
@@ -131,11 +132,30 @@ def test_a_capable_engine_is_accepted(daemon):
 )
 def test_a_missing_protection_refuses_the_run(daemon, lack, named):
     daemon.info |= lack
-    with pytest.raises(EngineError, match=f"cannot give {named}, so the run is refused"):
-        settings(daemon)
+    with (
+        closing(DockerEngine({"DOCKER_HOST": daemon.url})) as engine,
+        pytest.raises(EngineError, match=f"cannot give {named}, so the run is refused"),
+        engine.start(SPEC),
+    ):
+        pass
 
 
 def test_podman_is_refused_with_the_reason(daemon):
     daemon.info["headers"] = ["Libpod-Api-Version"]
     with pytest.raises(EngineError, match="is Podman"):
-        Engine({"DOCKER_HOST": daemon.url})
+        DockerEngine({"DOCKER_HOST": daemon.url})
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_containers_streams_are_parted(size):
+    pieces = [(1, b"fra"), (2, b"oops"), (1, b""), (1, b"me")]
+    data = b"".join(struct.pack(">BxxxI", stream, len(piece)) + piece for stream, piece in pieces)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        container, found = Container(None, "id", ours, 0), b""
+        for start in range(0, len(data), size):
+            theirs.sendall(data[start : start + size])
+            found += container.receive()
+        assert (found, container.complaint(), container.receive()) == (b"frame", "oops", b"")
+        theirs.close()
+        assert container.receive() is None

@@ -145,7 +145,7 @@ def test_a_full_workspace_is_named_and_nothing_is_lost(project):
     done = with_own_mounts(project, script).ok()
     assert done.json["success"] is False
     assert done.stderr.count(f"Nothing was applied. No space left on device: {project.dir}. Free some space") == 2
-    assert "No space left on device: out. Free some space" in done.stderr
+    assert f"No space left on device: {project.dir}/out. Free some space" in done.stderr
 
 
 @pytest.mark.parametrize("flags", [["--apply"], ["--policy", "ci", "--image", "host"]])
@@ -185,6 +185,6 @@ def test_one_stop_ends_every_run_and_one_runs_fault_ends_no_other(project):
 
 def test_one_stop_wakes_every_run_at_once():
     stop = Stop()
-    with stop.ringing() as first, stop.ringing() as second:
+    with stop.waking() as first, stop.waking() as second:
         stop.request()
-        assert len(select.select([first.heard, second.heard], [], [], 0)[0]) == 2
+        assert len(select.select([first, second], [], [], 0)[0]) == 2

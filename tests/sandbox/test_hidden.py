@@ -1,10 +1,13 @@
+import os
 import random
 import subprocess
 
 import pytest
 
 from cloche_policy.model import Workspace
-from cloche_sandbox.core import git, paths
+from cloche_sandbox.core import paths
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.core.repository import repository_at
 from cloche_sandbox.workspace.hiding import bulk, rule, scanning
 from tests.support.secrets import OPAQUE, PRIVATE_KEY, SECRET_FILES, TOKEN
 
@@ -13,13 +16,13 @@ def scan(root, files, repository=None, **rules):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(text.encode("latin-1"))
-    return scanning.scan(str(root), repository, Workspace(**rules), [], is_git_dir=False)
+    return scanning.scan(str(root), repository, Workspace(**rules), [], Git(os.environ, []), is_git_dir=False)
 
 
 def checkout(root, tracked):
     scan(root, tracked)
     subprocess.run("git init -q && git add -Af", shell=True, cwd=root, check=True)
-    return git.repository_at(root)
+    return repository_at(root)
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +53,7 @@ def test_the_target_of_a_secret_link_is_hidden(tmp_path):
 def test_tracked_files_stay(tmp_path):
     (tmp_path / ".env.example").touch()
     subprocess.run("git init -q && git add -f .env.example", shell=True, cwd=tmp_path, check=True)
-    assert scan(tmp_path, {".env": ""}, git.repository_at(tmp_path)).named == (".env",)
+    assert scan(tmp_path, {".env": ""}, repository_at(tmp_path)).named == (".env",)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from cloche_sandbox.records.results import MAX_HIDDEN
+from cloche_sandbox.run.closing_notes import MAX_HIDDEN
 from tests.support.programs import unavailable
 from tests.support.secrets import OPAQUE, PRIVATE_KEY, SECRET_FILES, TOKEN
 

@@ -3,6 +3,7 @@
 import pytest
 
 from cloche_sandbox.changes.rules import moved
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.records.store import Record
 from tests.support.meanwhile import paused, refused
 from tests.support.project import engine
@@ -36,13 +37,12 @@ def test_another_directory_gets_the_changes_only_when_it_is_named(project):
     assert project.sh("cat ../copy/README") == "hello"
 
 
-def test_the_changes_can_be_read_wherever_the_workspace_is(project, monkeypatch):
+def test_the_changes_can_be_read_wherever_the_workspace_is(project):
     record = Record(project.state, project.run("touch new").json["run_id"])
     project.sh("mv project second", cwd=project.base)
-    frozen, (line,) = moved.for_reading(record)
+    frozen, (line,) = moved.for_reading(record, Caller(project.env, project.base))
     assert (frozen.workspaces(), "has been moved or removed" in line) == ([str(project.dir)], True)
-    monkeypatch.chdir(project.base / "second")
-    frozen, (line,) = moved.for_reading(record)
+    frozen, (line,) = moved.for_reading(record, Caller(project.env, project.base / "second"))
     assert (frozen.workspaces(), "has moved from" in line) == ([f"{project.base}/second"], True)
     shown = project.cloche("runs", "diff", "--stat", cwd=project.base / "second").ok().stdout
     assert "has moved from" in shown and "new" in shown

@@ -25,10 +25,10 @@ def ask(web, method, url, *headers, body=""):
     """Returns the gateway's whole answer."""
     access = Access(RULES, [], [Injection(rule, "X-Key", SECRET) for rule in RULES])
     dialler = SimpleNamespace(open=lambda *_, **__: socket.create_connection(("127.0.0.1", web.port)))
-    ledger = SimpleNamespace(record=lambda *_, **__: None, note_write=lambda _: None)
+    auditor = SimpleNamespace(**dict.fromkeys(("answered", "refused", "failed", "will_write"), lambda *_, **__: None))
     head = [f"{method} {url} HTTP/1.1", f"Host: {url.split('/')[2]}", "Connection: close", *headers]
     client, served = socket.socketpair()
-    background(Proxy(access, dialler, ledger, None, Masker({"KEY": SECRET})).serve, served)
+    background(Proxy(access, dialler, auditor, None, Masker({"KEY": SECRET}), None).serve, served)
     with client, client.makefile("rb") as answer:
         client.settimeout(60)
         client.sendall("\r\n".join([*head, "", body]).encode())

@@ -1,30 +1,19 @@
-"""What the host refuses from a runner, which here is the other end of a pair of sockets."""
-
-import socket
-import struct
-from types import SimpleNamespace
+"""What the host refuses from a runner."""
 
 import pytest
 
-from cloche_runner.shared.frames import FrameReader, pack
-from cloche_sandbox.core.stop import Stop
-from cloche_sandbox.engines.docker.client import EngineError
-from cloche_sandbox.run.session import Session
-
-FLAGS = dict.fromkeys(("no_new_privileges", "seccomp", "read_only_root", "sees_workspace", "sealed"), True)
-READY = {"kind": "ready", "capabilities": 0, "interfaces": ["lo"], **FLAGS}
-STDOUT = 1
+from cloche_sandbox.channel.session import Session
+from cloche_sandbox.core.stop import Stop, Waker
+from cloche_sandbox.engines.base import EngineError
+from tests.support.scripted import READY, SPEC, ScriptedSandbox
 
 
-def open_session(*messages, runtime=""):
+def open_session(*messages, runtime=None):
     """Opens a session with a runner that says `messages` all at once. Returns the kinds of frame that it was sent."""
-    stage = SimpleNamespace(setup={}, image=SimpleNamespace(name="image"), config={"HostConfig": {"Runtime": runtime}})
-    data = b"".join(map(pack, messages))
-    ours, theirs = socket.socketpair()
-    with ours, theirs, Session(SimpleNamespace(stdio=ours), stage, None, Stop()) as session:
-        theirs.sendall(struct.pack(">BxxxI", STDOUT, len(data)) + data)
-        session.open()
-        return [message["kind"] for message, _ in FrameReader().feed(theirs.recv(1 << 16))]
+    with ScriptedSandbox() as sandbox:
+        sandbox.say(*messages)
+        Session(sandbox, Stop(), Waker()).open(SPEC._replace(runtime=runtime), setup={})
+        return [header["kind"] for header, _ in sandbox.heard()]
 
 
 def test_a_protected_runner_is_accepted_and_has_been_sent_only_the_setup():

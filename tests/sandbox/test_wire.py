@@ -1,22 +1,20 @@
-import socket
-import struct
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloche_runner.shared.frames import FrameError, pack
-from cloche_sandbox.channel.wire import Closed, Wire, check
-from cloche_sandbox.core.stop import Bell
+from cloche_sandbox.channel.messages import Ended, decode
+from cloche_sandbox.channel.wire import RunnerGone, Wire
+from cloche_sandbox.core.codec import to_data
+from cloche_sandbox.core.stop import Waker
+from tests.support.scripted import READY, ScriptedSandbox
 
 ENDED = {"kind": "ended", "key": "0", "status": "completed", "error": "", "duration": 0.5}
-FLAGS = dict.fromkeys(("no_new_privileges", "seccomp", "read_only_root", "sees_workspace", "sealed"), True)
-READY = {"kind": "ready", "capabilities": 0, "interfaces": ["lo"], **FLAGS}
 
 
 @pytest.mark.parametrize("message", [ENDED, READY, ENDED | {"duration": 1, "exit_code": -1}, {"kind": "collected"}])
 def test_good_messages_pass(message):
-    check(message)
+    assert {"kind": message["kind"], **to_data(decode(message, b""))} == message
 
 
 @pytest.mark.parametrize(
@@ -32,34 +30,27 @@ def test_good_messages_pass(message):
 )
 def test_bad_messages_are_refused(message):
     with pytest.raises(FrameError):
-        check(message)
+        decode(message, b"")
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(["key", "error"]), st.none() | st.booleans() | st.floats() | st.lists(st.text()))
 def test_only_text_passes_for_text(name, value):
     with pytest.raises(FrameError):
-        check(ENDED | {name: value})
+        decode(ENDED | {name: value}, b"")
 
 
-def from_engine(stream, data):
-    return struct.pack(">BxxxI", stream, len(data)) + data
-
-
-@pytest.mark.parametrize("size", [1, 7, 1000])
-def test_the_wire_parts_the_streams_and_checks_each_frame(size):
+def test_the_wire_joins_pieces_and_checks_each_frame():
     frame = pack(ENDED, b"body")
-    data = from_engine(1, frame[:5]) + from_engine(2, b"oops") + from_engine(1, frame[5:])
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        wire, found = Wire(ours, Bell()), []
-        for start in range(0, len(data), size):
-            theirs.sendall(data[start : start + size])
+    with ScriptedSandbox() as sandbox:
+        wire, found = Wire(sandbox, Waker()), []
+        for piece in (frame[:5], frame[5:]):
+            sandbox.say(piece)
             found += wire.exchange(1)
-        assert (found, wire.stderr) == ([(ENDED, b"body")], b"oops")
-        theirs.sendall(from_engine(1, pack({"kind": "setup"})))
+        assert found == [Ended("0", "completed", "", 0.5, body=b"body")]
+        sandbox.say({"kind": "setup"})
         with pytest.raises(FrameError, match="unknown kind"):
             list(wire.exchange(1))
-        theirs.close()
-        with pytest.raises(Closed):
+        sandbox.hang_up()
+        with pytest.raises(RunnerGone):
             list(wire.exchange(1))

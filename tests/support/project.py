@@ -11,8 +11,8 @@ from pathlib import Path
 import docker
 import yaml
 
-from cloche_sandbox.engines.docker.container import STATE_LABEL
-from cloche_sandbox.run.preparation import state_label
+from cloche_sandbox.engines.docker.request import STORE_LABEL
+from cloche_sandbox.records.store import store_id
 
 REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -47,7 +47,7 @@ def snapshot(root, skip=()):
 class Done:
     def __init__(self, code, stdout, stderr):
         self.code, self.stdout, self.stderr = code, stdout, stderr
-        assert "\nTraceback" not in f"\n{stderr}", stderr
+        assert "\nTraceback" not in f"\n{stderr}" and "Cloche failed unexpectedly" not in stderr, stderr
 
     def __repr__(self):
         return f"exit {self.code}\n{self.stdout[-3000:]}\n{self.stderr[-3000:]}"
@@ -161,10 +161,10 @@ class Project:
         wait_for(lambda: any(text.encode() in path.read_bytes() for path in self.state.glob("runs/*/logs")))
 
     def containers(self):
-        return engine().containers(all=True, filters={"label": f"{STATE_LABEL}={state_label(self.state)}"})
+        return engine().containers(all=True, filters={"label": f"{STORE_LABEL}={store_id(self.state)}"})
 
     def leftovers(self):
-        volumes = engine().volumes(filters={"label": f"{STATE_LABEL}={state_label(self.state)}"})["Volumes"]
+        volumes = engine().volumes(filters={"label": f"{STORE_LABEL}={store_id(self.state)}"})["Volumes"]
         return [*self.containers(), *(volumes or ())]
 
     def stored(self):

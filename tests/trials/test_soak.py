@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cloche_sandbox.records import results
+from cloche_sandbox.records.outcome import read_outcome
 from cloche_sandbox.records.store import Store
 from tests.support.project import CLOCHE, ORDINARY_UID, snapshot, wait_for
 
@@ -35,7 +36,7 @@ def test_a_thousand_runs(make_project):
     # The engine may still be making what a killed run asked for, and each new run clears what is there by then.
     wait_for(lambda: project.cloche("recipe", "run", recipe).ok() and not project.leftovers())
     store = Store(project.env)
-    opened = {run_id: results.read(store.record(run_id)) for run_id in store.ids()}
+    opened = {run_id: results.result_of(read_outcome(store.record(run_id))) for run_id in store.ids()}
     assert all(opened[run_id]["success"] and opened[run_id]["changes"]["deleted"] == 1 for run_id in finished)
     assert not [result for result in opened.values() if result["status"] == "RUNNING"]
     assert (store.ids("live"), list(project.state.rglob("*.partial")), snapshot(project.dir)) == ([], [], before)

@@ -1,43 +1,42 @@
-"""`cloche completion`, and what it completes."""
+"""`cloche completion`, and what it completes. Every command imports this, so its own imports wait for a tab."""
 
-import os
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.api import Caller, ClocheError
 
-
-def recipe_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[Any]:
+if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from cloche_recipe import search
+SHORT_ID = 8
 
-    folders = [*search.search_path(search.Places(Path.cwd(), Path.cwd(), os.environ)), search.PACKAGED]
+
+def recipe_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> "list[CompletionItem]":
+    """The recipes on the search path, or else files."""
+    from click.shell_completion import CompletionItem
+
+    from cloche_sandbox.api import recipes
+
     # A file's name may be a stranger's, and a shell puts it on the command line as it is.
-    names = {
-        path.stem for folder in folders for path in folder.glob("*.y*ml") if path.stem.replace("-", "_").isidentifier()
-    }
-    found = [CompletionItem(name) for name in sorted(names) if name.startswith(typed)]
+    plain = [name for name in recipes.recipe_names(Caller.here()) if name.replace("-", "_").isidentifier()]
+    found = [CompletionItem(name) for name in sorted(plain) if name.startswith(typed)]
     return found or [CompletionItem(typed, type="file")]
 
 
-recipe_argument = click.argument("recipe", shell_complete=recipe_names)
-
-
 def mode_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from cloche_policy import modes
+    from cloche_sandbox.api import modes
 
-    return sorted(name for name in modes.files(os.environ) if name.startswith(typed))
+    return [name for name in modes.mode_names(Caller.here()) if name.startswith(typed)]
 
 
 def run_ids(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from cloche_sandbox.records.store import Store
+    from cloche_sandbox.api import records
 
-    with suppress(ClocheError, OSError):
-        return [run_id[: max(len(typed), 8)] for run_id in Store(os.environ).ids() if run_id.startswith(typed)]
+    with suppress(ClocheError):
+        matches = [run_id for run_id in records.run_ids(Caller.here()) if run_id.startswith(typed)]
+        return [run_id[: max(len(typed), SHORT_ID)] for run_id in matches]
     return []
 
 

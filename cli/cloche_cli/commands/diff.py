@@ -6,13 +6,11 @@ import sys
 
 import click
 
-from cloche_cli.commands.runs import find, run_argument
+from cloche_cli.commands.common import caller, run_argument
 from cloche_cli.display import diff_text, output
 from cloche_cli.display.diff_text import cautions, in_files, in_git, rendered
-from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.review.data import as_data
-from cloche_sandbox.changes.review.whole import Review, review_of
-from cloche_sandbox.records import reviewed
+from cloche_sandbox.api import ClocheError
+from cloche_sandbox.api.review import Review, as_data, reviewing
 
 
 @click.command()
@@ -34,10 +32,7 @@ def diff(
 ) -> None:
     """Show a run's commits, and then its other changes. In a pipe, a patch that `git apply` takes."""
     is_terminal = sys.stdout.isatty() and output_format == "table"
-    reviewed.note(record := find(run))
-    with review_of(
-        record, os.environ, with_ignored=ignored, with_fetched=fetched or bool(content), is_terminal=is_terminal
-    ) as review:
+    with reviewing(run, caller(), ignored=ignored, fetched=fetched or bool(content), is_terminal=is_terminal) as review:
         if content is not None:
             _print_content(review, content)
         elif output_format != "table":

@@ -1,11 +1,11 @@
 """`cloche image`."""
 
-import os
-from contextlib import closing
-
 import click
 
+from cloche_cli.commands.common import caller
 from cloche_cli.display import output
+from cloche_sandbox.api import machine
+from cloche_sandbox.api.policies import AGENT_CLIS
 
 
 @click.group()
@@ -15,16 +15,8 @@ def image() -> None:
 
 @image.command()
 @click.option("--bootstrap", is_flag=True, help="Make the base from Debian's packages, where no registry answers.")
-@click.option(
-    "--agent", "agents", multiple=True, type=click.Choice(["claude", "codex", "copilot"]), help="Add an agent CLI."
-)
+@click.option("--agent", "agents", multiple=True, type=click.Choice(AGENT_CLIS), help="Add an agent CLI.")
 def build(bootstrap: bool, agents: tuple[str, ...]) -> None:
     """Build the standard image on the current engine."""
-    from cloche_sandbox.engines.docker import image_build, images
-    from cloche_sandbox.engines.docker.client import Engine
-
-    with closing(Engine(os.environ)) as engine:
-        if bootstrap or not agents or not images.find(engine, image_build.standard_reference(), "standard"):
-            output.show([f"Built {image_build.build(engine, output.warn, bootstrap=bootstrap)}"])
-        for cli in agents:
-            output.show([f"Built {image_build.add_agent(engine, cli, os.environ, output.warn)}"])
+    for name in machine.build_images(agents, output.warn, caller(), bootstrap=bootstrap):
+        output.show([f"Built {name}"])

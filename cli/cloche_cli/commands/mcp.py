@@ -9,7 +9,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -19,13 +18,13 @@ from mcp.types import Tool, ToolAnnotations
 
 from cloche_cli.commands.mcp_input import filter_stdin
 from cloche_cli.commands.policy_flags import policy_options
-from cloche_policy.layers import Settled
-from cloche_policy.modes import MCP_SERVER
-from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.api import Result, Stop
-from cloche_sandbox.core.caller import Event, Listener
-from cloche_sandbox.mcp import briefing
-from cloche_sandbox.mcp.confinement import Confinement
+from cloche_cli.display import briefing
+from cloche_cli.display.briefing import Briefing
+from cloche_sandbox.api import Caller, ClocheError, Policy, Stop
+from cloche_sandbox.api.confined import MCP_SERVER, ConfinedRecipes
+from cloche_sandbox.api.events import Controls, RunEvent
+from cloche_sandbox.api.process import report_crash
+from cloche_sandbox.api.running import Outcome
 
 T = TypeVar("T")
 MAX_CALLS = 8  # at once; the rest wait
@@ -36,7 +35,7 @@ class Calls:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(MAX_CALLS)
-        self._runs: dict[Stop, Future[Result]] = {}
+        self._runs: dict[Stop, Future[Outcome]] = {}
 
     async def call(self, work: Callable[[], T]) -> T:
         return await self._outcome(self._threads.submit(work))
@@ -46,19 +45,21 @@ class Calls:
             return await asyncio.wrap_future(future)
         except (ClocheError, OSError) as error:
             raise ToolError(briefing.clip(str(error), briefing.MAX_OUTPUT)) from None
+        except Exception as error:
+            raise ToolError(report_crash(error, "cloche mcp", Caller.here())) from None
 
-    async def follow(self, start: Callable[[Listener, Stop], Result], request: Context) -> dict[str, Any]:
+    async def follow(self, start: Callable[[Controls], Outcome], request: Context) -> Briefing:
         """Reports a run's progress, and stops it if the call is cancelled."""
         loop, stop = asyncio.get_running_loop(), Stop()
         lines: asyncio.Queue[str | None] = asyncio.Queue()
 
-        def listener(event: Event) -> None:
+        def listener(event: RunEvent) -> None:
             if not stop.reason and (line := briefing.of_event(event)):
                 loop.call_soon_threadsafe(lines.put_nowait, line)
 
-        def work() -> Result:
+        def work() -> Outcome:
             wait(cancelled)  # this may resume one of them, which is locked until it has kept its work
-            return start(listener, stop)
+            return start(Controls(listener, None, stop))
 
         self._runs = {other: future for other, future in self._runs.items() if not future.done()}
         cancelled = [future for other, future in self._runs.items() if other.reason]
@@ -99,7 +100,7 @@ class StrictServer(MCPServer):
         return await super().call_tool(name, arguments, context)
 
 
-def _server(recipes: Confinement, calls: Calls) -> MCPServer:
+def _server(recipes: ConfinedRecipes, calls: Calls) -> MCPServer:
     """The docstrings are what the model reads."""
     server = StrictServer(MCP_SERVER, version=version("cloche"), log_level="ERROR")
     read_only = ToolAnnotations(read_only_hint=True)
@@ -107,7 +108,7 @@ def _server(recipes: Confinement, calls: Calls) -> MCPServer:
     @server.tool()
     async def recipe_execute(
         request: Context, recipe_path: str, context: dict[str, Any] | None = None, dry_run: bool = False
-    ) -> dict[str, Any]:
+    ) -> Briefing:
         """Run a recipe in a disposable container, and return each step's status and output.
 
         recipe_path is a name from recipe_list, or a YAML file in the project. context sets the recipe's variables.
@@ -117,17 +118,17 @@ def _server(recipes: Confinement, calls: Calls) -> MCPServer:
         return await calls.follow(partial(recipes.run, recipe_path, texts, dry_run=dry_run), request)
 
     @server.tool()
-    async def recipe_resume(request: Context, session_id: str) -> dict[str, Any]:
+    async def recipe_resume(request: Context, session_id: str) -> Briefing:
         """Go on with a run from its first step that did not finish. session_id is a run_id, or its start."""
         return await calls.follow(partial(recipes.resume, session_id), request)
 
     @server.tool(annotations=read_only)
-    async def recipe_list() -> dict[str, Any]:
+    async def recipe_list() -> Briefing:
         """List the recipes that can be run by name."""
         return briefing.of_recipes(await calls.call(recipes.list_recipes))
 
     @server.tool(annotations=read_only)
-    async def recipe_validate(recipe_path: str) -> dict[str, Any]:
+    async def recipe_validate(recipe_path: str) -> Briefing:
         """Check a recipe without running it. recipe_path is a name, or a YAML file in the project."""
         return briefing.of_verdict(await calls.call(partial(recipes.validate, recipe_path)))
 
@@ -136,10 +137,10 @@ def _server(recipes: Confinement, calls: Calls) -> MCPServer:
 
 @click.command()
 @policy_options
-def mcp(settled: Settled) -> None:
+def mcp(policy: Policy) -> None:
     """Serve this directory's recipes to an agent, over MCP on stdio. Every run has the policy given here."""
     calls = Calls()
-    server = _server(Confinement(Path.cwd(), settled.policy), calls)
+    server = _server(ConfinedRecipes(policy, Caller.here()), calls)
     endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
     def close(reason: str) -> None:

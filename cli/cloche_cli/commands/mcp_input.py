@@ -4,7 +4,7 @@ import os
 import threading
 from contextlib import suppress
 
-from cloche_runner.shared.values import parse_json, text_form, to_json
+from cloche_sandbox.api.values import parse_json, text_form, to_json
 
 
 def with_context_as_text(line: bytes) -> bytes:

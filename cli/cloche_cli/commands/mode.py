@@ -5,13 +5,11 @@ import sys
 
 import click
 
+from cloche_cli.commands.common import caller
 from cloche_cli.commands.completion import mode_names
 from cloche_cli.commands.policy_flags import policy_options
 from cloche_cli.display import output, progress
-from cloche_policy import modes
-from cloche_policy.layers import Settled
-from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.local_agent import launching
+from cloche_sandbox.api import ClocheError, Policy, modes
 
 # -E and -P keep the working directory off the import path, as -I does, and still find a `pip install --user`.
 SERVER = [sys.executable, "-EP", "-c", "from cloche_cli.main import main; main()", "mcp"]
@@ -26,7 +24,7 @@ def mode() -> None:
 @output.format_option
 def list_command(output_format: str) -> None:
     """List the built-in modes and your own."""
-    listed = launching.list_modes(os.environ)
+    listed = modes.list_modes(os.environ)
     rows = [
         (each["name"], each["source"], f"does not parse: {each['error']}" if "error" in each else each["description"])
         for each in listed
@@ -38,12 +36,12 @@ def list_command(output_format: str) -> None:
 @click.argument("choice", metavar="MODE", shell_complete=mode_names)
 @click.argument("prompt", required=False)
 @policy_options
-def run_command(choice: str, prompt: str | None, settled: Settled) -> None:
+def run_command(choice: str, prompt: str | None, policy: Policy) -> None:
     """Start your own agent on this machine in MODE, with the recipe tools attached.
 
     With no PROMPT it is interactive, or reads the prompt from a pipe. The flags set the policy of its recipe runs.
     """
-    chosen = modes.load(choice, os.environ)
+    chosen = modes.load_mode(choice, caller())
     if prompt is None and not os.isatty(0):
         prompt = os.fsdecode(sys.stdin.buffer.read()) if sys.stdin else ""
     if prompt is not None and not prompt.strip():
@@ -53,7 +51,9 @@ def run_command(choice: str, prompt: str | None, settled: Settled) -> None:
         if prompt is not None:  # an interactive agent shows it, and owns the screen
             output.warn(output.one_line(reason))
 
-    outcome = launching.run(chosen, settled.policy, prompt, SERVER, progress.Plain(verbose=False).confirm, refused)
+    outcome = modes.run_agent(
+        chosen, policy, caller(), prompt, SERVER, progress.PlainView(verbose=False).confirm, refused
+    )
     if outcome.answer:
         output.show([outcome.answer])
     if outcome.error:

@@ -1,107 +1,92 @@
 """The flags that set policy. Every command that starts or describes a run takes the same ones."""
 
 import functools
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
+from cloche_cli.commands.common import caller
 from cloche_cli.commands.completion import mode_names
-from cloche_policy.layers import Layer, flag, settle
-from cloche_policy.model import Typed
+from cloche_sandbox.api.policies import AGENT_CLIS, Choice, Flag, policy_of
 
-# flag, the key that it sets, how click reads it
-_FLAGS: list[tuple[str, str, dict[str, Any]]] = [
-    ("--image", "image", {"metavar": "IMAGE", "help": "host, standard, or any Linux image with bash."}),
-    (
-        "--apply",
-        "workspace.changes",
-        {"flag_value": "apply", "default": None, "help": "Apply the changes if the run succeeds."},
+Command = Callable[..., None]
+
+
+class _PolicyFlag:
+    """A flag, the policy's key that it sets, and how click reads it."""
+
+    def __init__(self, name: str, key: str, **settings: Any) -> None:
+        self.name = name
+        self.key = key
+        self.parameter = "flag_" + name.removeprefix("--").replace("-", "_")
+        self.add_to = click.option(name, self.parameter, **settings)
+
+
+_FLAGS = (
+    _PolicyFlag("--image", "image", metavar="IMAGE", help="host, standard, or any Linux image with bash."),
+    _PolicyFlag(
+        "--apply", "workspace.changes", flag_value="apply", default=None, help="Apply the changes if the run succeeds."
     ),
-    ("--scratch", "workspace.scratch", {"is_flag": True, "help": "Start in an empty directory."}),
-    (
+    _PolicyFlag("--scratch", "workspace.scratch", is_flag=True, help="Start in an empty directory."),
+    _PolicyFlag(
         "--allow-host",
         "network.allow",
-        {"multiple": True, "metavar": "HOST[:PORT]", "help": "Let steps reach a host, or pypi, npm, crates or github."},
+        multiple=True,
+        metavar="HOST[:PORT]",
+        help="Let steps reach a host, or pypi, npm, crates or github.",
     ),
-    (
-        "--credential",
-        "credentials",
-        {"multiple": True, "metavar": "NAME", "help": "Let steps use a credential, such as github."},
+    _PolicyFlag(
+        "--credential", "credentials", multiple=True, metavar="NAME", help="Let steps use a credential, such as github."
     ),
-    ("--env", "env.pass", {"multiple": True, "metavar": "NAME[=VALUE]", "help": "Pass or set a variable."}),
-    ("--mount", "workspace.mounts", {"multiple": True, "metavar": "PATH", "help": "Let steps read a path."}),
-    (
-        "--tool",
-        "workspace.tools",
-        {"multiple": True, "metavar": "PROGRAM", "help": "Let steps run a program of yours."},
+    _PolicyFlag("--env", "env.pass", multiple=True, metavar="NAME[=VALUE]", help="Pass or set a variable."),
+    _PolicyFlag("--mount", "workspace.mounts", multiple=True, metavar="PATH", help="Let steps read a path."),
+    _PolicyFlag(
+        "--tool", "workspace.tools", multiple=True, metavar="PROGRAM", help="Let steps run a program of yours."
     ),
-    ("--show", "workspace.show", {"multiple": True, "metavar": "PATTERN", "help": "Let steps see a hidden file."}),
-    (
+    _PolicyFlag("--show", "workspace.show", multiple=True, metavar="PATTERN", help="Let steps see a hidden file."),
+    _PolicyFlag(
         "--agent",
         "agents.cli",
-        {
-            "type": click.Choice(["claude", "codex", "copilot", "auto"], case_sensitive=False),
-            "help": "Let agent steps run this CLI.",
-        },
+        type=click.Choice([*AGENT_CLIS, "auto"], case_sensitive=False),
+        help="Let agent steps run this CLI.",
     ),
-    (
-        "--mode",
-        "agents.mode",
-        {"metavar": "MODE", "shell_complete": mode_names, "help": "Limit the tools that agents may use."},
+    _PolicyFlag(
+        "--mode", "agents.mode", metavar="MODE", shell_complete=mode_names, help="Limit the tools that agents may use."
     ),
-    (
+    _PolicyFlag(
         "--step-timeout",
         "timeouts.step",
-        {"type": click.IntRange(0), "metavar": "SECONDS", "help": "Cap every step; 0 lifts all step timeouts."},
+        type=click.IntRange(0),
+        metavar="SECONDS",
+        help="Cap every step; 0 lifts all step timeouts.",
     ),
-]
+)
+_policy_option = click.option("--policy", "policy_name", metavar="NAME|FILE", help="default, ci, or a policy file.")
 
 
-def _layers(name: str, key: str, value: Any) -> list[Layer]:
-    if value is None or value is False or value == ():
-        return []
-    # Paths are made absolute, so that a run can be resumed from anywhere.
-    if name == "--mount":
-        return [flag(name, key, [path if path.startswith("~/") else str(Path(path).absolute()) for path in value])]
-    if name == "--mode" and os.path.isfile(value) and ("/" in value or value.endswith(".md")):
-        return [flag(name, key, os.path.abspath(value))]
-    if name == "--show":
-        return [flag(name, key, [Typed(pattern) for pattern in value])]
-    if name == "--credential":
-        return [flag(name, key, {credential: {} for credential in value})]
-    if name == "--env":
-        pairs = (item.partition("=") for item in value)
-        return [flag(name, f"env.set.{var}", text) if equals else flag(name, key, [var]) for var, equals, text in pairs]
-    return [flag(name, key, list(value) if isinstance(value, tuple) else value)]
-
-
-def flag_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives the command `policy_choice` and `flags`."""
+def choice_options(command: Command) -> Command:
+    """Adds the flags to a command, which gets them as `policy_choice`."""
 
     @functools.wraps(command)
-    def with_layers(**options: Any) -> Any:
-        flags = [layer for name, key, _ in _FLAGS for layer in _layers(name, key, options.pop(_parameter(name)))]
-        return command(flags=flags, **options)
+    def with_choice(policy_name: str | None, **options: Any) -> None:
+        given = []
+        for flag in _FLAGS:
+            value = options.pop(flag.parameter)
+            if value is not None and value is not False and value != ():
+                given.append(Flag(flag.name, flag.key, value))
+        command(policy_choice=Choice(policy_name, given), **options)
 
-    for name, _, settings in reversed(_FLAGS):
-        click.option(name, _parameter(name), **settings)(with_layers)
-    return click.option("--policy", "policy_choice", metavar="NAME|FILE", help="default, ci, or a policy file.")(
-        with_layers
-    )
+    for flag in reversed(_FLAGS):
+        flag.add_to(with_choice)
+    return _policy_option(with_choice)
 
 
-def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives the command `settled`: the policy, and where each value came from."""
+def policy_options(command: Command) -> Command:
+    """Adds the flags to a command, which gets the `policy` that they come to."""
 
     @functools.wraps(command)
-    def with_policy(policy_choice: str | None, flags: list[Layer], **options: Any) -> Any:
-        return command(settled=settle(policy_choice, flags, os.environ), **options)
+    def with_policy(policy_choice: Choice, **options: Any) -> None:
+        command(policy=policy_of(policy_choice, caller()), **options)
 
-    return flag_options(with_policy)
-
-
-def _parameter(name: str) -> str:
-    return "flag_" + name[2:].replace("-", "_")
+    return choice_options(with_policy)

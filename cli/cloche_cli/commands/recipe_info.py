@@ -1,28 +1,17 @@
 """`cloche recipe list`, `show` and `validate`."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cloche_cli.commands.completion import recipe_argument
+from cloche_cli.commands.common import caller, recipe_argument
 from cloche_cli.display.output import dialect_option, emit, format_option, warn
-from cloche_policy import timeouts
-from cloche_recipe import catalog
-from cloche_recipe.search import Places
-from cloche_runner.shared.errors import ClocheError
-from cloche_runner.shared.values import as_shown, text_form
+from cloche_sandbox.api import recipes as api
+from cloche_sandbox.api.values import as_shown, text_form
 
 PROMPT_PREVIEW = 100
-
-
-def _here(dialect: str | None = None) -> Places:
-    try:
-        return Places(Path.cwd(), Path.cwd(), os.environ, dialect=dialect)
-    except FileNotFoundError:
-        raise ClocheError("the current directory no longer exists; change to another") from None
 
 
 @click.command("list")
@@ -37,7 +26,7 @@ def list_command(
     """List the recipes on the search path, or in DIRECTORY."""
     if directory and named:
         raise click.UsageError("Give the directory once: as an argument or with --dir.")
-    recipes, passed_over = catalog.listing(_here(), directory or named, tags)
+    recipes, passed_over = api.listing(directory or named, tags, caller())
     for reason in passed_over if verbose or not recipes else ():
         warn(f"Warning: passed over {reason}")
     if not recipes and not (directory or named or tags):
@@ -55,8 +44,8 @@ def list_command(
 def show_command(recipe: str, dialect: str | None, output_format: str, no_steps: bool, no_context: bool) -> None:
     """Show the steps and defaults of RECIPE, a name or a path."""
     every_field = output_format == "yaml"
-    data = catalog.description(
-        recipe, _here(dialect), steps=not no_steps, context=not no_context, every_field=every_field
+    data = api.describe(
+        recipe, caller(), dialect=dialect, steps=not no_steps, context=not no_context, every_field=every_field
     )
     emit(as_shown(data), output_format, lambda: _show_lines(data))
 
@@ -68,7 +57,7 @@ def show_command(recipe: str, dialect: str | None, output_format: str, no_steps:
 @dialect_option
 def validate_command(recipe: str, dialect: str | None, output_format: str, verbose: bool) -> None:
     """Check that RECIPE loads, and warn of likely mistakes."""
-    verdict = catalog.verdict(recipe, _here(dialect), [timeouts.warnings])
+    verdict = api.verdict(recipe, caller(), dialect=dialect)
     for warning in verdict.warnings:
         warn(f"Warning: {warning}")
     emit(verdict.report, output_format, lambda: _verdict_lines(verdict, verbose))
@@ -109,7 +98,7 @@ def _show_lines(recipe: dict[str, Any]) -> Iterator[str]:
         yield from (f"  {key}: {text_form(value)}" for key, value in context.items())
 
 
-def _verdict_lines(verdict: catalog.Verdict, verbose: bool) -> Iterator[str]:
+def _verdict_lines(verdict: api.Verdict, verbose: bool) -> Iterator[str]:
     if verdict.recipe is None:
         yield "✗ Recipe is invalid"
         yield from (f"  Error: {error}" for error in verdict.report["errors"])

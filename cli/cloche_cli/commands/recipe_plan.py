@@ -1,18 +1,15 @@
 """`cloche recipe plan`."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from cloche_cli.commands.completion import recipe_argument
+from cloche_cli.commands.common import caller, recipe_argument
 from cloche_cli.commands.policy_flags import policy_options
 from cloche_cli.display.output import columns, emit, format_option, one_line, warn
-from cloche_policy.layers import Settled
-from cloche_recipe.context import parse_pairs
-from cloche_sandbox.diagnose.needs import forecast
-from cloche_sandbox.run.request import Request
+from cloche_sandbox.api import Policy, planning
+from cloche_sandbox.api.values import parse_pairs
 
 _GRANTED = {True: "granted", False: "not granted", None: "cannot tell"}
 _RETRY = {"transient": "if transient", "never": "never"}
@@ -24,9 +21,9 @@ _RETRY = {"transient": "if transient", "never": "never"}
 @click.option("-w", "--working-dir", default=".", metavar="DIR", help="Where steps would run.")
 @policy_options
 @format_option
-def plan_command(recipe: str, pairs: tuple[str, ...], working_dir: str, settled: Settled, output_format: str) -> None:
+def plan_command(recipe: str, pairs: tuple[str, ...], working_dir: str, policy: Policy, output_format: str) -> None:
     """Show what RECIPE appears to need, beside what the policy grants. Runs nothing."""
-    plan = forecast(Request(recipe, parse_pairs(pairs), working_dir), settled.policy, os.environ)
+    plan = planning.plan(recipe, parse_pairs(pairs), working_dir, policy, caller())
     for warning in plan["warnings"]:
         warn(f"Warning: {one_line(warning.removeprefix('Warning: '))}")
     emit(plan, output_format, lambda: _lines(plan))

@@ -1,57 +1,14 @@
 """`cloche recipe run`."""
 
-import signal
-import sys
-from collections.abc import Callable
-from contextlib import closing
-from typing import NoReturn
-
 import click
 
-from cloche_cli.commands.completion import recipe_argument
+from cloche_cli.commands.common import caller, recipe_argument
+from cloche_cli.commands.following import follow, verbose_option, view_for_stderr
 from cloche_cli.commands.policy_flags import policy_options
-from cloche_cli.display import output, progress, result_table
-from cloche_policy.layers import Settled
-from cloche_recipe.context import parse_pairs
-from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox import api
-from cloche_sandbox.core.stop import Stop
-from cloche_sandbox.records.results import Result
-
-verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show each step's output as it comes.")
-
-
-def tags(values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(tag.strip() for value in values for tag in value.split(",") if tag.strip())
-
-
-def follow(start: Callable[[Stop], Result], show: Callable[[Result], None], view: progress.Plain) -> NoReturn:
-    """Show a run's progress and result, stop it on a signal, and exit as it did."""
-    stop = Stop()
-    signals: list[int] = []
-
-    def on_signal(number: int, _frame: object) -> None:
-        # `timeout` and CI runners signal both the process and its group; only a person's second Ctrl-C insists.
-        if not signals or number == signal.SIGINT == signals[0]:
-            stop.request(f"the run was interrupted by {signal.Signals(number).name}")
-        signals.append(number)
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, on_signal)
-    with closing(view):
-        result = start(stop)
-    show(result)
-    sys.exit(_exit_status(result, signals))
-
-
-def _exit_status(result: Result, signals: list[int]) -> int:
-    """0 if, and only if, the result says that the run succeeded."""
-    if result["success"]:
-        return 0
-    if signals:
-        return 128 + signals[0]
-    return 3 if "stage_name" in result else 1
+from cloche_cli.display import output, result_table
+from cloche_sandbox.api import ClocheError, Policy
+from cloche_sandbox.api.running import CompileOptions, Request, start_run
+from cloche_sandbox.api.values import parse_pairs
 
 
 @click.command("run")
@@ -79,7 +36,7 @@ def run_command(
     asked_for_progress: bool,
     dialect: str | None,
     runner: str,
-    settled: Settled,
+    policy: Policy,
     output_format: str,
     verbose: bool,
 ) -> None:
@@ -88,22 +45,21 @@ def run_command(
         raise ClocheError(
             "--progress is not an option: progress already goes to stderr, and --verbose only adds detail."
         )
-    context, view = parse_pairs(pairs), progress.for_stderr(verbose=verbose)
+    request = Request(
+        recipe=recipe,
+        context=parse_pairs(pairs),
+        working_dir=working_dir,
+        dry_run=dry_run,
+        options=CompileOptions(_tags(include_tags), _tags(exclude_tags)),
+        dialect=dialect,
+        runner=runner,
+    )
+    follow(
+        lambda controls: start_run(request, policy, caller(), controls),
+        lambda result: result_table.show(result, output_format),
+        view_for_stderr(verbose=verbose),
+    )
 
-    def start(stop: Stop) -> Result:
-        return api.run(
-            recipe,
-            context,
-            working_dir=working_dir,
-            policy=settled.policy,
-            dry_run=dry_run,
-            include_tags=tags(include_tags),
-            exclude_tags=tags(exclude_tags),
-            dialect=dialect,
-            runner=runner,
-            on_event=view,
-            confirm=view.confirm,
-            stop=stop,
-        )
 
-    follow(start, lambda result: result_table.show(result, output_format), view)
+def _tags(values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(tag.strip() for value in values for tag in value.split(",") if tag.strip())

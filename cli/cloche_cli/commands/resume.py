@@ -5,83 +5,50 @@ import sys
 
 import click
 
-from cloche_cli.commands.policy_flags import flag_options
-from cloche_cli.commands.recipe_run import follow, verbose_option
-from cloche_cli.commands.runs import find, run_argument
-from cloche_cli.display import output, progress, result_table
-from cloche_policy.layers import Layer, settle
-from cloche_policy.model import Policy, to_data
-from cloche_recipe.context import parse_pairs
-from cloche_sandbox import api
-from cloche_sandbox.core.caller import Caller, Event
-from cloche_sandbox.records.store import Record
-from cloche_sandbox.run import resumption
+from cloche_cli.commands.common import caller, run_argument
+from cloche_cli.commands.following import follow, verbose_option, view_for_stderr
+from cloche_cli.commands.policy_flags import choice_options
+from cloche_cli.display import output, result_table
+from cloche_cli.display.lines import Lines
+from cloche_sandbox.api import Policy, Stop, events, policies, records, running
+from cloche_sandbox.api.values import parse_pairs
 
-
-def _policy(record: Record, choice: str | None, flags: list[Layer]) -> Policy:
-    """The run's own, unless another is named; flags add to either."""
-    own = None if choice else Layer("the run", to_data(resumption.saved_policy(record)))
-    return settle(choice, flags, os.environ, own).policy
-
-
-secret_option = click.option(
+_secret_option = click.option(
     "-c", "--context", "pairs", multiple=True, metavar="KEY=VALUE", help="Give again a context value that is a secret."
 )
 
 
 @click.command()
 @run_argument
-@secret_option
-@flag_options
+@_secret_option
+@choice_options
 @output.format_option
 @verbose_option
 def resume(
-    run: str | None,
-    pairs: tuple[str, ...],
-    policy_choice: str | None,
-    flags: list[Layer],
-    output_format: str,
-    verbose: bool,
+    run: str | None, pairs: tuple[str, ...], policy_choice: policies.Choice, output_format: str, verbose: bool
 ) -> None:
     """Go on from the first step that did not finish. Flags add to the run's policy."""
-    record, context = find(run), parse_pairs(pairs)
-    policy, view = _policy(record, policy_choice, flags), progress.for_stderr(verbose=verbose)
+    run_id = records.whole_id(run, caller())
+    secret_context = parse_pairs(pairs)
+    policy = _policy(run_id, policy_choice)
     follow(
-        lambda stop: api.resume(
-            record.id, context=context, policy=policy, on_event=view, confirm=view.confirm, stop=stop
-        ),
+        lambda controls: running.resume_run(run_id, secret_context, policy, caller(), controls),
         lambda result: result_table.show(result, output_format),
-        view,
+        view_for_stderr(verbose=verbose),
     )
 
 
 @click.command()
 @run_argument
-@secret_option
-@flag_options
-def shell(run: str | None, pairs: tuple[str, ...], policy_choice: str | None, flags: list[Layer]) -> None:
+@_secret_option
+@choice_options
+def shell(run: str | None, pairs: tuple[str, ...], policy_choice: policies.Choice) -> None:
     """Open a shell where the run stopped, with that step's files and environment."""
-    from cloche_sandbox.run.shell import open_shell
-
-    interactive = os.isatty(0) and os.isatty(1)
-    lines = {stream: progress.Lines() for stream in ("stdout", "stderr")}
-
-    def show(stream: str, texts: list[str]) -> None:
-        output.write(getattr(sys, stream), (output.sanitise(text) + "\n" for text in texts))
-
-    def listener(event: Event) -> None:
-        if event["type"] == "shell" or (event["type"] == "notice" and event["text"].startswith("Warning")):
-            output.warn(output.one_line(event["text"]))
-        elif event["type"] == "output" and interactive:
-            output.write(sys.stdout.buffer, [event["data"]])  # a terminal needs its escape sequences
-        elif event["type"] == "output":
-            show(event["stream"], lines[event["stream"]].feed(event["data"]))
-
-    with find(run) as record:
-        policy = _policy(record, policy_choice, flags)
-        code = open_shell(record, policy, Caller.here(listener, None, None), parse_pairs(pairs))
-    for stream, pending in lines.items():
-        show(stream, pending.rest())
+    run_id = records.whole_id(run, caller())
+    view = _ShellView()
+    controls = events.Controls(view.show, None, Stop())
+    code = running.open_shell(run_id, parse_pairs(pairs), _policy(run_id, policy_choice), caller(), controls)
+    view.flush()
     sys.exit(code)
 
 
@@ -91,5 +58,37 @@ def shell(run: str | None, pairs: tuple[str, ...], policy_choice: str | None, fl
 @click.option("--deny", is_flag=True, help="End the run instead.")
 def approve(run: str | None, message: str, deny: bool) -> None:
     """Approve the stage that a run is waiting at. `resume` then goes on."""
-    stage = output.one_line(api.approve(run_id := find(run).id, message, deny=deny))
+    run_id = records.whole_id(run, caller())
+    stage = output.one_line(records.approve(run_id, message, deny=deny, caller=caller()))
     output.show([f"Denied '{stage}'." if deny else f"Approved '{stage}'. To go on: cloche runs resume {run_id[:8]}"])
+
+
+def _policy(run_id: str, choice: policies.Choice) -> Policy:
+    """The run's own, unless another is named. Flags add to either."""
+    of_run = None if choice.name else running.policy_of_run(run_id, caller())
+    return policies.policy_of(choice, caller(), of_run)
+
+
+class _ShellView:
+    """Shows what the shell prints and the run's warnings, and nothing of the steps that are replayed."""
+
+    def __init__(self) -> None:
+        self._is_interactive = os.isatty(0) and os.isatty(1)
+        self._lines = {"stdout": Lines(), "stderr": Lines()}
+
+    def show(self, event: events.RunEvent) -> None:
+        if isinstance(event, events.ShellOpened) or (
+            isinstance(event, events.Notice) and event.text.startswith("Warning")
+        ):
+            output.warn(output.one_line(event.text))
+        elif isinstance(event, events.Output) and self._is_interactive:
+            output.write(sys.stdout.buffer, [event.data])  # a terminal needs its escape sequences
+        elif isinstance(event, events.Output):
+            self._write(event.stream, self._lines[event.stream].feed(event.data))
+
+    def flush(self) -> None:
+        for stream, lines in self._lines.items():
+            self._write(stream, lines.rest())
+
+    def _write(self, stream: str, lines: list[str]) -> None:
+        output.write(sys.stdout if stream == "stdout" else sys.stderr, (output.sanitise(line) + "\n" for line in lines))

@@ -1,48 +1,27 @@
 """`cloche runs list`, `show`, `logs` and `rm`."""
 
-import os
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import click
 
+from cloche_cli.commands.common import caller, run_argument
 from cloche_cli.commands.completion import run_ids
-from cloche_cli.display import output
-from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.rules import moved
-from cloche_sandbox.records import history
-from cloche_sandbox.records.store import Record
+from cloche_cli.display import output, result_table
+from cloche_cli.display.lines import Lines
+from cloche_sandbox.api import records
 
-run_argument = click.argument("run", required=False, shell_complete=run_ids)
-
-
-def find(run: str | None) -> Record:
-    return moved.find(history.open_store(os.environ, output.warn), run)
+_HEADING = ["RUN", "STARTED (UTC)", "RECIPE", "STATUS", "CHANGES", "SIZE", "DIRECTORY"]
 
 
 @click.command("list")
 @output.format_option
 def list_command(output_format: str) -> None:
     """List runs, newest first."""
-    rows = history.listing(history.open_store(os.environ, output.warn))
-
-    def cells(row: dict[str, Any]) -> list[str]:
-        started = row["started_at"][:19].replace("T", " ")
-        state = row.get("changes", {}).get("state", "")
-        named = row.get("recipe_name", "")[:40]
-        return [
-            row["run_id"][:8],
-            started,
-            named,
-            row["status"],
-            state,
-            output.size(row["size"]),
-            row.get("started_from", ""),
-        ]
-
-    heading = ["RUN", "STARTED (UTC)", "RECIPE", "STATUS", "CHANGES", "SIZE", "DIRECTORY"]
-    output.emit(rows, output_format, lambda: output.columns([heading, *map(cells, rows)]) if rows else ["No runs yet."])
+    rows = records.list_runs(caller=caller())
+    output.emit(
+        rows, output_format, lambda: output.columns([_HEADING, *map(_run_cells, rows)]) if rows else ["No runs yet."]
+    )
 
 
 @click.command()
@@ -50,10 +29,7 @@ def list_command(output_format: str) -> None:
 @output.format_option
 def show(run: str | None, output_format: str) -> None:
     """Print a run's result again."""
-    from cloche_cli.display import result_table
-    from cloche_sandbox.records import results
-
-    result_table.show(results.read(find(run)), output_format)
+    result_table.show(records.show(run, caller=caller()), output_format)
 
 
 @click.command()
@@ -63,49 +39,62 @@ def show(run: str | None, output_format: str) -> None:
 @output.format_option
 def logs(run: str | None, step: str | None, network: bool, output_format: str) -> None:
     """Print everything that a run's steps printed."""
-    from cloche_cli.display.progress import Lines
-
-    record = find(run)
     if network:
-        entries = history.requests(record, step)
-        output.emit(entries, output_format, lambda: output.columns(map(_request_cells, entries)))
-        return
-    if output_format != "table":
+        entries = records.requests(run, step, caller())
+        output.emit(records.to_data(entries), output_format, lambda: output.columns(map(_request_cells, entries)))
+    elif output_format == "table":
+        output.write(sys.stdout, _log_text(records.printed(run, step, caller()), with_names=not step))
+    else:
         raise click.UsageError("--format goes with --network; `runs show` gives the steps' outputs as data.")
-
-    def blocks() -> Iterator[str]:
-        source, lines = ("", ""), Lines()
-        for name, stream, data in history.logs(record, step):
-            if (name, stream) != source:
-                yield from labelled(source[0], lines.rest())
-                source = (name, stream)
-            yield from labelled(name, lines.feed(data))
-        yield from labelled(source[0], lines.rest())
-
-    def labelled(name: str, lines: list[str]) -> list[str]:
-        prefix = "" if step else f"{output.one_line(name)} | "
-        return [output.sanitise(prefix + f"\n{prefix}".join(lines)) + "\n"] if lines else []
-
-    output.write(sys.stdout, blocks())
 
 
 @click.command()
 @click.argument("run", nargs=-1, shell_complete=run_ids)
 def rm(run: tuple[str, ...]) -> None:
     """Remove runs, with their logs and any held changes. With no RUN, this directory's latest if it holds none."""
-    for record in [find(prefix) for prefix in run] or [find(None)]:
-        with record:
-            if not run and history.holds_changes(record):
-                short = record.id[:8]
-                raise ClocheError(
-                    f"Run {short} holds changes that are not applied. To drop them: cloche runs rm {short}"
-                )
-            history.remove(record)
-        output.show([f"Removed {record.id}"])
+    named = [records.whole_id(prefix, caller()) for prefix in run]  # all are found before any is removed
+    for run_id in dict.fromkeys(named) if named else [None]:
+        output.show([f"Removed {records.remove(run_id, caller())}"])
 
 
-def _request_cells(entry: dict[str, Any]) -> list[str]:
-    problem = next((f"{word}: {entry[word]}" for word in ("refused", "failed") if word in entry), "")
-    outcome = problem or str(entry.get("status", "tunnel, which can carry anything"))
-    where = entry.get("host", "") + entry.get("path", "")[:100]
-    return [entry["at"][11:23], ",".join(entry["steps"]), entry.get("method", ""), where, outcome]
+def _run_cells(row: records.RunRow) -> list[str]:
+    return [
+        row["run_id"][:8],
+        row["started_at"][:19].replace("T", " "),
+        row.get("recipe_name", "")[:40],
+        row["status"],
+        row["changes"]["state"] if "changes" in row else "",
+        output.size(row["size"]),
+        row.get("started_from", ""),
+    ]
+
+
+def _request_cells(entry: records.AuditEntry) -> list[str]:
+    if entry.refused:
+        outcome = f"refused: {entry.refused}"
+    elif entry.failed:
+        outcome = f"failed: {entry.failed}"
+    elif entry.tunnel:
+        outcome = "tunnel, which can carry anything"
+    else:
+        outcome = str(entry.status)
+    time_of_day = entry.at[11:23]
+    return [time_of_day, ",".join(entry.steps), entry.method, entry.host + entry.path[:100], outcome]
+
+
+def _log_text(pieces: Iterable[records.LogPiece], *, with_names: bool) -> Iterator[str]:
+    """Whole lines, each after its step's name. A line ends where another step or stream cuts in."""
+    lines = Lines()
+    step_path = stream = ""
+
+    def labelled(texts: list[str]) -> Iterator[str]:
+        prefix = f"{output.one_line(step_path)} | " if with_names else ""
+        if texts:
+            yield output.sanitise(prefix + f"\n{prefix}".join(texts)) + "\n"
+
+    for piece in pieces:
+        if (piece.step_path, piece.stream) != (step_path, stream):
+            yield from labelled(lines.rest())
+            step_path, stream = piece.step_path, piece.stream
+        yield from labelled(lines.feed(piece.data))
+    yield from labelled(lines.rest())

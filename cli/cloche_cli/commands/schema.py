@@ -9,6 +9,6 @@ from cloche_cli.display import output
 @click.argument("name", type=click.Choice(["recipe", "policy", "result"]))
 def schema(name: str) -> None:
     """Print the JSON Schema of a recipe, a policy file or a result."""
-    from cloche_sandbox.diagnose import schemas
+    from cloche_sandbox.api.schemas import schema_of
 
-    output.emit(schemas.by_name(name), "json", list)
+    output.emit(schema_of(name), "json", list)

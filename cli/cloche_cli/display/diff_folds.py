@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cloche_sandbox.changes.review.commits import GitWork
-from cloche_sandbox.changes.review.versions import FileDiff, Version
+from cloche_sandbox.api.review import FileDiff, GitWork, Version
 
 _SIGNATURE = (
     r"(?m)^gpgsig(?:-sha256)? -----BEGIN (SSH SIGNATURE|PGP SIGNATURE|SIGNED MESSAGE)-----\n"

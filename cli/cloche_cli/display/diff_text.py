@@ -10,13 +10,21 @@ import click
 
 from cloche_cli.display import output
 from cloche_cli.display.diff_folds import Renamed, empty_stash_parts, with_renames, without_signature
-from cloche_sandbox.changes.model.change_set import Change, Key
-from cloche_sandbox.changes.model.history import Checkout, is_branch
-from cloche_sandbox.changes.review.commits import GitWork, NewCommit, RefChange
-from cloche_sandbox.changes.review.data import summary
-from cloche_sandbox.changes.review.versions import Compared, FileDiff, compare
-from cloche_sandbox.changes.review.whole import Review
-from cloche_sandbox.changes.rules import ignored
+from cloche_sandbox.api.review import (
+    Change,
+    Checkout,
+    Compared,
+    FileDiff,
+    GitWork,
+    Key,
+    NewCommit,
+    RefChange,
+    Review,
+    compare,
+    ignored_changes,
+    is_branch,
+    summary,
+)
 
 MAX_NAMED = 10
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "pick", "REVERT_HEAD": "revert"}
@@ -48,7 +56,7 @@ def cautions(review: Review) -> Iterator[str]:
     for note in review.notes():
         yield f"Note: {note}"
     # What the user would lose comes first, and a build that is spread over many folders must not bury the rest.
-    precious = list(ignored.not_rebuilt(review.frozen, review.folded))
+    precious = list(ignored_changes.not_rebuilt(review.frozen, review.folded))
     deleted = {change.key for change in precious if not change.after}
     places = sorted(review.folded.items(), key=lambda item: not any(change.key in deleted for change in item[1]))
     to_name = {change.key for change in precious}

@@ -44,6 +44,11 @@ def one_line(text: str) -> str:
     return text.replace("\n", "\\n")
 
 
+def shortened(text: str, limit: int, mark: str = "...") -> str:
+    """At most `limit` characters, and then the mark if there were more."""
+    return text[:limit] + mark if len(text) > limit else text
+
+
 def inert_json(text: str) -> str:
     """JSON text with the same value, and no `##[`, which CI runners act on anywhere in a line."""
     return text.replace("##", "#\\u0023")

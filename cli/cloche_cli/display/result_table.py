@@ -1,10 +1,9 @@
 """A run's result as a table."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from cloche_cli.display import output
-from cloche_sandbox.records.results import Result
+from cloche_sandbox.api.records import Result, StepData
 
 MAX_OUTPUT = 200
 _MARKS = {"completed": "✓", "failed": "✗", "skipped": "⊘"}
@@ -50,14 +49,14 @@ def _field(indent: str, name: str, text: str) -> str:
     return f"{indent}{name}: " + text.rstrip("\n").replace("\n", f"\n{indent}{' ' * (len(name) + 2)}")
 
 
-def _steps(steps: list[dict[str, Any]], indent: str) -> Iterator[str]:
+def _steps(steps: list[StepData], indent: str) -> Iterator[str]:
     for step in steps:
         name = step["step_name"] if step.get("step_name", "").startswith(f"{step['step_id']}[") else step["step_id"]
         remark = " (tolerated)" if step.get("tolerated") else ""
         remark += f" ({step['attempts']} attempts)" if step.get("attempts", 1) > 1 else ""
         yield f"{indent}{_MARKS.get(step['status'], '…')} {output.one_line(name)}: {step['status']}{remark}"
         if text := step["output"]:
-            yield _field(indent + "  ", "Output", text[:MAX_OUTPUT] + "... (truncated)" * (len(text) > MAX_OUTPUT))
+            yield _field(indent + "  ", "Output", output.shortened(text, MAX_OUTPUT, "... (truncated)"))
         if step.get("output_truncated"):
             yield f"{indent}  The output was cut; `cloche runs logs` has all of it."
         if step["error"]:

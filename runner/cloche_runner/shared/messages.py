@@ -1,15 +1,17 @@
-"""What the host and the runner say to each other. Each message travels as one frame.
+"""What the host says to the runner. Each message travels as one frame.
+
+The runner's own messages are untrusted, so the host declares and checks them, in `cloche_sandbox.channel.messages`.
 
 host:   setup, ([entry, data]*, settle)*, run, answer*, stop?, collect, git*
 runner: ready, (started, log, ended, note, a question, a connection)*, finished,
         [entry, data]*, collected, (log*, exited)*
 """
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
-from cloche_runner.shared.plan import StepKind
+from cloche_runner.shared.plan import PlanRecipe
 
-Status = Literal["completed", "failed", "skipped", "paused"]
+StepStatus = Literal["completed", "failed", "skipped", "paused"]
 
 
 class Root(TypedDict):
@@ -35,14 +37,20 @@ class Setup(TypedDict):
     grace: float
 
 
+class ReplayedDetails(TypedDict, total=False):
+    usage: dict[str, float]
+    exit_code: int
+    recovered: bool
+
+
 class Replayed(TypedDict):
     """A step that an earlier run finished."""
 
-    status: Status
+    status: StepStatus
     output: str
     error: str
     whole: bool  # false for a sub-recipe that is entered again, to replay its steps
-    details: dict[str, Any]
+    details: ReplayedDetails
 
 
 class Start(TypedDict):
@@ -55,208 +63,109 @@ class Start(TypedDict):
     shell: bool  # open a shell in place of the first step that would run
 
 
-class Ready(TypedDict):
-    """The protections in force, as seen from inside."""
+class Refusal(TypedDict):
+    """Answers `agent`, if the step may not start one."""
 
-    kind: str
-    capabilities: int
-    sealed: bool  # other processes cannot open the runner's channel or memory
-    no_new_privileges: bool
-    seccomp: bool
-    interfaces: list[str]
-    read_only_root: bool
-    sees_workspace: bool
+    refusal: str
 
 
-class Started(TypedDict):
-    """A step was reached. Its `key` is its position at each depth, such as `2.0.5`."""
+class AgentGranted(TypedDict):
+    """Answers `agent`."""
 
-    kind: str
-    key: str
-    recipe: str
-    id: str
-    name: str
-    phase: StepKind
-    index: int
-    total: int
-    child: str
-    runs: bool  # false when it is about to be skipped or replayed
-
-
-class Ended(TypedDict):
-    """The body is the step's output."""
-
-    kind: str
-    key: str
-    status: Status
-    error: str
-    duration: float
-    exit_code: NotRequired[int]
-    pid: NotRequired[int]
-    attempts: NotRequired[int]
-    tolerated: NotRequired[bool]
-    degraded: NotRequired[bool]
-    output_truncated: NotRequired[bool]
-    replayed: NotRequired[bool]
-    recovered: NotRequired[bool]
-    usage: NotRequired[dict[str, float]]
-
-
-class Log(TypedDict):
-    """The body is what the step printed."""
-
-    kind: str
-    key: str
-    stream: Literal["stdout", "stderr"]
-
-
-class Note(TypedDict):
-    kind: str
-    text: str
-    detail: bool  # shown only on request
-
-
-class Question(TypedDict):
-    """It waits for an `answer` with the same `id`."""
-
-    kind: str
-    id: int
-
-
-class Begin(Question):
-    """An attempt at a step is about to start."""
-
-    key: str
-
-
-class MayRetry(Begin):
-    """The body is the step's script."""
-
-    attempt: int
-    exit_code: int
-    error: str
-    timed_out: bool
-    idempotent: NotRequired[bool]
-
-
-class AgentCall(Begin):
-    mode: str
+    cli: str
+    url: str  # of the gateway, without /v1
+    token: str  # stands in for the key while this step runs
+    key_variable: str
+    model: str
+    has_mode: bool
     no_tools: bool
+    guidance: str
 
 
-class ToolCall(Question):
-    token: str
-    tool: str
-    call: str
-    input: str
+class AgentDone(TypedDict):
+    """Answers `agent_done`."""
+
+    limit: str  # the limit on model requests that was reached, if one was
 
 
-class Shell(Question):
-    step: str
+class ToolRuling(TypedDict):
+    """Answers `tool`."""
+
+    reason: str  # why the call is refused; empty if it is allowed
 
 
-class Choose(Question):
-    """A recipe step's template has been filled, and names this sub-recipe."""
+class RetryVerdict(TypedDict):
+    """Answers `may_retry`."""
 
-    caller: str
-    reference: str
-
-
-class Connection(TypedDict):
-    """To the proxy port, when it is relayed."""
-
-    kind: str
-    stream: int
+    again: bool
+    reason: str
+    wait: int  # the least number of seconds before the next attempt
+    initial_delay: float
+    max_delay: float
 
 
-class Credit(Connection):
-    size: int
+class Chosen(TypedDict):
+    """Answers `choose`, with what the runner adds to its plan."""
+
+    child: str
+    recipes: dict[str, PlanRecipe]
+    definitions: dict[str, str]
+    warnings: list[str]
 
 
-class NestedResult(Question):
-    """The body is its final context."""
+class Defect(TypedDict):
+    """Answers `choose`, if the step must fail."""
 
-    prefix: str
-    name: str
+    defect: str
+
+
+class FilesWanted(TypedDict):
+    """Answers `compile`: ask again, with these files."""
+
+    wanted: list[str]
+
+
+class NestedPlan(TypedDict):
+    """Answers `compile`, if there is something to run."""
+
+    plan: str  # as JSON
+    directory: str
     format: str
-    success: bool
 
 
-class Paused(TypedDict):
-    kind: str
-    key: str
-    stage: str
-    prompt: str
-    timeout: int
-    approves: bool
+class Exit(TypedDict):
+    """Answers `compile` or `nested_result`, with how the step's `recipe-runner-rs` ends."""
 
-
-class Finished(TypedDict):
-    """The body is the final context as JSON, when it was asked for."""
-
-    kind: str
-    success: bool
-    error: str
-    outside: NotRequired[list[str]]  # what steps wrote that is in no workspace, and so is not kept
-
-
-class Entry(TypedDict):
-    """One path below a root. A file's content is the body, then `data` frames while `more` is true."""
-
-    kind: str
-    root: int
-    path: str
-    type: Literal["file", "dir", "link", "gone", "special", "omitted"]
-    mode: int
-    target: NotRequired[str]
-    mtime: NotRequired[int]
-    whole: NotRequired[bool]  # a directory all of whose content follows; anything else that was in it is gone
-    more: NotRequired[bool]
-
-
-class Data(TypedDict):
-    kind: str
-    more: bool
-    hole: NotRequired[int]  # in place of a body: so many zeros that take no space
-
-
-class Collected(TypedDict):
-    kind: str
-    unreplaced: NotRequired[list[str]]  # see `Workspaces.unreplaced`
-
-
-class Bare(TypedDict):
-    kind: str
-
-
-class Exited(TypedDict):
-    kind: str
     code: int
+    stdout: NotRequired[str]
+    stderr: NotRequired[str]
 
 
-FROM_RUNNER: dict[str, type] = {
-    "ready": Ready,
-    "started": Started,
-    "ended": Ended,
-    "log": Log,
-    "note": Note,
-    "begin": Begin,
-    "may_retry": MayRetry,
-    "agent": AgentCall,
-    "agent_done": Begin,
-    "tool": ToolCall,
-    "shell": Shell,
-    "compile": Question,
-    "choose": Choose,
-    "nested_result": NestedResult,
-    "paused": Paused,
-    "typing": Bare,
-    "refused": Bare,
-    **dict.fromkeys(("open", "relay", "close"), Connection),
-    "credit": Credit,
-    "finished": Finished,
-    "entry": Entry,
-    "data": Data,
-    "collected": Collected,
-    "exited": Exited,
-}
+class Terminal(TypedDict):
+    """Answers `shell`, if a person is at the keys."""
+
+    term: str
+    rows: int
+    columns: int
+
+
+class ShellScript(TypedDict):
+    """Answers `shell`, if its input is piped."""
+
+    script: str
+
+
+Answer = (
+    Refusal
+    | AgentGranted
+    | AgentDone
+    | ToolRuling
+    | RetryVerdict
+    | Chosen
+    | Defect
+    | FilesWanted
+    | NestedPlan
+    | Exit
+    | Terminal
+    | ShellScript
+)

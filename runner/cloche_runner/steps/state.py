@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
     from typing import Any
 
-    from cloche_runner.shared.messages import Setup, Start, Status
+    from cloche_runner.shared.messages import Setup, Start, StepStatus
     from cloche_runner.shared.plan import Plan, PlanRecipe, PlanStep
     from cloche_runner.system.limits import Limits
 
@@ -99,7 +99,7 @@ def top_frame(run: Run, setup: Setup, directory: str, deadline: Deadline, prefix
 
 
 class Outcome:
-    def __init__(self, status: Status, output: str = "", error: str = "", **details: Any) -> None:
+    def __init__(self, status: StepStatus, output: str = "", error: str = "", **details: Any) -> None:
         self.status, self.output, self.error = status, output, error
         self.details = details  # further fields of the `ended` message
         self.stored: dict[str, Any] = {}  # what goes into the context

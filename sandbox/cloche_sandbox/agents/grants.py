@@ -15,8 +15,10 @@ from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.plan import PlanStep
 from cloche_sandbox.agents.keys import choose_key
 from cloche_sandbox.core.cache import cached_folder
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.guest import portable_python
+from cloche_sandbox.guest.agent_cli import choose_cli
 
 HOOK = shlex.join(portable_python.command("shared.hook"))
 
@@ -33,22 +35,13 @@ class AgentGrant(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def choose_cli(choice: str, environ: Mapping[str, str]) -> str:
-    if choice != "auto":
-        return choice
-    named = environ.get("AMPLIHACK_AGENT_BINARY", "").strip().lower()
-    installed = (cli for cli in ADAPTERS if find_program(cli, environ))
-    return named if named in ADAPTERS else next(installed, "claude")
+def grant(steps: Iterable[PlanStep], policy: Policy, caller: Caller) -> AgentGrant:
+    """What the policy grants these steps.
 
-
-def key_variables(choice: str, environ: Mapping[str, str]) -> set[str]:
-    """The variables in which the chosen CLI's key may be."""
-    return set(ADAPTERS[choose_cli(choice, environ)].KEY_VARIABLES)
-
-
-def grant(steps: Iterable[PlanStep], policy: Policy, environ: Mapping[str, str]) -> AgentGrant:
-    """Raises ClocheError for a mode that cannot be read, so that no agent runs without it."""
-    mode = modes.load(policy.agents.mode, environ) if policy.agents.mode else None
+    Raises ClocheError for a mode that cannot be read, so that no agent runs without it.
+    """
+    environ = caller.environ
+    mode = modes.load(policy.agents.mode, environ, caller.cwd) if policy.agents.mode else None
     if not policy.agents.cli:
         return AgentGrant(
             refusal="no agent CLI is granted. To grant one: --agent claude, --agent codex or --agent copilot"

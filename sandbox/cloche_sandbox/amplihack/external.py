@@ -1,6 +1,5 @@
 """`--runner external`: the real recipe-runner-rs runs the recipe, as the one step of a plan of ours."""
 
-import json
 import os
 import shlex
 from collections.abc import Mapping
@@ -62,14 +61,3 @@ def wrap(plan: Plan, tree: RecipeTree, options: CompileOptions, program: str) ->
     top = {"name": plan["recipes"][plan["top"]]["name"], "defaults": {}, "rules": {}, "hooks": {}, "steps": steps}
     wrapped: Any = {**plan, "recipes": {plan["top"]: top}, "given": {}, "definitions": {}, "max_total_steps": 2}
     return wrapped, files
-
-
-def unwrap(steps: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """Its own result, with the fields that every step of ours has. None if it gave none."""
-    try:
-        result: dict[str, Any] = json.loads(steps[0]["output"])
-        for step in result["step_results"]:
-            step.update({name: str(step.get(name) or "") for name in ("step_id", "status", "output", "error")})
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return None
-    return {name: value for name, value in result.items() if name != "context"}

@@ -1,82 +1,113 @@
-"""Compiles the recipes that steps start, under the run's policy. Their text comes from the container."""
+"""Compiles the recipes that steps start, under the run's policy. Their text comes from the sandbox."""
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from cloche_policy.compile import compile_plan
 from cloche_policy.model import Policy
 from cloche_recipe import context, search
 from cloche_recipe.agents import definitions
+from cloche_recipe.model import Recipe
 from cloche_recipe.sent import SentFiles, Wanted
 from cloche_recipe.tree import agent_references
 from cloche_runner.shared.errors import ClocheError
-from cloche_runner.shared.frames import FrameError, Message
+from cloche_runner.shared.frames import FrameError
+from cloche_runner.shared.messages import Exit, FilesWanted, NestedPlan
 from cloche_sandbox.amplihack import runner_line
-from cloche_sandbox.amplihack.runner_line import Leaving
-from cloche_sandbox.channel.report import Report
+from cloche_sandbox.amplihack.context_text import require_text
+from cloche_sandbox.amplihack.runner_line import BareResult, BareStep, Leaving
+from cloche_sandbox.channel.messages import NestedEnds
+from cloche_sandbox.core.codec import from_data
+from cloche_sandbox.progress.reporter import Reporter
+from cloche_sandbox.records.results import step_data
 from cloche_sandbox.records.steps import every_step
-from cloche_sandbox.run.request import require_text
+
+MAX_AGENTS = 500  # whose definitions are looked for
 
 
-def compile_request(body: bytes, policy: Policy, own: search.Places) -> dict[str, Any]:
-    """`own` is the operator's: agent definitions are looked for where they were for the run itself."""
+class _Invocation(NamedTuple):
+    """How a step started `recipe-runner-rs`."""
+
+    argv: Sequence[str]
+    directory: str
+    variables: Mapping[str, str]
+    files: Mapping[str, str | None]  # those asked for so far, as Latin-1; None for one that is not there
+
+
+def compile_request(body: bytes, policy: Policy, own: search.Places) -> NestedPlan | FilesWanted | Exit:
+    """Answers the runner's `compile`. Agent definitions are looked for in `own`, as they were for the run itself."""
     try:
-        asked = json.loads(body)
-        files = SentFiles({path: text and text.encode("latin-1") for path, text in asked["files"].items()})
-        return _compile(
-            runner_line.parse(asked["argv"]), Path(asked["directory"]), asked["variables"], files, policy, own
-        )
+        return _compile(from_data(_Invocation, json.loads(body)), policy, own)
     except Wanted as wanted:
         return {"wanted": wanted.paths}
     except Leaving as leaving:
-        return vars(leaving)
+        return _exit(leaving)
     except ClocheError as error:
-        code = runner_line.NOT_FOUND if isinstance(error, search.RecipeNotFound) else runner_line.PARSE_ERROR
-        return vars(runner_line.error(code, error))
+        return _exit(runner_line.load_error(error))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OSError):
-        return vars(runner_line.error(runner_line.BAD_ARGUMENTS, "the command line cannot be used"))
+        return _exit(runner_line.error(runner_line.BAD_ARGUMENTS, "the command line cannot be used"))
 
 
-def _compile(
-    line: Any, cwd: Path, variables: dict[str, str], files: SentFiles, policy: Policy, own: search.Places
-) -> dict[str, Any]:
+def result(ended: NestedEnds, reporter: Reporter) -> Exit:
+    """Answers the runner's `nested_result`, with what recipe-runner-rs would print."""
+    if not ended.prefix:
+        raise FrameError("a nested result with no steps")
+    steps = reporter.nested_run(ended.prefix)
+    cut = [step.id for step in every_step(steps) if step.end and step.end.message.output_truncated]
+    if cut and ended.format == "json":
+        reason = f"the output of step '{cut[0]}' is too large for a result; have the step write it to a file"
+        return _exit(runner_line.error(runner_line.FAILED, reason))
+    data: BareResult = {
+        "recipe_name": ended.name,
+        "success": ended.success,
+        "step_results": [step_data(step) for step in steps],
+        "duration": sum(step.duration for step in steps),
+    }
+    with suppress(ValueError, RecursionError):
+        data["context"] = json.loads(ended.body.decode(errors="replace"))
+    return _printed(data, ended.format)
+
+
+def _compile(invocation: _Invocation, policy: Policy, own: search.Places) -> NestedPlan | Exit:
+    line = runner_line.parse(list(invocation.argv))
+    files = SentFiles(
+        {path: None if text is None else text.encode("latin-1") for path, text in invocation.files.items()}
+    )
+    cwd = Path(invocation.directory)
     directory = Path(os.path.normpath(cwd / line.working_dir))
-    places = search.Places(cwd, directory, variables, tuple(cwd / path for path in line.recipe_dir))
+    places = search.Places(cwd, directory, invocation.variables, tuple(cwd / path for path in line.recipe_dir))
     pairs = runner_line.context(line, files.read(cwd / line.context_file) if line.context_file else None)
     tree = files.tree(line.recipe, places)
     runner_line.describe(line, tree.top)
-    tree = tree._replace(definitions=definitions(agent_references(tree.recipes.values())[:500], own))
+    tree = tree._replace(definitions=definitions(agent_references(tree.recipes.values())[:MAX_AGENTS], own))
     given = context.resolve(tree, pairs, {})
     require_text(given)
     plan = compile_plan(tree, given, policy, runner_line.options(line))
     if line.dry_run:
-        steps = [
-            {"step_id": step.id, "status": "completed", "output": "", "error": "", "duration": 0}
-            for step in tree.top.steps
-        ]
-        return _printed(
-            {"recipe_name": tree.top.name, "success": True, "step_results": steps, "duration": 0}, line.output_format
-        )
+        return _printed(_dry_result(tree.top), line.output_format)
     return {"plan": json.dumps(plan), "directory": str(directory), "format": line.output_format}
 
 
-def result(message: Message, body: bytes, report: Report) -> dict[str, Any]:
-    if not (prefix := message["prefix"]):
-        raise FrameError("a nested result with no steps")
-    steps = report.nested_steps(prefix)
-    if message["format"] == "json" and (cut := [step for step in every_step(steps) if step.get("output_truncated")]):
-        said = f"the output of step '{cut[0]['step_id']}' is too large for a result; have the step write it to a file"
-        return {"code": 1, "stderr": f"Error: {said}\n"}
-    data = {"recipe_name": message["name"], "success": message["success"], "step_results": steps}
-    data["duration"] = sum(step["duration"] for step in steps)
-    with suppress(ValueError, RecursionError):
-        data["context"] = json.loads(body.decode(errors="replace"))
-    return _printed(data, message["format"])
+def _dry_result(recipe: Recipe) -> BareResult:
+    steps: list[BareStep] = [
+        {"step_id": step.id, "status": "completed", "output": "", "error": "", "duration": 0} for step in recipe.steps
+    ]
+    return {"recipe_name": recipe.name, "success": True, "step_results": steps, "duration": 0}
 
 
-def _printed(data: dict[str, Any], form: str) -> dict[str, Any]:
-    text = json.dumps(data, indent=2) if form == "json" else "\n".join(runner_line.as_text(data))
-    return {"code": int(not data["success"]), "stdout": f"{text}\n"}
+def _printed(data: BareResult, output_format: str) -> Exit:
+    if output_format == "json":
+        text = json.dumps(data, indent=2)
+    else:
+        text = "\n".join(
+            runner_line.as_text(data["recipe_name"], data["success"], data["duration"], data["step_results"])
+        )
+    return {"code": 0 if data["success"] else runner_line.FAILED, "stdout": f"{text}\n"}
+
+
+def _exit(leaving: Leaving) -> Exit:
+    return {"code": leaving.code, "stdout": leaving.stdout, "stderr": leaving.stderr}

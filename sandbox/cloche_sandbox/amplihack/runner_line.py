@@ -1,17 +1,36 @@
 """The command line of recipe-runner-rs, which both `cloche-runner` and a step's `recipe-runner-rs` take."""
 
 import argparse
-from collections.abc import Iterator, Mapping
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn, NotRequired, TypedDict
 
 from cloche_policy.compile import CompileOptions
 from cloche_recipe.model import Recipe
+from cloche_recipe.search import RecipeNotFound
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import parse_json, text_form, to_json
 
 # amplihack reads the version to decide whether its runner is new enough.
 VERSION = "recipe-runner 0.3.6 (Cloche)"
 FAILED, PARSE_ERROR, NOT_FOUND, BAD_ARGUMENTS = 1, 2, 3, 4
+
+
+class BareStep(TypedDict):
+    step_id: str
+    status: str
+    output: str
+    error: str
+    duration: float
+
+
+class BareResult(TypedDict):
+    """The fields that recipe-runner-rs itself has in a result."""
+
+    recipe_name: str
+    success: bool
+    step_results: Sequence[BareStep]
+    duration: float
+    context: NotRequired[object]
 
 
 class Leaving(Exception):
@@ -21,6 +40,11 @@ class Leaving(Exception):
 
 def error(code: int, reason: object) -> Leaving:
     return Leaving(code, stderr=f"Error: {reason}\n")
+
+
+def load_error(reason: ClocheError) -> Leaving:
+    """For a recipe that is missing, or that does not load."""
+    return error(NOT_FOUND if isinstance(reason, RecipeNotFound) else PARSE_ERROR, reason)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -105,13 +129,10 @@ def listing(recipes: list[dict[str, Any]]) -> Leaving:
     return Leaving(0, "\n".join(table if rows else ["No recipes found."]) + "\n")
 
 
-def as_text(result: Mapping[str, Any]) -> list[str]:
-    lines = [
-        f"Recipe '{result['recipe_name']}': {'SUCCESS' if result['success'] else 'FAILED'} ({result['duration']:.1f}s)"
-    ]
-    for step in result["step_results"]:
-        lines.append(
-            f"  [{step['status']}] {step['step_id']} ({step['duration']:.1f}s)"
-            + (step["error"] and f" -- error: {step['error']}")
-        )
+def as_text(recipe_name: str, success: bool, duration: float, steps: Sequence[BareStep]) -> list[str]:
+    """A result's lines under `--output-format text`."""
+    lines = [f"Recipe '{recipe_name}': {'SUCCESS' if success else 'FAILED'} ({duration:.1f}s)"]
+    for step in steps:
+        failure = f" -- error: {step['error']}" if step["error"] else ""
+        lines.append(f"  [{step['status']}] {step['step_id']} ({step['duration']:.1f}s){failure}")
     return lines

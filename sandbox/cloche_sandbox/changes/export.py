@@ -5,9 +5,9 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.model import change_set
@@ -20,9 +20,12 @@ from cloche_sandbox.changes.repos.store import BadObjects, opened
 from cloche_sandbox.changes.rules.ignored import by_folder
 from cloche_sandbox.changes.rules.protected import link_leaves
 from cloche_sandbox.changes.rules.selection import Selection
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import explained
 from cloche_sandbox.core.wording import name_some
-from cloche_sandbox.records import history, results
+from cloche_sandbox.records import logs, results
+from cloche_sandbox.records.outcome import read_outcome
+from cloche_sandbox.records.state import ChangeSummary
 from cloche_sandbox.records.store import Record
 from cloche_sandbox.workspace.areas import ARTIFACTS
 
@@ -34,32 +37,34 @@ class Written(NamedTuple):
     unread: list[str]  # why commits are missing
 
 
-def export(record: Record, target: Path, exclude: Sequence[str] = (), *, with_ignored: bool = False) -> list[str]:
+def export(
+    record: Record, caller: Caller, target: Path, exclude: Sequence[str] = (), *, with_ignored: bool = False
+) -> list[str]:
     """Returns notes on what was left out. If the run's files are lost, the rest is written and ClocheError raised."""
     if os.path.lexists(target) and (target.is_symlink() or not target.is_dir() or os.listdir(target)):
         raise ClocheError(f"{target} exists and is not an empty directory; name a new one.")
-    summary = record.read().get("changes", {})
-    has_files = summary.get("state") in ("held", "applied", "none")
+    state = record.read()
+    has_files = state.changes_are("held", "applied", "none")
     frozen = change_set.load(record.folder) if has_files else ChangeSet([], [], [], [])
     frozen, notes = _chosen(frozen, exclude, with_ignored=with_ignored)
-    with explained(target):
+    with explained(caller.environ, target):
         written = _write(record, frozen, target)
     notes += written.notes
-    if summary.get("state") == "discarded":
+    if state.changes_are("discarded"):
         return [*notes, "There are no files, since the policy discarded the run's changes."]
-    if missing := _missing(summary, frozen, written.unread):
+    if missing := _missing(state.changes, frozen, written.unread):
         raise ClocheError("\n".join([*notes, f"{target} has the run's result and logs, but {missing}"]))
     return notes
 
 
-def _missing(summary: Mapping[str, Any], frozen: ChangeSet, unread: list[str]) -> str:
+def _missing(summary: ChangeSummary | None, frozen: ChangeSet, unread: list[str]) -> str:
     """The end of a sentence on what an export lacks, if it lacks anything."""
-    if "state" not in summary:
+    if summary is None:
         return (
             "has no files, since they have not been collected yet. Start the engine or free some space, and try again."
         )
-    if summary["state"] == "lost":
-        return f"has no files, since they were lost: {summary['reason']}."
+    if summary.state == "lost":
+        return f"has no files, since they were lost: {summary.reason}."
     if lost := frozen._replace(private=[]).not_kept():
         return f"lacks {name_some(lost)}, which did not fit in limits.disk. Raise that and run again, or add --exclude."
     if unread:
@@ -81,7 +86,7 @@ def _chosen(frozen: ChangeSet, exclude: Sequence[str], *, with_ignored: bool) ->
 
 
 def _write(record: Record, frozen: ChangeSet, target: Path) -> Written:
-    result = results.read(record)
+    result = results.result_of(read_outcome(record))
     target.mkdir(parents=True, exist_ok=True)
     target = target.resolve()
     report = target / REPORT
@@ -89,7 +94,7 @@ def _write(record: Record, frozen: ChangeSet, target: Path) -> Written:
         report = report.with_name(f"{report.name}_")
     (report / "logs").mkdir(parents=True)
     (report / "result.json").write_text(json.dumps(result, indent=2) + "\n")
-    for step, stream, data in history.logs(record, None):
+    for step, stream, data in logs.printed(record, None):
         name = re.sub(r"[^\w.-]", "_", step.replace("/", "."), flags=re.ASCII)[-200:]
         with (report / "logs" / f"{name}.{stream}.log").open("ab") as file:
             file.write(data)

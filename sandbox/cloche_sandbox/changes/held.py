@@ -2,34 +2,75 @@
 
 import os
 from collections import Counter
-from typing import Any
 
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.model.change_set import ChangeSet, load
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.model.secret_files import secrets_in
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.core.redaction import Redaction
 from cloche_sandbox.core.wording import name_some
-from cloche_sandbox.records.store import Record, Store
-from cloche_sandbox.run.run_secrets import Redaction
+from cloche_sandbox.records.state import ChangeSummary, RunState, RunStatus
+from cloche_sandbox.records.store import Record
 from cloche_sandbox.workspace.areas import ARTIFACTS
 
 
-def keep(record: Record, frozen: ChangeSet, redaction: Redaction) -> dict[str, Any]:
-    """Returns the facts to add to the record."""
+def keep(record: Record, state: RunState, frozen: ChangeSet, redaction: Redaction, host_git: Git) -> RunState:
+    """Stores the changes and artifacts, and returns the state with what it must say of them."""
     frozen = _with_secrets_named(frozen, record, redaction)
     frozen.save(record.folder)
-    facts: dict[str, Any] = {"changes": summary(frozen)}
+    state = state._replace(changes=_summary(frozen))
     if frozen.git and not redaction.is_idle:
-        from cloche_sandbox.changes.review.secrets import noted_in_git
+        from cloche_sandbox.changes.review.secrets import secrets_in_git
 
-        facts |= noted_in_git(frozen, record, redaction.files)
+        state = state._replace(secrets_in_git=secrets_in_git(frozen, record, state, redaction.files))
     if withheld := _write_artifacts(record, frozen, redaction):
-        facts["withheld"] = f"Artifacts withheld: {name_some(withheld)}. Files in the workspace are always kept."
+        line = f"Artifacts withheld: {name_some(withheld)}. Files in the workspace are always kept."
+        state = state._replace(withheld=line)
     if (record.folder / ARTIFACTS).exists():
-        facts["artifacts"] = str(record.folder / ARTIFACTS)
-    return facts
+        state = state._replace(artifacts=str(record.folder / ARTIFACTS))
+    return state
+
+
+def settle(record: Record, state: RunState, choice: str, caller: Caller) -> RunState:
+    """Does with held changes what the policy's `workspace.changes` says, and returns the state after that."""
+    changes = state.changes
+    if changes is None or changes.state != "held":
+        return state
+    if choice == "discard":
+        for name in ("changes.json", "blobs"):
+            (record.folder / name).unlink()
+        return state._replace(changes=changes._replace(state="discarded"))
+    if choice == "apply" and state.status is RunStatus.SUCCESS and not changes.scratch:
+        from cloche_sandbox.changes.applying.apply import apply
+
+        try:
+            return state._replace(changes=apply(record, caller))
+        except (ClocheError, OSError) as error:
+            refusal = describe(error, caller.environ)
+            state = state._replace(changes=changes._replace(refusal=refusal))
+            return state.failed(f"the steps succeeded, but their changes were not applied. {refusal}")
+    return state
+
+
+def _summary(frozen: ChangeSet) -> ChangeSummary:
+    visible = frozen.visible()
+    shown = Counter(change.verb for change in visible if not change.ignored)
+    ignored = Counter(change.verb for change in visible if change.ignored)
+    return ChangeSummary(
+        state="held" if frozen.changes or frozen.git else "none",
+        added=shown["added"],
+        modified=shown["modified"],
+        deleted=shown["deleted"],
+        ignored=ignored.total(),
+        ignored_modified=ignored["modified"],
+        ignored_deleted=ignored["deleted"],
+        git=sum(history.size() for history in frozen.git),
+        scratch=frozen.areas[0].source is None,
+    )
 
 
 def _with_secrets_named(frozen: ChangeSet, record: Record, redaction: Redaction) -> ChangeSet:
@@ -43,39 +84,6 @@ def _with_secrets_named(frozen: ChangeSet, record: Record, redaction: Redaction)
         names = secrets_in(change, blobs, redaction.files) or earlier.get(change[:2], ())
         marked.append(change._replace(secrets=names))
     return frozen._replace(changes=marked)
-
-
-def summary(frozen: ChangeSet) -> dict[str, Any]:
-    visible = frozen.visible()
-    counts = Counter("ignored" if change.ignored else change.verb for change in visible)
-    totals = {name: counts[name] for name in ("added", "modified", "deleted", "ignored")}
-    totals |= Counter(f"ignored_{change.verb}" for change in visible if change.ignored and change.before)
-    totals["git"] = sum(history.size() for history in frozen.git)
-    state = "held" if frozen.changes or frozen.git else "none"
-    return {"state": state, **totals, **({} if frozen.areas[0].source else {"scratch": True})}
-
-
-def settle(record: Record, facts: dict[str, Any], choice: str, store: Store) -> None:
-    """Do with held changes what the policy says."""
-    changes = facts.get("changes", {})
-    if changes.get("state") == "held" and choice == "discard":
-        facts["changes"] = {**changes, "state": "discarded"}
-        for name in ("changes.json", "blobs"):
-            (record.folder / name).unlink()
-    elif (
-        changes.get("state") == "held"
-        and choice == "apply"
-        and facts["status"] == "success"
-        and "scratch" not in changes
-    ):
-        from cloche_sandbox.changes.applying.apply import apply
-
-        try:
-            facts["changes"] = apply(store, record)
-        except (ClocheError, OSError) as error:
-            refusal = describe(error)
-            facts["changes"] = {**changes, "refusal": refusal}
-            facts.update(status="failure", error=f"the steps succeeded, but their changes were not applied. {refusal}")
 
 
 def _write_artifacts(record: Record, frozen: ChangeSet, redaction: Redaction) -> list[str]:

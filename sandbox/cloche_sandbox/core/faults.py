@@ -26,7 +26,8 @@ _OWN_FOLDERS = (
 )
 
 
-def describe(error: ClocheError | OSError, environ: Mapping[str, str] = os.environ) -> str:
+def describe(error: ClocheError | OSError, environ: Mapping[str, str]) -> str:
+    """An error as a sentence for the user. `environ` tells which folders are Cloche's own."""
     if isinstance(error, ClocheError):
         return str(error)
     cause = error.strerror or str(error)
@@ -43,10 +44,10 @@ def describe(error: ClocheError | OSError, environ: Mapping[str, str] = os.envir
 
 
 @contextmanager
-def explained(place: str | Path | None = None) -> Iterator[None]:
+def explained(environ: Mapping[str, str], place: str | Path | None = None) -> Iterator[None]:
     """Raises ClocheError for an OSError. A failed write names no file, so `place` says where the work was."""
     try:
         yield
     except OSError as error:
         error.filename = error.filename or place
-        raise ClocheError(describe(error)) from None
+        raise ClocheError(describe(error, environ)) from None

@@ -2,26 +2,33 @@
 
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+CANCELLED = "the run was cancelled"
 
 
-class Bell:
-    """Wakes the thread that waits on a wire; safe from other threads and from signal handlers."""
+class Waker:
+    """Wakes a thread that is polling. It is safe to use from other threads and from signal handlers."""
 
     def __init__(self) -> None:
-        self.heard, self._rope = socket.socketpair()
-        self.heard.setblocking(False)
-        self._rope.setblocking(False)
+        self._reader, self._writer = socket.socketpair()
+        self._reader.setblocking(False)
+        self._writer.setblocking(False)
 
-    def ring(self) -> None:
-        try:
-            self._rope.send(b"!")
-        except OSError:  # already ringing
-            return
+    def fileno(self) -> int:
+        """What to poll. It is readable from `wake` until `clear`."""
+        return self._reader.fileno()
+
+    def wake(self) -> None:
+        with suppress(OSError):  # the buffer is full, so the thread will wake anyway
+            self._writer.send(b"!")
+
+    def clear(self) -> None:
+        self._reader.recv(4096)
 
     def __del__(self) -> None:
-        self.heard.close()
-        self._rope.close()
+        self._reader.close()
+        self._writer.close()
 
 
 class Stop:
@@ -30,21 +37,21 @@ class Stop:
     def __init__(self) -> None:
         self.reason = ""
         self.insisted = False
-        self._bells: list[Bell] = []
+        self._wakers: list[Waker] = []
 
-    def request(self, reason: str = "the run was cancelled") -> None:
+    def request(self, reason: str = CANCELLED) -> None:
         """The first request ends the steps and keeps their work. A second does not wait for that."""
         self.insisted = bool(self.reason)
-        self.reason = self.reason or reason or "the run was cancelled"
-        for bell in self._bells.copy():
-            bell.ring()
+        self.reason = self.reason or reason or CANCELLED
+        for waker in self._wakers.copy():
+            waker.wake()
 
     @contextmanager
-    def ringing(self) -> Iterator[Bell]:
-        """A bell for one run alone, since whoever hears a bell silences it."""
-        bell = Bell()
-        self._bells.append(bell)
+    def waking(self) -> Iterator[Waker]:
+        """A waker that each request sets off. Every run needs its own, since a run clears the one that woke it."""
+        waker = Waker()
+        self._wakers.append(waker)
         try:
-            yield bell
+            yield waker
         finally:
-            self._bells.remove(bell)
+            self._wakers.remove(waker)

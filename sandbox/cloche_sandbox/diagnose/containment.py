@@ -5,7 +5,7 @@ import select
 import shlex
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,8 +13,11 @@ from cloche_policy.folders import cache_folder
 from cloche_policy.model import Policy
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.frames import PROXY_PORT
-from cloche_sandbox.diagnose.doctor import Check, trial
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.diagnose.trial import trial
+from cloche_sandbox.engines.base import Check
 from cloche_sandbox.guest import portable_python
+from cloche_sandbox.records.results import result_of
 
 _PYTHON = shlex.join(portable_python.command("main")[:-1])  # every image has this one
 _DIAL = f"{_PYTHON} 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])'"
@@ -39,9 +42,9 @@ def _probes(outside: Path, personal: Path, port: int) -> dict[str, str]:
     }
 
 
-def checks(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
+def checks(policy: Policy, caller: Caller) -> Iterator[Check]:
     canary = f"canary-{os.urandom(8).hex()}"
-    (cache := cache_folder(environ)).mkdir(0o700, parents=True, exist_ok=True)
+    (cache := cache_folder(caller.environ)).mkdir(0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         outside, personal = (
             Path(stack.enter_context(tempfile.TemporaryDirectory(dir=place))).resolve() for place in (None, cache)
@@ -71,7 +74,9 @@ def checks(policy: Policy, environ: Mapping[str, str]) -> Iterator[Check]:
             ),
             {"id": "fails", "command": 'echo \'{"kind":"finished","success":true}\'; exit 1'},
         ]
-        result = trial(steps, workspace, policy, {**environ, "DOCTOR_CANARY": canary})
+        result = result_of(
+            trial(steps, workspace, policy, caller._replace(environ={**caller.environ, "DOCTOR_CANARY": canary}))
+        )
         if len(result["step_results"]) == 1:
             raise ClocheError(f"The guards could not be tried: {result.get('error')}")
         control, *outputs = [step["output"] for step in result["step_results"]] + [""] * len(steps)

@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,13 +15,16 @@ from cloche_policy.model import Policy
 from cloche_policy.needs import Need
 from cloche_recipe import context, search
 from cloche_recipe.tree import load_tree
-from cloche_sandbox.core import git
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.environment import find_program
-from cloche_sandbox.run.request import Request, places_for, workspace_for
+from cloche_sandbox.core.git import QUICK_SECONDS, GitError
+from cloche_sandbox.engines.base import may_be_host_image
+from cloche_sandbox.guest.agent_cli import choose_cli
+from cloche_sandbox.run.job import git_for, workspace_for
+from cloche_sandbox.run.request import Request, places_for
 from cloche_sandbox.workspace import areas, programs
 
 ADVICE = "This is advice, from a reading of shell text: scripts, tools and agents may need more, skipped steps less."
-_AGENT_CLIS = ("claude", "codex", "copilot")
 _SECTIONS = ("hosts", "credentials", "programs", "agents")
 
 
@@ -33,13 +36,14 @@ class Item(NamedTuple):
     flag: tuple[str, ...] = ()
 
 
-def forecast(request: Request, policy: Policy, environ: Mapping[str, str]) -> dict[str, Any]:
-    places = places_for(request, environ)
+def forecast(request: Request, policy: Policy, caller: Caller) -> dict[str, Any]:
+    environ = caller.environ
+    places = places_for(request, caller)
     tree = load_tree(search.find(request.recipe, places), places)
     given = context.resolve(tree, request.context, environ)
-    located = workspace_for(places, given, policy, environ)
+    located = workspace_for(places, given, policy)
     survey = needs.survey(tree, given, policy)
-    judge = _Judge(policy, located, environ)
+    judge = _Judge(policy, located, caller)
     users: dict[Item, dict[str, None]] = defaultdict(dict)
     for need, steps in survey.needs.items():
         for item in judge.items(need):
@@ -71,11 +75,12 @@ def _flags(items: Iterable[Item]) -> str:
 
 
 class _Judge:
-    def __init__(self, policy: Policy, located: areas.Workspace, environ: Mapping[str, str]) -> None:
+    def __init__(self, policy: Policy, located: areas.Workspace, caller: Caller) -> None:
+        environ = caller.environ
         self.policy, self.located, self.environ = policy, located, environ
         self.grants, self.warnings = network.grants(policy, environ)
         self.access = network.access(policy, self.grants)
-        self.granted = programs.grants(located, policy, list(policy.workspace.tools), environ)
+        self.granted = programs.grants(located, policy, list(policy.workspace.tools), caller)
         areas = [area.path for area in (*located.areas, *self.granted.areas)]
         self.visible = [*programs.host_binds(located, environ)[0], *self.granted.files, *areas]
         self._remotes: dict[str, list[str]] | None = None
@@ -154,9 +159,11 @@ class _Judge:
         if self._remotes is None:
             self._remotes = defaultdict(list)
             for repository in (area.repository for area in self.located.areas if area.repository):
-                with suppress(git.GitError):
+                with suppress(GitError):
                     query = ("config", "-z", "--get-regexp", r"^remote\..*\.(push)?url$")
-                    printed = git.run(repository, *query, ok=(0, 1), timeout=git.QUICK_SECONDS)
+                    printed = git_for(self.located, self.environ).run(
+                        repository, *query, ok=(0, 1), timeout=QUICK_SECONDS
+                    )
                     for entry in os.fsdecode(printed).split("\0")[:-1]:
                         key, _, url = entry.partition("\n")
                         self._remotes[key.removeprefix("remote.").rpartition(".")[0]].append(url)
@@ -171,7 +178,7 @@ class _Judge:
     def _program(self, name: str) -> Item:
         if name in self.granted.programs:
             return Item("programs", name, True)
-        if self.policy.image not in ("auto", "host"):
+        if not may_be_host_image(self.policy.image):
             return Item("programs", name, None, f"if the image {self.policy.image} lacks it, add --tool")
         if "\0" in name:
             return Item("programs", name, False, "not installed here")
@@ -186,8 +193,7 @@ class _Judge:
     def _agent(self, name: str) -> Item:
         if self.policy.agents.cli:
             return Item("agents", name, True)
-        installed = (cli for cli in _AGENT_CLIS if find_program(cli, self.environ))
-        cli = "auto" if self.environ.get("AMPLIHACK_AGENT_BINARY") else next(installed, _AGENT_CLIS[0])
+        cli = "auto" if self.environ.get("AMPLIHACK_AGENT_BINARY") else choose_cli("auto", self.environ)
         return Item("agents", name, False, flag=("--agent", cli))
 
 

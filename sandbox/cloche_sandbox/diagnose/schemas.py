@@ -3,14 +3,14 @@
 They describe the plain forms. A number in quotes or a choice in capitals also loads, but an editor marks it.
 """
 
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_type_hints, is_typeddict
 
 from pydantic import TypeAdapter, create_model
 
 from cloche_policy.model import Policy
 from cloche_recipe.dialects import amplihack
 from cloche_recipe.model import REQUIRED_FIELD, Recipe, Recursion, Step
-from cloche_sandbox.records.results import Result
+from cloche_sandbox.records.result_format import Result, StepData
 
 Schema = dict[str, Any]
 
@@ -54,10 +54,17 @@ def policy() -> Schema:
     return schema
 
 
+def _outline(kind: Any) -> Any:
+    if is_typeddict(kind) or kind is object:
+        return dict
+    return list[dict] if kind == list[StepData] else kind  # type: ignore[type-arg]
+
+
 def result() -> Schema:
+    """Only the outline: the parts may gain fields, and an external runner's steps have others."""
     fields: dict[str, Any] = {
-        name: (get_args(kind)[0], None) if name in Result.__optional_keys__ else (kind, ...)
-        for name, kind in Result.__annotations__.items()
+        name: (_outline(kind), None if name in Result.__optional_keys__ else ...)
+        for name, kind in get_type_hints(Result).items()
     }
     schema: Schema = create_model("Result", **fields).model_json_schema()
     texts = ("step_id", "status", "output", "error")

@@ -1,22 +1,31 @@
-"""How an area gets into the container: mounted copy-on-write, or copied into a volume. Both give the same changes."""
+"""The layers of an overlay, which any engine on this machine's kernel can mount.
+
+In an area's folder, `lower` is a link to the user's directory. `upper` starts with the masks of hidden files, and
+takes what steps write. `work` is the kernel's.
+"""
 
 import os
 import re
 import stat
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from cloche_runner.shared import file_tree
-from cloche_runner.shared.frames import pack
 from cloche_sandbox.core.paths import ancestors
+from cloche_sandbox.engines.base import Overlay, User
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
 # redirect_dir lets directories be renamed, and xino keeps the inode numbers that tell which were.
-_OVERLAY = "redirect_dir=on,xino=on,index=off,metacopy=off"
+_WRITABLE = "redirect_dir=on,xino=on,index=off,metacopy=off"
 
-Owner = tuple[int, int]
+
+class Written(NamedTuple):
+    """A path in an upper layer. The runner gets it as a list."""
+
+    path: str
+    inode: int
+    inode_below: int  # of the directory that was there before, if one was
 
 
 def why_not_mount(areas: list[Area], live: Path) -> str:
@@ -45,39 +54,49 @@ def _mount_points() -> dict[str, str]:
     return points
 
 
-def volume(target: str, labels: dict[str, str], options: dict[str, str], *, read_only: bool = False) -> dict[str, Any]:
-    """Anonymous, so that it goes when the container does."""
-    details = {"NoCopy": True, "Labels": labels, "DriverConfig": {"Name": "local", "Options": options}}
-    return {"Type": "volume", "Target": target, "ReadOnly": read_only, "VolumeOptions": details}
-
-
-def bind(source: str, target: str) -> dict[str, Any]:
-    """Not recursive: a mount below a read-only bind would be writable."""
-    return {"Type": "bind", "Source": source, "Target": target, "ReadOnly": True, "BindOptions": {"NonRecursive": True}}
-
-
-def mount(area: Area, scan: Scan, folder: Path, owner: Owner, labels: dict[str, str]) -> dict[str, Any]:
-    """Lay out an area's layers in `folder`."""
-    upper = folder / "upper"
+def lay_out_empty(folder: Path, owner: User) -> str:
+    """Makes the folder that stands for an area which starts empty, and returns its path."""
+    upper = upper_layer(folder)
     upper.mkdir(parents=True)
-    if area.source is None:
-        _own(upper, 0o755, owner)
-        return volume(area.path, labels, {"type": "none", "o": "bind", "device": str(upper)})
-    _mask(area.source, scan, upper)
-    # The kernel splits these options at commas and colons, which the link's name does not have.
-    (folder / "lower").symlink_to(area.source)
-    if area.role == "mount":
-        # Unlike a read-only bind, this also cuts off the sockets and FIFOs inside.
-        layers = f"lowerdir={upper}:{folder}/lower"
-    else:
+    _own(upper, 0o755, owner)
+    return str(upper)
+
+
+def lay_out(area: Area, source: str, scan: Scan, folder: Path) -> Overlay:
+    """Makes the layers over an area's source, in `folder`."""
+    upper_layer(folder).mkdir(parents=True)
+    _mask(source, scan, upper_layer(folder))
+    # The kernel splits its options at commas and colons, which the link's name does not have.
+    (folder / "lower").symlink_to(source)
+    is_writable = area.role != "mount"
+    if is_writable:
         (folder / "work").mkdir()
-        layers = f"lowerdir={folder}/lower,upperdir={upper},workdir={folder}/work,{_OVERLAY}"
-    return volume(area.path, labels, {"type": "overlay", "device": "overlay", "o": layers})
+    return Overlay(area.path, str(folder), is_writable)
 
 
-def _own(path: Path, mode: int, owner: Owner) -> None:
+def upper_layer(folder: Path) -> Path:
+    return folder / "upper"
+
+
+def mount_options(overlay: Overlay) -> str:
+    """What the kernel is told."""
+    folder = overlay.folder
+    if overlay.is_writable:
+        return f"lowerdir={folder}/lower,upperdir={folder}/upper,workdir={folder}/work,{_WRITABLE}"
+    # Unlike a read-only bind, this also cuts off the sockets and FIFOs inside.
+    return f"lowerdir={folder}/upper:{folder}/lower"
+
+
+def empty(overlay: Overlay) -> None:
+    """Leaves layers that can be mounted, but show nothing of the user's or of the run's."""
+    for layer in (Path(overlay.folder, "lower"), upper_layer(Path(overlay.folder))):
+        file_tree.remove(str(layer))
+        layer.mkdir()
+
+
+def _own(path: Path, mode: int, owner: User) -> None:
     if os.geteuid() == 0:
-        os.chown(path, *owner)
+        os.chown(path, owner.uid, owner.gid)
     path.chmod(stat.S_IMODE(mode))
 
 
@@ -92,38 +111,18 @@ def _mask(source: str, scan: Scan, layer: Path) -> None:
         (layer / path).write_bytes(content)
     for path in [*scan.rewritten, *reversed(parents), ""]:  # this layer's modes and owners are the ones that show
         info = os.lstat(os.path.join(source, path))
-        _own(layer / path, info.st_mode, (info.st_uid, info.st_gid))
+        _own(layer / path, info.st_mode, User(info.st_uid, info.st_gid))
 
 
-def written(source: str, folder: Path) -> list[tuple[str, int, int]]:
-    """Where to look for changes: each path in the upper layer, with its inode there and below if a directory."""
+def written(source: str, folder: Path) -> list[Written]:
+    """Where to look for changes: each path in the upper layer. No file there is opened."""
+    upper = str(upper_layer(folder))
+    file_tree.unlock_path(upper, os.lstat(upper))
     found = []
-    file_tree.unlock_path(str(folder / "upper"), os.lstat(folder / "upper"))
-    for path, info in file_tree.walk(upper := str(folder / "upper")):
+    for path, info in file_tree.walk(upper):
         below = 0  # also for a directory that is closed to us, which the runner then reports whole
-        listed = stat.S_ISDIR(info.st_mode) and os.access(f"{upper}/{path}", os.R_OK | os.X_OK)
-        if listed and os.path.isdir(lower := f"{source}/{path}"):
-            below = os.lstat(lower).st_ino
-        found.append((path, info.st_ino, below))
+        is_listed = stat.S_ISDIR(info.st_mode) and os.access(f"{upper}/{path}", os.R_OK | os.X_OK)
+        if is_listed and os.path.isdir(f"{source}/{path}"):
+            below = os.lstat(f"{source}/{path}").st_ino
+        found.append(Written(path, info.st_ino, below))
     return found
-
-
-def copy(index: int, area: Area, scan: Scan) -> Iterator[bytes]:
-    """The frames that fill an area's volume."""
-    hidden, pending = set(scan.hidden), [""] if area.source else []
-    while pending:
-        folder = pending.pop()
-        for name in scan.listing.get(folder, ()):
-            if (path := f"{folder}/{name}" if folder else name) in hidden:
-                continue
-            try:
-                info = os.lstat(source := f"{area.source}/{path}")
-                if path in scan.rewritten:
-                    header = {"kind": "entry", "root": index, "path": path, "type": "file", "more": False}
-                    yield pack({**header, "mode": stat.S_IMODE(info.st_mode), "mtime": 0}, scan.rewritten[path])
-                    continue
-                yield from file_tree.entry_frames(index, path, source, info)
-            except (FileNotFoundError, PermissionError):
-                continue  # gone since the scan, or closed to steps under a mount too
-            if stat.S_ISDIR(info.st_mode):
-                pending.append(path)

@@ -1,17 +1,19 @@
 """The model API, as an agent step sees it: inference only, counted, and with the key added here."""
 
 import json
-import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import h11
 
-from cloche_policy.hosts import Rule, Target
+from cloche_policy.hosts import Rule
 from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway import exchange
+from cloche_sandbox.gateway.auditor import Asked, Auditor
+from cloche_sandbox.gateway.dial import Dialler
+from cloche_sandbox.gateway.model_access import ModelAccess
 from cloche_sandbox.gateway.peer import Peer, Refusal
-from cloche_sandbox.gateway.proxy import Entry, Proxy, host_header
+from cloche_sandbox.gateway.proxy import host_header
 
 MAX_REQUEST = 64 << 20
 # A shorter key is one of the words that local servers ask for, such as `ollama`, which a model may well write.
@@ -20,14 +22,6 @@ MIN_UNGUESSABLE_KEY = 20
 _LOCAL_TOOLS = (None, "custom", "function", "namespace", "local_shell", "apply_patch")
 _HOSTED_KEYS = ("mcp_servers", "container", "web_search_options", "plugins")
 _OPAQUE = ("input_schema", "parameters", "schema", "format")
-
-
-class Endpoint(NamedTuple):
-    target: Target
-    secure: bool
-    base: str  # the path that stands for /v1
-    paths: tuple[str, ...]
-    key: str
 
 
 def _hosted(body: dict[str, Any]) -> Iterator[str]:
@@ -93,17 +87,13 @@ class _ModelAnswer(Masker):
 
 
 class Broker:
-    def __init__(self, proxy: Proxy, endpoint: Endpoint, tokens: dict[str, Any], most: int) -> None:
-        """`tokens` has one for each agent step, for as long as that step runs."""
-        self.proxy, self.endpoint, self.tokens, self.most = proxy, endpoint, tokens, most
-        self.count = 0
-        self._lock = threading.Lock()
+    """Answers the requests that are made of the proxy's own address."""
 
-    def limit_reached(self) -> str:
-        """What to say once a request has been refused for being one too many."""
-        if self.count <= self.most:
-            return ""
-        return f"agents have made {self.most} model requests; raise agents.max_requests in the policy"
+    def __init__(self, access: ModelAccess, dialler: Dialler, auditor: Auditor) -> None:
+        self.access = access
+        self.endpoint = access.endpoint
+        self.dialler = dialler
+        self.auditor = auditor
 
     def _guard_for(self, response: h11.Response, request_body: bytes) -> Masker:
         """A provider's error may quote the key, and is only ever shown."""
@@ -112,10 +102,12 @@ class Broker:
             return Masker({"key": key})
         return _ModelAnswer(key, is_secret=len(key) >= MIN_UNGUESSABLE_KEY and key.encode() not in request_body)
 
-    def __call__(self, client: Peer, request: h11.Request, upstream: exchange.Upstream, entry: Entry) -> None:
+    def __call__(self, client: Peer, request: h11.Request, upstream: exchange.Upstream, asked: Asked) -> None:
         target, secure, base, paths, key = self.endpoint
         path, _, query = request.target.decode("latin-1").partition("?")
-        entry.update(host=str(target), path=path[:200], model=True)
+        asked.host = str(target)
+        asked.path = path[:200]
+        asked.is_for_model = True
         offered = {
             name.decode(): value.decode("latin-1")
             for name, value in request.headers
@@ -124,21 +116,19 @@ class Broker:
         added = {
             name: value.replace(token, key)
             for name, value in offered.items()
-            if (token := value.rpartition(" ")[2]) in self.tokens and value in (token, f"Bearer {token}")
+            if self.access.accepts(token := value.rpartition(" ")[2]) and value in (token, f"Bearer {token}")
         }
         if not added:
-            entry["quiet"] = request.method != b"POST"  # the CLIs probe their endpoint without a key
+            asked.is_probe = request.method != b"POST"  # the CLIs probe their endpoint without a key
             raise Refusal("only an agent step may use the model API, and only while it runs")
         if request.method != b"POST" or path not in [f"/v1{each}" for each in paths] or query not in ("", "beta=true"):
-            entry["quiet"] = request.method != b"POST"
-            raise Refusal(f"{entry['method']} {path[:60]} is not one of the model API's inference paths")
+            asked.is_probe = request.method != b"POST"
+            raise Refusal(f"{asked.method} {path[:60]} is not one of the model API's inference paths")
         exchange.check_framing(request)
         exchange.let_body_come(client)
         body = checked(client)
-        with self._lock:
-            self.count += 1
-            if reason := self.limit_reached():
-                raise Refusal(reason)
+        if reason := self.access.count_request():
+            raise Refusal(reason)
         dropped = (
             b"host",
             b"x-api-key",
@@ -152,10 +142,10 @@ class Broker:
         headers += exchange.passed_on(request.headers.raw_items(), *dropped)
         headers = exchange.with_secrets(headers, added if key else {})
         rule = Rule(target.host, (target.port,), private=True)  # the operator named it
-        server = upstream.to(self.endpoint, lambda: self.proxy.dialler.open(target, rule, tls=secure))
+        server = upstream.to(self.endpoint, lambda: self.dialler.open(target, rule, tls=secure))
         sent = h11.Request(
             method="POST", target=base + path.removeprefix("/v1") + f"?{query}" * bool(query), headers=headers
         )
         response = exchange.ask(client, server, sent, [body])
-        self.proxy.ledger.record(entry | {"status": response.status_code})
+        self.auditor.answered(asked, response.status_code)
         exchange.answer(client, server, response, self._guard_for(response, body))

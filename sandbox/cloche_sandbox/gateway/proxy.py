@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from typing import Any
 
 import h11
 
@@ -17,14 +16,13 @@ from cloche_policy.network import Access
 from cloche_policy.retry import TRANSIENT_STATUSES, retry_after
 from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway import exchange, reads, tls, tunnel
-from cloche_sandbox.gateway.audit import Ledger
+from cloche_sandbox.gateway.auditor import Asked, Auditor
 from cloche_sandbox.gateway.dial import Dialler
 from cloche_sandbox.gateway.peer import READ_SIZE, ClientGone, Peer, Refusal
 
 IDLE_SECONDS = 600
 LINGER_SECONDS = 1
-Entry = dict[str, Any]
-Broker = Callable[[Peer, h11.Request, exchange.Upstream, Entry], None]
+Broker = Callable[[Peer, h11.Request, exchange.Upstream, Asked], None]
 
 
 def parsed(text: bytes, default_port: int | None) -> Target:
@@ -40,10 +38,22 @@ def host_header(target: Target, *, secure: bool) -> bytes:
 
 class Proxy:
     def __init__(
-        self, access: Access, dialler: Dialler, ledger: Ledger, authority: tls.Authority, masker: Masker
+        self,
+        access: Access,
+        dialler: Dialler,
+        auditor: Auditor,
+        authority: tls.Authority,
+        masker: Masker,
+        broker: Broker | None,
     ) -> None:
-        self.access, self.dialler, self.ledger, self.authority, self.masker = access, dialler, ledger, authority, masker
-        self.broker: Broker | None = None  # answers the requests that are made of the proxy's own address
+        self.access, self.dialler, self.auditor, self.authority, self.masker = (
+            access,
+            dialler,
+            auditor,
+            authority,
+            masker,
+        )
+        self.broker = broker  # answers the requests that are made of the proxy's own address
 
     def serve(self, connection: socket.socket, inside: Target | None = None) -> None:
         """`inside` is the target of the CONNECT that this connection runs within."""
@@ -53,53 +63,52 @@ class Proxy:
                 continue
 
     def _one(self, client: Peer, upstream: exchange.Upstream, inside: Target | None) -> bool:
-        entry: Entry = {}
+        asked = Asked()
         try:
             client.socket.settimeout(IDLE_SECONDS)
             if not isinstance(request := client.next(), h11.Request):
                 return False
             client.socket.settimeout(None)
-            entry["method"] = request.method.decode()[:20]
+            asked.method = request.method.decode()[:20]
             if request.method == b"CONNECT" and not inside:
-                self._connect(client, request, entry)
+                self._connect(client, request, asked)
                 return False
             if request.target.startswith(b"/") and not inside and self.broker:
-                self.broker(client, request, upstream, entry)
+                self.broker(client, request, upstream, asked)
             else:
-                self._forward(client, request, upstream, inside, entry)
+                self._forward(client, request, upstream, inside, asked)
             return True
         except Refusal as refusal:
-            status, entry["refused"] = 403, str(refusal)
+            status, reason = 403, str(refusal)
+            self.auditor.refused(asked, reason)
         except h11.RemoteProtocolError as error:
-            status, entry["failed" if entry else "refused"] = (
-                502 if entry else 400,
-                f"a malformed message ({error})"[:200],
-            )
+            reason = f"a malformed message ({error})"[:200]
+            if asked.method:
+                status = 502
+                self.auditor.failed(asked, reason)
+            else:
+                status = 400
+                self.auditor.refused(asked, reason)
         except Exception as error:
-            if not entry or isinstance(error, ClientGone):
+            if not asked.method or isinstance(error, ClientGone):
                 return False
-            status, entry["failed"] = (
-                502,
-                f"{entry.get('host', 'the request')}: {getattr(error, 'strerror', None) or error}",
-            )
-            entry["permanent"] = isinstance(error, ssl.SSLCertVerificationError) or not isinstance(error, OSError)
-        self.ledger.record(entry)
+            status, reason = 502, f"{asked.host or 'the request'}: {getattr(error, 'strerror', None) or error}"
+            is_permanent = isinstance(error, ssl.SSLCertVerificationError) or not isinstance(error, OSError)
+            self.auditor.failed(asked, reason, is_permanent=is_permanent)
         with suppress(OSError, h11.ProtocolError):
-            client.refuse(
-                status, self.masker.text(entry.get("refused") or entry["failed"]), entry.get("method", "").encode()
-            )
+            client.refuse(status, self.masker.text(reason), asked.method.encode())
             _linger(client.socket)
         return False
 
-    def _rule(self, target: Target, entry: Entry) -> Rule:
-        entry["host"] = str(target)
+    def _rule(self, target: Target, asked: Asked) -> Rule:
+        asked.host = str(target)
         if not (rule := self.access.rule_for(target)):
             raise Refusal(self.access.refusal(target))
         return rule
 
-    def _connect(self, client: Peer, request: h11.Request, entry: Entry) -> None:
+    def _connect(self, client: Peer, request: h11.Request, asked: Asked) -> None:
         target = parsed(request.target, None)
-        rule, connection = self._rule(target, entry), client.socket
+        rule, connection = self._rule(target, asked), client.socket
         if any(client.body()) or client.http.trailing_data[0]:
             raise Refusal(f"a client sent data before the tunnel to {target} was open")
         established = h11.Response(status_code=200, headers=[], reason=b"OK")
@@ -125,7 +134,7 @@ class Proxy:
                     server.close()
                     self.serve(connection, target)
                     return
-            self.ledger.record(entry | {"tunnel": True})
+            self.auditor.tunnelled(asked)
             tunnel.join(connection, server)
 
     def _end_tls(self, connection: socket.socket, target: Target) -> socket.socket:
@@ -144,7 +153,7 @@ class Proxy:
         return self.authority.context_for(target.host).wrap_socket(connection, server_side=True)
 
     def _forward(
-        self, client: Peer, request: h11.Request, upstream: exchange.Upstream, inside: Target | None, entry: Entry
+        self, client: Peer, request: h11.Request, upstream: exchange.Upstream, inside: Target | None, asked: Asked
     ) -> None:
         secure = isinstance(client.socket, ssl.SSLSocket)
         target, path = inside, request.target
@@ -153,8 +162,8 @@ class Proxy:
             target, path = parsed(absolute[2], 443 if secure else 80), b"/" + absolute[3].removeprefix(b"/")
         if not target or not path.startswith(b"/"):
             raise Refusal("this is a proxy, and the request named no host")
-        entry["path"] = path.decode("latin-1")[:500]
-        rule = self._rule(target, entry)
+        asked.path = path.decode("latin-1")[:500]
+        rule = self._rule(target, asked)
         named = dict(request.headers).get(b"host")
         if (inside and target != inside) or (named is not None and parsed(named, target.port) != target):
             raise Refusal(f"a request on a connection to {inside or target} named another host")
@@ -164,9 +173,9 @@ class Proxy:
         checked = reads.check(request, path.decode("latin-1"), client.body())
         if not checked.is_read:
             if rule.read_only:
-                stopped = f"{target} is read-only, which stops {entry['method']} {entry['path'][:60]}"
+                stopped = f"{target} is read-only, which stops {asked.method} {asked.path[:60]}"
                 raise Refusal(f"{stopped}. To allow that, remove `access: read` from its rule")
-            self.ledger.note_write(f"{entry['method']} to {target}")
+            self.auditor.will_write(f"{asked.method} to {target}")
         headers = [
             (b"Host", host_header(target, secure=secure)),
             *exchange.passed_on(request.headers.raw_items(), b"host"),
@@ -179,7 +188,7 @@ class Proxy:
         response = exchange.ask(
             client, server, h11.Request(method=request.method, target=path, headers=headers), checked.body
         )
-        self.ledger.record(entry | {"status": response.status_code}, wait=_asked_wait(response))
+        self.auditor.answered(asked, response.status_code, _asked_wait(response))
         # Also without a secret in this request: a host that was once sent one could give it back later.
         exchange.answer(client, server, response, self.masker if self.access.headers_for(target) else None)
 

@@ -6,7 +6,9 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from cloche_runner.shared.frames import RELAY_WINDOW, FrameError, Message
+from cloche_runner.shared.frames import RELAY_WINDOW, FrameError
+from cloche_sandbox.channel.messages import RelayClose, RelayCredit, RelayData, RelayOpen
+from cloche_sandbox.channel.session import Handlers
 from cloche_sandbox.channel.wire import Wire
 
 
@@ -55,26 +57,36 @@ class Relay:
         self.wire, self.serve, self.most = wire, serve, most
         self.streams: dict[int, _Stream] = {}
 
-    def on_frame(self, message: Message, body: bytes) -> None:
-        number, kind = message["stream"], message["kind"]
-        if (kind == "open") == (number in self.streams) or (kind == "open" and len(self.streams) >= self.most):
-            raise FrameError("a connection's frames out of order")
-        if kind == "open":
-            ours, theirs = socket.socketpair()
-            stream = self.streams[number] = _Stream(number, self.wire, ours)
-            threading.Thread(target=stream.deliver, daemon=True).start()
-            self.serve(theirs)
-        elif kind == "relay":
-            stream = self.streams[number]
-            stream.received += len(body)
-            if stream.received - stream.passed > 2 * RELAY_WINDOW:
-                raise FrameError("more of a connection than it was allowed to")
-            stream.inbox.put(body)
-        elif kind == "credit":
-            self.streams[number].allow(message["size"])
-        else:
-            self.streams.pop(number).allow(0, close=True)
+    def add_handlers(self, handlers: Handlers) -> None:
+        handlers.on(RelayOpen, self._open)
+        handlers.on(RelayData, self._take)
+        handlers.on(RelayCredit, lambda message: self._stream(message.stream).allow(message.size))
+        handlers.on(RelayClose, self._close_one)
 
     def close(self) -> None:
         while self.streams:
             self.streams.popitem()[1].allow(0, close=True)
+
+    def _stream(self, number: int) -> _Stream:
+        if number not in self.streams:
+            raise FrameError("a connection's frames out of order")
+        return self.streams[number]
+
+    def _open(self, message: RelayOpen) -> None:
+        if message.stream in self.streams or len(self.streams) >= self.most:
+            raise FrameError("a connection's frames out of order")
+        ours, theirs = socket.socketpair()
+        stream = self.streams[message.stream] = _Stream(message.stream, self.wire, ours)
+        threading.Thread(target=stream.deliver, daemon=True).start()
+        self.serve(theirs)
+
+    def _take(self, message: RelayData) -> None:
+        stream = self._stream(message.stream)
+        stream.received += len(message.body)
+        if stream.received - stream.passed > 2 * RELAY_WINDOW:
+            raise FrameError("more of a connection than it was allowed to")
+        stream.inbox.put(message.body)
+
+    def _close_one(self, message: RelayClose) -> None:
+        self._stream(message.stream).allow(0, close=True)
+        del self.streams[message.stream]

@@ -3,35 +3,47 @@
 import os
 import pwd
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from cloche_policy import folders
 from cloche_sandbox.core.cache import cached_folder
-from cloche_sandbox.engines.docker.container import HOSTNAME
+from cloche_sandbox.engines.base import HOSTNAME, MemoryFolder, User
 from cloche_sandbox.workspace.areas import PROGRAMS, Workspace, holder
+
+SPARE_HOME = "/home/cloche"
+NOBODY = 65534
 
 
 class Account(NamedTuple):
-    uid: int
-    gid: int
+    user: User
     name: str
     home: str
 
 
-def choose(workspace: Workspace, environ: Mapping[str, str], *, rootless: bool) -> Account:
-    """The caller; for root, the workspace's owner. Under a rootless engine, uid 0 is the caller."""
-    uid, gid = (0, 0) if rootless else (os.geteuid(), os.getegid())
-    if uid == 0 and not rootless and (source := workspace.main.source):
-        uid, gid = (info := os.stat(source)).st_uid, info.st_gid
+def choose(workspace: Workspace, environ: Mapping[str, str], forced: User | None) -> Account:
+    """The caller's account; for root, that of the workspace's owner. An engine may have `forced` the user."""
+    user = forced or _natural_user(workspace)
     try:
-        name = pwd.getpwuid(uid).pw_name
+        name = pwd.getpwuid(user.uid).pw_name
     except KeyError:
         name = "user"
+    return Account(user, name, _home(workspace, environ))
+
+
+def _natural_user(workspace: Workspace) -> User:
+    if os.geteuid() == 0 and workspace.main.source:
+        info = os.stat(workspace.main.source)
+        return User(info.st_uid, info.st_gid)
+    return User(os.geteuid(), os.getegid())
+
+
+def _home(workspace: Workspace, environ: Mapping[str, str]) -> str:
+    """The path of the caller's own, unless something else lies there in the sandbox, or /etc/passwd cannot hold it."""
     home = os.path.normpath(folders.home(environ))
-    taken = home in ("/", "/tmp", "/usr", "/etc") or holder(home, workspace.areas) or home == workspace.main.path
-    return Account(uid, gid, name, "/home/cloche" if taken or re.search("[:\n]", home) else home)
+    is_taken = home in ("/", "/tmp", "/usr", "/etc", workspace.main.path) or holder(home, workspace.areas)
+    return SPARE_HOME if is_taken or re.search("[:\n]", home) else home
 
 
 def umask() -> int:
@@ -40,12 +52,16 @@ def umask() -> int:
     return int(found[1], 8) if found else 0o022
 
 
-def etc_files(account: Account, cache: Path) -> Path:
-    users = {0: ("root", 0, "/root"), 65534: ("nobody", 65534, "/"), account.uid: (account.name, *account[1::2])}
-    groups = {0: "root", 65534: "nogroup"}
-    groups.setdefault(account.gid, account.name)
+def etc_folder(account: Account, cache: Path) -> Path:
+    """A folder with the sandbox's `passwd`, `group` and `hosts`. They name no one else of this machine."""
+    accounts = [Account(User(0, 0), "root", "/root"), Account(User(NOBODY, NOBODY), "nobody", "/"), account]
+    by_uid = {each.user.uid: each for each in accounts}
+    groups = {0: "root", NOBODY: "nogroup"}
+    groups.setdefault(account.user.gid, account.name)
     files = {
-        "passwd": "".join(f"{name}:x:{uid}:{gid}::{home}:/bin/bash\n" for uid, (name, gid, home) in users.items()),
+        "passwd": "".join(
+            f"{each.name}:x:{uid}:{each.user.gid}::{each.home}:/bin/bash\n" for uid, each in by_uid.items()
+        ),
         "group": "".join(f"{name}:x:{gid}:\n" for gid, name in groups.items()),
         "hosts": f"127.0.0.1 localhost {HOSTNAME}\n",
     }
@@ -57,18 +73,24 @@ def etc_files(account: Account, cache: Path) -> Path:
     return cached_folder(cache, "etc", files, write)
 
 
-def tmpfs(account: Account, mounted: list[str], memory: int) -> dict[str, str]:
-    """The sizes keep the usual ones together under the memory limit."""
+def memory_folders(account: Account, mounted: Sequence[str], memory: int) -> list[MemoryFolder]:
+    """The writable places outside the workspace. The sizes keep the usual ones together under the memory limit."""
     sizes = {"/tmp": memory // 4, "/var/tmp": memory // 8, account.home: memory // 4, PROGRAMS: 16 << 20}
-    for path in map(Path, mounted):
-        # The engine makes a mount's parents as root, but cargo and rustup write to theirs.
-        if account.uid and str(path).startswith(f"{account.home}/."):
-            parents = [parent for parent in path.parents if Path(account.home) in parent.parents]
-            sizes |= {str(p): memory // 4 for p in parents if not any(map(p.is_relative_to, mounted))}
-    # `uid` because a workspace below one of these would otherwise leave it root's.
-    options = f"rw,exec,nosuid,nodev,uid={account.uid},gid={account.gid}"
-    return {
-        path: f"{options},size={size},mode={'1777' if path.endswith('/tmp') else '755'}"
+    if account.user.uid != 0:
+        sizes |= dict.fromkeys(_parents_in_home(account.home, mounted), memory // 4)
+    return [
+        MemoryFolder(path, size, 0o1777 if path.endswith("/tmp") else 0o755)
         for path, size in sizes.items()
         if path not in mounted
-    }
+    ]
+
+
+def _parents_in_home(home: str, mounted: Sequence[str]) -> list[str]:
+    """The folders above mounts such as ~/.cargo/bin. An engine makes them as root, but cargo and rustup write there."""
+    return [
+        str(parent)
+        for path in mounted
+        if path.startswith(f"{home}/.")
+        for parent in Path(path).parents
+        if Path(home) in parent.parents and not any(parent.is_relative_to(other) for other in mounted)
+    ]

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from cloche_policy import folders
 from cloche_sandbox.core import git
+from cloche_sandbox.core.git import QUICK_SECONDS, Git, GitError
+from cloche_sandbox.core.repository import Repository, read_small, repository_at
 from cloche_sandbox.workspace.areas import PROGRAMS, RESULTS, Area, holder
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
@@ -51,13 +53,11 @@ class GitInside(NamedTuple):
     variables: dict[str, str]  # for steps
 
 
-def _read(repository: git.Repository | None) -> list[Setting]:
+def _read(repository: Repository | None) -> list[Setting]:
     """In git's order, so that the last of a key is the one that counts. Nothing, if git cannot read them."""
     try:
-        printed = git.run(
-            repository, "config", "-z", "--list", "--show-scope", "--show-origin", timeout=git.QUICK_SECONDS
-        )
-    except git.GitError:
+        printed = git.run(repository, "config", "-z", "--list", "--show-scope", "--show-origin", timeout=QUICK_SECONDS)
+    except GitError:
         return []
     fields, settings = os.fsdecode(printed).split("\0"), []
     for scope, origin, item in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
@@ -144,7 +144,7 @@ class _Builder:
             return ""
         if holder(real, self.areas) and not setting.is_users:
             return real
-        if not (text := git.read_small(Path(real))):
+        if not (text := read_small(Path(real))):
             return ""
         inside = next((known for known, same in self.files.items() if same == text), f"{INSIDE}/list-{len(self.files)}")
         self.files[inside] = text
@@ -156,15 +156,15 @@ class _Builder:
         seen = {**shared, **{setting.key: setting.value for setting in own}}
         return {key: value for key, value in self.wanted(settings).items() if seen.get(key) != value}
 
-    def warn_of_filters(self, settings: Sequence[Setting], repository: git.Repository | None) -> None:
+    def warn_of_filters(self, settings: Sequence[Setting], repository: Repository | None) -> None:
         names = {
             each.key[7:].rpartition(".")[0] for each in settings if each.is_users and each.key.startswith("filter.")
         }
         if not repository or not (names := names - {"lfs"}):
             return
         lists = [
-            git.read_small(Path(repository.top, ".gitattributes")),
-            git.read_small(Path(repository.common_dir, "info/attributes")),
+            read_small(Path(repository.top, ".gitattributes")),
+            read_small(Path(repository.common_dir, "info/attributes")),
         ]
         for name in sorted(
             names.intersection(re.findall(r"\sfilter=(\S+)", "\n".join([*lists, *self.files.values()])))
@@ -175,20 +175,20 @@ class _Builder:
             )
 
 
-def _repositories(areas: Sequence[Area], scans: Sequence[Scan]) -> Iterator[git.Repository]:
+def _repositories(areas: Sequence[Area], scans: Sequence[Scan]) -> Iterator[Repository]:
     for area, scan in zip(areas, scans, strict=True):
         if area.role == "workspace":
-            yield from filter(None, (git.repository_at(Path(area.path, top)) for top in scan.checkouts))
+            yield from filter(None, (repository_at(Path(area.path, top)) for top in scan.checkouts))
 
 
-def _may_differ(repository: git.Repository, settings: Sequence[Setting]) -> bool:
+def _may_differ(repository: Repository, settings: Sequence[Setting]) -> bool:
     """Whether a nested checkout is worth a call of git, since it may need other settings than the shared ones."""
     if any(each.is_users and each.key.startswith("includeif.") for each in settings):
         return True
-    return bool(re.search(_CLUES, git.read_small(Path(repository.common_dir, "config"))))
+    return bool(re.search(_CLUES, read_small(Path(repository.common_dir, "config"))))
 
 
-def _shares_objects(repository: git.Repository) -> bool:
+def _shares_objects(repository: Repository) -> bool:
     """Whether an object file has a second name, as it has in a local clone and in that clone's source."""
     with suppress(OSError):
         for folder in os.scandir(f"{repository.common_dir}/objects"):
@@ -197,7 +197,7 @@ def _shares_objects(repository: git.Repository) -> bool:
     return False
 
 
-def _clones_by_copying(repositories: Sequence[git.Repository]) -> dict[str, str]:
+def _clones_by_copying(repositories: Sequence[Repository]) -> dict[str, str]:
     """Settings that make `git clone` of a path copy, as it does from a file:// URL, where it would fail to link.
 
     An overlay gives a file with two names a new inode when it is linked again, which git takes for an attack.
@@ -206,9 +206,9 @@ def _clones_by_copying(repositories: Sequence[git.Repository]) -> dict[str, str]
     return {f"url.file://{top.replace('%', '%25')}.insteadof": top for top in tops}
 
 
-def for_run(areas: Sequence[Area], scans: Sequence[Scan], environ: Mapping[str, str]) -> GitInside:
+def for_run(areas: Sequence[Area], scans: Sequence[Scan], host_git: Git) -> GitInside:
     """The first area's repository decides which of the user's conditional includes count for the shared config."""
-    builder, main = _Builder(areas, environ), areas[0].repository
+    builder, main = _Builder(areas, host_git.environ), areas[0].repository
     settings = _read(main)
     shared = builder.wanted([setting for setting in settings if setting.is_users])
     cleaned = {

@@ -37,9 +37,9 @@ def check_depth(environ: Mapping[str, str]) -> None:
 def _model_keys(policy: "Policy", environ: Mapping[str, str]) -> set[str]:
     if not policy.agents.cli:
         return set()
-    from cloche_sandbox.agents import grants
+    from cloche_sandbox.guest.agent_cli import key_variables
 
-    return grants.key_variables(policy.agents.cli, environ)
+    return key_variables(policy.agents.cli, environ)
 
 
 def passed(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:

@@ -21,11 +21,12 @@ from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.agent_clis.call import Answer
 from cloche_runner.shared.agent_clis.claude import as_task
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.agents.grants import choose_cli
-from cloche_sandbox.core.caller import Confirm
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.guest.agent_cli import choose_cli
 from cloche_sandbox.local_agent.services import Judge, Servers, listening
 from cloche_sandbox.local_agent.setups import LAUNCHES, Launch, Setup
-from cloche_sandbox.mcp.confinement import Confinement
+from cloche_sandbox.progress.events import Confirm
+from cloche_sandbox.run.confinement import Confinement
 
 # Isolated and by its whole path, so that nothing in the working directory is imported in its place.
 LINK = [sys.executable, "-IS", str(Path(__file__).with_name("link.py"))]
@@ -52,6 +53,7 @@ def list_modes(environ: Mapping[str, str]) -> list[dict[str, str]]:
 def run(
     mode: modes.Mode,
     policy: Policy,
+    caller: Caller,
     prompt: str | None,
     server_command: list[str],
     confirm: Confirm | None,
@@ -61,8 +63,8 @@ def run(
     if not policy.agents.cli:
         raise ClocheError("Name the agent to start: --agent claude, --agent codex or --agent copilot.")
     # A relative entry would let the working directory supply the agent, or the shell that runs its hook.
-    path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path())) or os.defpath
-    environ = {**os.environ, "PATH": path}
+    path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path(caller.environ))) or os.defpath
+    environ = {**caller.environ, "PATH": path}
     cli = choose_cli(policy.agents.cli, environ)
     if not (program := shutil.which(cli, path=path)):
         others = " Neither is another agent CLI." * (
@@ -70,7 +72,7 @@ def run(
         )
         raise ClocheError(f"{cli} is not on your PATH.{others} Install it, or name another --agent.")
     _check_enforceable(cli, mode, interactive=prompt is None)
-    directory = Confinement(Path.cwd(), policy).directory  # what the server would refuse is refused here, in sight
+    directory = Confinement(policy, caller).directory  # what the server would refuse is refused here, in sight
     seconds = hook.SECONDS_TO_CONFIRM if mode.tools.get("confirm") else hook.SECONDS
     with ExitStack() as stack:
         private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cloche-", ignore_cleanup_errors=True)))

@@ -17,8 +17,8 @@ from cloche_policy.model import Policy, to_data
 from cloche_runner.shared import hook
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import text_form
-from cloche_sandbox.agents.calls import ASKED_TWICE, abridged
-from cloche_sandbox.core.caller import Confirm
+from cloche_sandbox.agents.rulings import ToolJudge, abridged
+from cloche_sandbox.progress.events import Confirm
 
 
 @contextmanager
@@ -46,9 +46,9 @@ class Judge:
     """Answers the hook. Anything but `allow`, silence included, is a refusal."""
 
     def __init__(self, mode: modes.Mode, confirm: Confirm | None, refused: Callable[[str], None]) -> None:
-        self.mode, self.confirm, self.refused = mode, confirm, refused
-        self._warned: set[tuple[str, str]] = set()
-        self._confirmed: set[tuple[str, str]] = set()
+        self.confirm = confirm
+        self.refused = refused
+        self._judge = ToolJudge([mode], warned=set())
         self._turn = threading.Lock()
 
     def __call__(self, connection: socket.socket) -> None:
@@ -65,18 +65,14 @@ class Judge:
             tool = None
         if not isinstance(tool, str):
             return "The call could not be read."
-        if (call_id, tool) in self._confirmed:
-            self._confirmed.remove((call_id, tool))
+
+        def ask() -> bool:
+            shown = abridged(json.dumps(call.get("tool_input"), ensure_ascii=False))
+            return self.confirm is not None and self.confirm(f"The agent asks to use {tool} on this machine: {shown}")
+
+        ruling = self._judge.rule(call_id, tool)
+        if self._judge.allows(ruling, call_id, tool, ask):
             return hook.ALLOW
-        ruling = modes.rule_on(tool, [self.mode], self._warned)
-        if ruling.action == "safe":
-            return hook.ALLOW
-        if ruling.action == "confirm" and self.confirm:
-            shown = json.dumps(call.get("tool_input"), ensure_ascii=False)
-            if self.confirm(f"The agent asks to use {tool} on this machine: {abridged(shown)}"):
-                if call_id and tool in ASKED_TWICE:
-                    self._confirmed.add((call_id, tool))
-                return hook.ALLOW
         self.refused(ruling.reason)
         return ruling.reason
 

@@ -1,108 +1,164 @@
-"""Step results, built from `started` and `ended` messages: as they arrive, or again from a run's journal."""
+"""A run's steps as a tree, built from journal entries: as they are made, or again from the record."""
 
-from bisect import bisect
-from collections.abc import Iterator
-from typing import Any
+from bisect import insort
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
-from cloche_runner.shared.frames import FrameError, Message
+from cloche_runner.shared.frames import FrameError
+from cloche_runner.shared.messages import StepStatus
 from cloche_runner.shared.text import head
+from cloche_sandbox.channel.messages import Ended
+from cloche_sandbox.records.journal import StepEnd, StepStart
 
-Step = dict[str, Any]
-
-# A recipe chooses how many steps it has, so what is kept of them in memory needs a bound of its own.
+# A recipe chooses how many steps it has, so what is kept of them in memory needs bounds of its own.
 MAX_STEPS = 200_000
+MAX_DEPTH = 250
 MAX_TEXT = 256 << 20
-KEPT_PAST_LIMIT = 200
-_DETAILS = (
-    "usage",
-    "tools_blocked",
-    "recovered",
-    "attempts",
-    "exit_code",
-    "tolerated",
-    "degraded",
-    "output_truncated",
-    "replayed",
-    "recent_output",
-    "last_heartbeat_at",
-)
+KEPT_PAST_LIMIT = 200  # of each output and error, once there is too much text
+MAX_PARENT_PATH = 1000
+
+
+class Step(NamedTuple):
+    """One step, as far as it has got."""
+
+    start: StepStart
+    path: str  # the ids from the top, such as `build/test`
+    path_with_rounds: str  # the same, but with each round of a loop told apart, as in `each/each[2]`
+    end: StepEnd | None = None
+    last_heartbeat_at: str = ""
+    sub_steps: Sequence["Step"] = ()
+
+    @property
+    def id(self) -> str:
+        return self.start.message.id
+
+    @property
+    def status(self) -> Literal["running"] | StepStatus:
+        return self.end.message.status if self.end else "running"
+
+    @property
+    def output(self) -> str:
+        return self.end.message.body.decode(errors="replace") if self.end else ""
+
+    @property
+    def error(self) -> str:
+        return self.end.message.error if self.end else ""
+
+    @property
+    def duration(self) -> float:
+        return round(self.end.message.duration, 6) if self.end else 0.0
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether it failed, and its recipe does not pass over that."""
+        return self.end is not None and self.status == "failed" and not self.end.message.tolerated
+
+
+class _Node:
+    """A step's place in the tree. A key's last part is `INDEX`, or `GROUP-INDEX` in a round or a nested run."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.children: list[_Node] = []
+        self.group = step.start.message.key.rpartition(".")[2].rpartition("-")[0]
+
+    def order(self) -> tuple[str, int]:
+        """By round or nested run, and then as in the file, whichever began first."""
+        return self.group.zfill(9), self.step.start.message.index
+
+    def frozen(self) -> Step:
+        if not self.children:
+            return self.step
+        return self.step._replace(sub_steps=[child.frozen() for child in self.children])
+
+
+class StepTree:
+    """Raises FrameError for entries that no honest runner could have caused."""
+
+    def __init__(self) -> None:
+        self._top: list[_Node] = []
+        self._running: dict[str, _Node] = {}
+        self._count = 0
+        self._text = 0
+
+    def steps(self) -> list[Step]:
+        """Those at the top level, each with all that is below it."""
+        return [node.frozen() for node in self._top]
+
+    def running(self) -> dict[str, Step]:
+        """By key, outermost first, and without their sub-steps. Any thread may ask."""
+        return {key: node.step for key, node in self._running.copy().items()}
+
+    def running_step(self, key: str) -> Step | None:
+        node = self._running.get(key)
+        return node.step if node else None
+
+    def nested_run(self, prefix: str) -> list[Step]:
+        """The steps of a recipe that a running step started, whose keys begin with `prefix`."""
+        parent, _, group = prefix.removesuffix("-").rpartition(".")
+        children = self._running[parent].children if parent in self._running else []
+        return [node.frozen() for node in children if node.group == group]
+
+    def start(self, entry: StepStart) -> Step:
+        message = entry.message
+        parent = self._running.get(parent_key(message.key))
+        if message.key in self._running or (parent_key(message.key) and parent is None):
+            raise FrameError("a step started out of order")
+        if message.key.count(".") >= MAX_DEPTH:
+            raise FrameError(f"a step more than {MAX_DEPTH} levels deep")
+        self._count += 1
+        self._text += len(message.key) + len(message.id) + len(message.name) + len(message.child)
+        if self._count > MAX_STEPS or self._text > 2 * MAX_TEXT:
+            raise FrameError(f"more than {MAX_STEPS} steps")
+        node = _Node(_step_below(parent.step if parent else None, entry))
+        insort(parent.children if parent else self._top, node, key=_Node.order)
+        self._running[message.key] = node
+        return node.step
+
+    def end(self, entry: StepEnd) -> Step:
+        node = self._running.pop(entry.message.key, None)
+        if node is None:
+            raise FrameError("a step ended that had not started")
+        node.step = node.step._replace(end=entry._replace(message=self._within_limit(entry.message)))
+        return node.step
+
+    def note_heartbeat(self, key: str, at: str) -> Step:
+        node = self._running[key]
+        node.step = node.step._replace(last_heartbeat_at=at)
+        return node.step
+
+    def _within_limit(self, message: Ended) -> Ended:
+        if self._text + len(message.body) + len(message.error) > MAX_TEXT:
+            if len(message.body) > KEPT_PAST_LIMIT:
+                message = message._replace(body=head(message.body, KEPT_PAST_LIMIT), output_truncated=True)
+            message = message._replace(error=message.error[:KEPT_PAST_LIMIT])
+        self._text += len(message.body) + len(message.error)
+        return message
+
+
+def _step_below(parent: Step | None, entry: StepStart) -> Step:
+    message = entry.message
+    if parent is None:
+        return Step(entry, message.id, message.id)
+    with_round = message.name if parent.start.message.phase == "loop" else message.id
+    return Step(
+        entry,
+        path=f"{parent.path[-MAX_PARENT_PATH:]}/{message.id}",
+        path_with_rounds=f"{parent.path_with_rounds[-MAX_PARENT_PATH:]}/{with_round}",
+    )
 
 
 def parent_key(key: str) -> str:
     return key.rpartition(".")[0]
 
 
-class Steps:
-    def __init__(self) -> None:
-        self.results: list[Step] = []
-        self.running: dict[str, Step] = {}
-        self._order: dict[int, tuple[str, int]] = {}
-        self._text = 0
-
-    def started(self, message: Message) -> Step:
-        key, parent = message["key"], parent_key(message["key"])
-        if key in self.running or (parent and parent not in self.running):
-            raise FrameError("a step started out of order")
-        self._text += len(key) + len(message["id"]) + len(message["name"]) + len(message["child"])
-        if len(self._order) >= MAX_STEPS or self._text > 2 * MAX_TEXT:
-            raise FrameError(f"more than {MAX_STEPS} steps")
-        step = self.running[key] = {
-            "step_id": message["id"],
-            "status": "running",
-            "output": "",
-            "error": "",
-            "duration": 0.0,
-            "attempts": int(message["runs"]),
-            "step_name": message["name"],
-            "phase": message["phase"],
-            "started_at": message["at"],
-            "child": {"kind": message["phase"], "name": message["child"]},
-        }
-        siblings = self.running[parent].setdefault("sub_steps", []) if parent else self.results
-        # By round or nested run, then in file order, whichever of a group began first.
-        self._order[id(step)] = place = (key.rpartition(".")[2].rpartition("-")[0].zfill(9), message["index"])
-        siblings.insert(bisect(siblings, place, key=lambda sibling: self._order[id(sibling)]), step)
-        return step
-
-    def below(self, prefix: str) -> list[Step]:
-        """The steps of one nested run, whose keys begin with `prefix`."""
-        parent, _, number = prefix.removesuffix("-").rpartition(".")
-        steps = self.running.get(parent, {}).get("sub_steps", ())
-        return [step for step in steps if self._order[id(step)][0] == number.zfill(9)]
-
-    def ended(self, message: Message, body: bytes) -> Step:
-        if (step := self.running.pop(message["key"], None)) is None:
-            raise FrameError("a step ended that had not started")
-        step |= {name: message[name] for name in _DETAILS if name in message}
-        error = message["error"]
-        self._text += len(body) + len(error)
-        if self._text > MAX_TEXT:
-            step |= {"output_truncated": True} if len(body) > KEPT_PAST_LIMIT else {}
-            self._text -= max(len(body) - KEPT_PAST_LIMIT, 0) + max(len(error) - KEPT_PAST_LIMIT, 0)
-            body, error = head(body, KEPT_PAST_LIMIT), error[:KEPT_PAST_LIMIT]
-        duration = round(message["duration"], 6)
-        step.update(status=message["status"], output=body.decode(errors="replace"), error=error)
-        step.update(duration=duration, elapsed_seconds=duration, completed_at=message["at"])
-        if "pid" in message:
-            step["child"]["pid"] = message["pid"]
-        return step
+def fatal_failure(steps: Sequence[Step]) -> Step | None:
+    """The first of these that failed its recipe."""
+    return next((step for step in steps if step.is_fatal), None)
 
 
-def fatal_failure(results: list[Step]) -> Step | None:
-    return next((step for step in results if step["status"] == "failed" and not step.get("tolerated")), None)
-
-
-def failure_context(step: Step) -> dict[str, Any]:
-    """For a sub-recipe, the exit code and output are those of the step inside it that failed."""
-    inner = step
-    while deeper := fatal_failure(inner.get("sub_steps", [])):
-        inner = deeper
-    shared = {name: step[name] for name in ("step_id", "step_name", "phase", "status", "elapsed_seconds", "child")}
-    return shared | {name: inner[name] for name in ("exit_code", "recent_output") if name in inner}
-
-
-def every_step(results: list[Step]) -> Iterator[Step]:
-    pending = list(results)
-    while pending:
-        yield (step := pending.pop())
-        pending += step.get("sub_steps", ())
+def every_step(steps: Sequence[Step]) -> Iterator[Step]:
+    """These and all below them, each after its sub-steps."""
+    for step in steps:
+        yield from every_step(step.sub_steps)
+        yield step

@@ -1,12 +1,12 @@
 """Sub-recipes that a value chooses during a run, as in `recipe: "{{which}}"`.
 
-The value comes from the container, so it gets no more than a path in a stranger's recipe does: a YAML file within the
+The value comes from the sandbox, so it gets no more than a path in a stranger's recipe does: a YAML file within the
 search roots. It never gets a hidden file, nor a word of a file that is not a recipe.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from cloche_policy.compile import compile_recipes
 from cloche_policy.model import Policy
@@ -14,13 +14,20 @@ from cloche_recipe import search
 from cloche_recipe.lint import checks
 from cloche_recipe.tree import MAX_FILES, RecipeTree, Walk, with_definitions
 from cloche_runner.shared.errors import ClocheError
-from cloche_runner.shared.frames import Message
-from cloche_sandbox.channel.wire import Wire
-from cloche_sandbox.records.store import Record, read_json, write_json
-from cloche_sandbox.run.request import Job
+from cloche_runner.shared.messages import Chosen, Defect
+from cloche_sandbox.channel.messages import Choose
+from cloche_sandbox.records.files import read_record, write_record
+from cloche_sandbox.records.store import Record
+from cloche_sandbox.run.job import Job
+
+
+class _Stored(NamedTuple):
+    digests: Mapping[str, str]  # by each recipe's path
 
 
 class _DiscreetWalk(Walk):
+    """Reads no hidden file, and quotes no file in an error."""
+
     hidden: Collection[Path] = ()
 
     def read(self, path: Path) -> bytes:
@@ -46,7 +53,7 @@ class ChosenRecipes:
         self._file = record.folder / "chosen.json"
         self._callers = {step["chosen_from"] for step in job.steps() if "chosen_from" in step}
         self._trees: dict[str, RecipeTree] = {}
-        earlier = read_json(self._file)["digests"] if self._file.exists() else {}
+        earlier = read_record(self._file, _Stored).digests if self._file.exists() else {}
         for key, digest in earlier.items():
             try:
                 same = self._load(key).digest == digest
@@ -54,23 +61,19 @@ class ChosenRecipes:
                 same = False
             if not same:
                 raise ClocheError(
-                    f"{key} or one of its sub-recipes has changed since run {record.id[:8]}; start a new run."
+                    f"{key} or one of its sub-recipes has changed since run {record.short_id}; start a new run."
                 )
 
-    def reply(self, wire: Wire, message: Message, _body: bytes) -> None:
-        """The handler of the runner's `choose`."""
-        wire.send("answer", id=message["id"], **self.answer(message["caller"], message["reference"]))
-
-    def answer(self, caller: str, reference: str) -> dict[str, Any]:
-        """What the runner adds to its plan, or the `defect` that fails the step. `caller` is the step's file."""
-        if caller not in self._callers:
+    def answer(self, question: Choose) -> Chosen | Defect:
+        """What the runner adds to its plan, or why the step fails."""
+        if question.caller not in self._callers:
             return {"defect": "a recipe that a step started cannot choose a sub-recipe by a value; write its path"}
         try:
-            tree = self._load(self._walk().locate(reference, caller, parent=False))
+            tree = self._load(self._walk().locate(question.reference, question.caller, parent=False))
             recipes = compile_recipes(tree, self._policy, self._job.request.options)
         except ClocheError as error:
-            return {"defect": self._walk().why_not(reference, error)}
-        write_json(self._file, {"digests": {key: each.digest for key, each in self._trees.items()}})
+            return {"defect": self._walk().why_not(question.reference, error)}
+        write_record(self._file, _Stored({key: each.digest for key, each in self._trees.items()}))
         warnings = checks.field_warnings(tree)
         return {"child": tree.key, "recipes": recipes, "definitions": dict(tree.definitions), "warnings": warnings}
 

@@ -1,252 +1,175 @@
-"""Runs a job in a container, and leaves a complete record and nothing else, however that ends."""
+"""Runs a job in a sandbox, and leaves a complete record and nothing else, however that ends."""
 
-import json
-import time
-from contextlib import closing, suppress
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import NamedTuple
 
-from cloche_policy.model import Policy, to_data
-from cloche_policy.secrets import without_secrets
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
-from cloche_runner.shared.frames import FrameError, Message
-from cloche_runner.shared.messages import Start
-from cloche_sandbox.amplihack import external
 from cloche_sandbox.changes import held
 from cloche_sandbox.changes.freezing.baseline import Watch
 from cloche_sandbox.changes.repos.start import Starts
 from cloche_sandbox.changes.rules import moved
-from cloche_sandbox.channel.report import Report
-from cloche_sandbox.channel.wire import Closed, Wire
-from cloche_sandbox.core.caller import Caller
-from cloche_sandbox.core.faults import describe
-from cloche_sandbox.core.wording import name_some
-from cloche_sandbox.engines.docker import container
-from cloche_sandbox.engines.docker.client import Engine, EngineError
+from cloche_sandbox.channel.session import Handlers, Session
+from cloche_sandbox.core import log
+from cloche_sandbox.engines.base import Engine, EngineError, Unsupported
+from cloche_sandbox.engines.choice import OpenEngine
+from cloche_sandbox.gateway.gateway import Gateway
 from cloche_sandbox.gateway.network import Network
 from cloche_sandbox.records import history
-from cloche_sandbox.records.results import MAX_HIDDEN, PAUSED, Facts
-from cloche_sandbox.records.steps import fatal_failure
-from cloche_sandbox.records.store import Record, Store, write_json
-from cloche_sandbox.run import advice, recovery
-from cloche_sandbox.run.chosen_recipes import ChosenRecipes
-from cloche_sandbox.run.preparation import Stage, prepare
-from cloche_sandbox.run.request import Job, places_for
-from cloche_sandbox.run.session import Abandoned, CannotMount, Handlers, Session
-from cloche_sandbox.workspace.areas import own_folders
-
-if TYPE_CHECKING:
-    from cloche_sandbox.agents.grants import AgentGrant
+from cloche_sandbox.records.state import RunState, RunStatus
+from cloche_sandbox.records.store import Store
+from cloche_sandbox.records.writer import RecordWriter
+from cloche_sandbox.run import closing_notes, recovery, request, upkeep
+from cloche_sandbox.run.active import ActiveRun, Ending
+from cloche_sandbox.run.conversation import converse
+from cloche_sandbox.run.layout import Layout, remember
+from cloche_sandbox.run.preparation import Prepared, prepare
+from cloche_sandbox.run.questions import Questions
+from cloche_sandbox.run.setup import setup_for, warnings_for
 
 
-class Execution:
-    def __init__(self, job: Job, policy: Policy, caller: Caller, record: Record, facts: Facts, report: Report) -> None:
-        self.job, self.policy, self.caller, self.environ = job, policy, caller, caller.environ
-        self.record, self.facts, self.report = record, facts, report
-
-    def run(self) -> None:
-        """Sets `facts["status"]`, unless it raises because no step could start."""
-        facts, report, store = self.facts, self.report, Store(self.environ)
-        self.record.live.mkdir(0o700, exist_ok=True)
-        try:
-            with closing(Engine(self.environ)) as engine:
-                with Network(self.policy, self.environ, report) as network:
-                    recovery.sweep(store, engine, report.notice)
-                    history.tidy(store, report.notice, facts["workspaces"])
-                    stage = self._mounted_or_copied(engine, network)
-                self._wrap_up(engine)
-        finally:
-            if facts["status"] == "running" and not report.steps.results:
-                with suppress(OSError):
-                    file_tree.remove(str(self.record.live))
-                if not recovery.go_back(self.record, facts):
-                    self.record.remove()
-        held.settle(self.record, facts, self.policy.workspace.changes, store)
-        self._name_hidden(stage)
-        facts["notes"] += advice.missing_programs(report.missing_programs, self.environ) + network.notes(
-            failed=facts["status"] != "success"
-        )
-
-    def _name_hidden(self, stage: Stage) -> None:
-        paths = advice.hidden_paths(stage.areas, stage.scans, own_folders(self.environ))
-        for path in paths:
-            self.report.notice(f"Hidden: {path}", detail=True)
-        self.facts.update(hidden=self.report.masker.value(paths[:MAX_HIDDEN]), hidden_count=len(paths))
-        self.facts["notes"] += advice.hidden_files(stage.areas, stage.scans, paths)
-        self.facts["notes"] += advice.idle_show_flags(stage.areas, stage.scans, self.policy.workspace.show)
-
-    def _mounted_or_copied(self, engine: Engine, network: Network) -> Stage:
-        """Only the engine can tell whether it can mount our files, so a failure to is followed by a try at copying."""
-        failure = ""
-        while True:
-            with Watch(self.record.live) as watch:
-                stage, agent = prepare(
-                    engine,
-                    self.record,
-                    self.job,
-                    self.policy,
-                    self.environ,
-                    self.report.notice,
-                    failure,
-                    watch.start_noting,
-                )
-                try:
-                    self._in_container(engine, stage, agent, network, watch)
-                    return stage
-                except EngineError as error:
-                    if self.facts["status"] != "running":
-                        self.facts["notes"].append(f"Warning: {error}")
-                        return stage
-                    if engine.sees_our_files and "bind source path does not exist" in str(error):
-                        engine.sees_our_files = False
-                    elif stage.copied or not (isinstance(error, CannotMount) or "mount" in str(error).lower()):
-                        raise
-                    failure = str(error)
-                    self.report.notice(
-                        f"Copying the workspace, since the engine cannot mount it: {failure}", detail=True
-                    )
-            recovery.clear(engine, self.record)
-            self.record.live.mkdir(0o700)
-
-    def _in_container(
-        self, engine: Engine, stage: Stage, agent: "AgentGrant | None", network: Network, watch: Watch
-    ) -> None:
-        watch.start_hashing(stage.scans)
-        chosen = self._chosen_recipes(stage)
-        facts, transfer = self.facts, "copy" if stage.copied else "mount"
-        facts.update(engine=engine.endpoint, image=stage.image.name, image_id=stage.image.id, transfer=transfer)
-        facts.update(moved.facts_for(facts["workspaces"]))
-        self.record.write(facts)
-        request = self.job.saved_request()
-        redaction = self.report.redaction
-        request["context"] = {
-            key: redaction.texts.text(text)
-            for key, text in request["context"].items()
-            if key not in redaction.context_keys
-        }
-        saved = {"request": request, "policy": to_data(without_secrets(self.policy))}
-        write_json(self.record.folder / "request.json", saved)
-        recovery.remember(self.record, stage)
-        with (
-            container.running(engine, stage.config) as running,
-            Session(running, stage, self.record, self.caller.stop) as session,
-        ):
-            handlers = {**network.attach(session), **self._handlers(session.wire, agent, network)}
-            handlers["choose"] = partial(chosen.reply, session.wire)
-            # While the runner starts, which takes longer.
-            Starts(self.record).note(stage.areas, stage.scans, is_resumed="before_resume" in facts)
-            session.open()
-            watch.await_identities()
-            facts["pid"] = running.pid
-            self.report.notice(
-                f"Container {running.id[:12]}: image {stage.image.name}, {transfer} transfer", detail=True
-            )
-            try:
-                self._converse(session, handlers, watch)
-            except Closed:
-                said = session.wire.stderr.decode(errors="replace").strip().splitlines()
-                cause = f"the runner failed: {said[-1]}" if said else _cause_of_death(engine, running.id)
-                facts.update(status="failure", cut_off=True, error=cause)
-            except FrameError as error:
-                facts.update(status="failure", cut_off=True, error=f"the runner sent {error}, so the run was ended")
-            except Abandoned as error:
-                facts.update(status="failure", error=str(error))
-            except OSError as error:
-                error.filename = error.filename or self.record.folder
-                facts.update(status="failure", error=describe(error, self.environ))
-
-    def _chosen_recipes(self, stage: Stage) -> ChosenRecipes:
-        scanned = zip(stage.areas, stage.scans, strict=True)
-        hidden = {Path(area.source, path) for area, scan in scanned if area.source for path in scan.hidden}
-        return ChosenRecipes(self.job, self.policy, places_for(self.job.request, self.environ), hidden, self.record)
-
-    def _handlers(self, wire: Wire, agent: "AgentGrant | None", network: Network) -> Handlers:
-        """For what the runner may ask of agents, nested recipes, gates and shells."""
-
-        def no_agent(message: Message, _body: bytes) -> None:
-            wire.send(
-                "answer",
-                id=message["id"],
-                refusal="no agent CLI is granted to nested recipes; see --agent",
-                reason="No agent runs.",
-            )
-
-        def answer_nested(message: Message, body: bytes) -> None:
-            from cloche_sandbox.amplihack import nested
-
-            if message["kind"] == "compile":
-                answer = nested.compile_request(body, self.policy, places_for(self.job.request, self.environ))
-            else:
-                answer = nested.result(message, body, self.report)
-            wire.send("answer", id=message["id"], **answer)
-
-        def paused(message: Message, _body: bytes) -> None:
-            self.facts["gate"] = self.report.masker.value(message) | {"since": time.time()}
-
-        handlers: dict[str, Any] = dict.fromkeys(("agent", "agent_done", "tool"), no_agent)
-        handlers |= {"compile": answer_nested, "nested_result": answer_nested, "paused": paused}
-        if agent:
-            from cloche_sandbox.agents.calls import Agents
-
-            handlers |= Agents(agent, network, self.report, wire, self.caller.confirm).handlers()
-        return handlers | (self.job.shell(wire) if self.job.shell else {})
-
-    def _converse(self, session: Session, handlers: Handlers, watch: Watch) -> None:
-        job, facts, report = self.job, self.facts, self.report
-        report.store_in(self.record)
-        if "before_resume" in facts:
-            report.store("journal", {"kind": "resumed"})
-        for note in session.stage.notes:
-            report.notice(note)
-        report.announce(job.plan)
-        start: Start = {
-            "timeout": self.policy.timeouts.run,
-            "replay": dict(job.replay),
-            "began": facts["started_at"],
-            "want_context": job.request.want_context,
-            "shell": bool(job.shell),
-        }
-        session.fill(job.earlier_files, watch.baselines)
-        finished, context = session.run(job.plan, start, report, handlers)
-        success = finished["success"] and not report.steps.running and not fatal_failure(report.steps.results)
-        facts.update(status=PAUSED if "gate" in facts else "success" if success else "failure", error=finished["error"])
-        if job.request.runner == "external" and not external.unwrap(report.steps.results):
-            facts.update(status="failure", cut_off=True, error=facts["error"] or "recipe-runner-rs gave no result")
-        with suppress(ValueError, RecursionError):
-            facts["context"] = report.masker.value(json.loads(context))
-        if outside := finished.get("outside"):
-            facts["notes"].append(
-                f"Not kept, since it is outside the workspace: {name_some(outside)}. "
-                "Steps can write in the workspace, or to $AMPLIHACK_WORKFLOW_ARTIFACT_DIR."
-            )
-        frozen = session.collect(report.redaction.files, watch.finish(), resumable=not success)
-        facts |= held.keep(self.record, frozen, report.redaction)
-        if facts["status"] == "success" and (lost := frozen.not_kept()):
-            reason = f"the disk limit was reached, so {name_some(lost)} was not kept; raise limits.disk in the policy"
-            facts.update(status="failure", error=reason)
-
-    def _wrap_up(self, engine: Engine) -> None:
-        facts, report = self.facts, self.report
-        facts["error"] = report.masker.text(facts["error"])
-        report.fail_running(facts["error"] or "the runner did not finish it")
-        try:
-            if "changes" not in facts:
-                facts |= recovery.salvage(engine, self.record, facts, report.redaction)
-            facts.pop("before_resume", None)
-            self.record.write(facts)  # before the layers go, so that a kill in between cannot lose the changes
-            recovery.clear(engine, self.record)
-        except (ClocheError, OSError) as error:
-            facts["notes"].append(recovery.still_there(self.record, error))
+class _Executed(NamedTuple):
+    ending: Ending
+    layout: Layout
 
 
-def _cause_of_death(engine: Engine, container_id: str) -> str:
+def execute(run: ActiveRun, state: RunState, open_engine: OpenEngine) -> Ending:
+    """Runs the steps, keeps their changes, and does with them what the policy says. Raises if no step could start."""
+    environ = run.caller.environ
+    run.record.live.mkdir(0o700, exist_ok=True)
+    with ExitStack() as stack:
+        run.reporter.writer = stack.enter_context(RecordWriter(run.record))
+        with _forgotten_unless_a_step_starts(run, state):
+            engine = stack.enter_context(closing(open_engine(environ)))
+            with closing(Network(run.policy, environ, run.reporter)) as network:
+                for warning in network.warnings():
+                    run.reporter.notice(warning)
+                _tidy_store(run, engine)
+                ending, layout = _mounted_or_copied(run, state, engine, network)
+        state = _clear_up(run, ending.state, engine)
+    state = held.settle(run.record, state, run.policy.workspace.changes, run.caller)
+    state = closing_notes.with_hidden_files(state, run, layout)
+    state = state.noting(*closing_notes.on_missing_programs(run.reporter.missing_programs.names, environ))
+    state = state.noting(*network.closing_notes(has_failed=state.status is not RunStatus.SUCCESS))
+    return ending._replace(state=state)
+
+
+@contextmanager
+def _forgotten_unless_a_step_starts(run: ActiveRun, state: RunState) -> Iterator[None]:
+    """After an error, a new run then leaves no record, and a resumed one is as it was before."""
     try:
-        with engine.asking("tell what happened"):
-            filters = {"container": container_id, "event": "oom"}
-            if list(engine.api.events(since=1, until=f"{time.time():.6f}", filters=filters)):
-                return "the memory limit was reached and the container ended; raise limits.memory in the policy"
-    except EngineError:
-        return f"the engine at {engine.endpoint} stopped answering"
-    return "the container was stopped from outside before the run ended"
+        yield
+    except BaseException:
+        if not run.reporter.tree.steps():
+            with suppress(OSError):
+                file_tree.remove(str(run.record.live))
+            if state.resumed_at is None:
+                run.record.remove()
+            else:
+                recovery.go_back(run.record, state.resumed_at)
+        raise
+
+
+def _tidy_store(run: ActiveRun, engine: Engine) -> None:
+    """Finishes what killed commands left."""
+    store = Store(run.caller.environ)
+    caller = run.caller._replace(warn=run.reporter.notice)
+    recovery.sweep(store, engine, caller)
+    upkeep.finish_applying(store, caller, run.job.workspace.sources())
+    history.prune_daily(store)
+
+
+def _mounted_or_copied(run: ActiveRun, state: RunState, engine: Engine, network: Network) -> _Executed:
+    """Only a start can tell whether an engine really mounts our files. If it does not, the next try copies them."""
+    traits = engine.traits
+    while True:
+        with Watch(run.record.live) as watch:
+            prepared = prepare(run, engine, traits, watch)
+            try:
+                return _Executed(_in_sandbox(run, state, engine, prepared, network, watch), prepared.layout)
+            except Unsupported as lacking:
+                if lacking.feature == "overlay" and prepared.layout.is_copied:
+                    raise
+                traits = traits.without(lacking)
+                run.reporter.notice(f"Copying the workspace, since the engine cannot mount it: {lacking}", detail=True)
+        recovery.clear(engine, run.record)
+        run.record.live.mkdir(0o700)
+
+
+def _in_sandbox(
+    run: ActiveRun, state: RunState, engine: Engine, prepared: Prepared, network: Network, watch: Watch
+) -> Ending:
+    """One try. The runner is told nothing of the recipe until `session.open` has returned."""
+    layout = prepared.layout
+    watch.start_hashing(layout.scans)
+    questions = Questions(run, prepared)
+    gateway = Gateway(network.rules, questions.model, network.auditor, run.caller.environ, layout.shared_results())
+    setup = setup_for(run, prepared, gateway.for_guest(prepared.contents.account.home))
+    state = _written_down(run, state, engine, layout)
+    remember(run.record, layout, setup)
+
+    ending = None
+    try:
+        with engine.start(layout.spec) as sandbox, gateway, run.controls.stop.waking() as waker:
+            log.debug("the sandbox has started: %s", sandbox.name)
+            session = Session(sandbox, run.controls.stop, waker)
+            handlers = Handlers()
+            gateway.serve(session.wire, handlers)
+            network.retries.serve(session.wire, handlers)
+            questions.serve(session.wire, handlers)
+            # This is done while the runner starts, which takes longer.
+            Starts(run.record, run.git).note(layout.areas, layout.scans, is_resumed=state.resumed_at is not None)
+            session.open(layout.spec, setup)
+            watch.await_identities()
+            run.reporter.notice(f"{sandbox.name}: image {state.image}, {state.transfer} transfer", detail=True)
+            for warning in warnings_for(run, prepared):
+                run.reporter.notice(warning)
+            ending = converse(run, state, session, sandbox, layout, setup, handlers, watch)
+    except EngineError as error:
+        if ending is None:
+            raise
+        return ending._replace(state=ending.state.noting(f"Warning: {error}"))  # the sandbox could not be removed
+    return ending
+
+
+def _written_down(run: ActiveRun, state: RunState, engine: Engine, layout: Layout) -> RunState:
+    """Stores the state and the request before a sandbox exists, so that a killed run can be found and resumed."""
+    state = moved.with_workspaces(state, state.workspaces)._replace(
+        engine=engine.traits.endpoint,
+        image=layout.spec.image_name,
+        image_id=layout.spec.image_id,
+        transfer="copy" if layout.is_copied else "mount",
+    )
+    run.record.write(state)
+    request.save(run.record, _request_for_resume(run), run.policy)
+    return state
+
+
+def _request_for_resume(run: ActiveRun) -> request.Request:
+    """The same request, whatever directory and variables it is later made with, and without its secrets."""
+    job = run.job
+    redaction = run.reporter.redaction
+    keys = [key for key in (*job.request.context, *job.given.from_operator) if key not in redaction.context_keys]
+    return job.request._replace(
+        recipe=str(job.path),
+        context={key: redaction.texts.text(job.given.text[key]) for key in keys},
+        working_dir=run.caller.real(job.request.working_dir),
+        recipe_dirs=tuple(map(run.caller.absolute, job.request.recipe_dirs)),
+    )
+
+
+def _clear_up(run: ActiveRun, state: RunState, engine: Engine) -> RunState:
+    """Once the sandbox is gone: keeps the changes if the runner did not report them, and removes the layers."""
+    redaction = run.reporter.redaction
+    state = state._replace(error=redaction.masker.text(state.error))
+    run.reporter.fail_running_steps(state.error or "the runner did not finish it")
+    try:
+        if state.changes is None:
+            state = recovery.salvage(engine, run.record, state, redaction, run.caller)
+        state = state._replace(resumed_at=None)
+        run.record.write(state)  # before the layers go, so that a kill in between cannot lose the changes
+        recovery.clear(engine, run.record)
+    except (ClocheError, OSError) as error:
+        return state.noting(recovery.still_there(run.record, error, run.caller))
+    return state

@@ -1,139 +1,185 @@
-"""A run from end to end: its record, its events and its result. `execution` has the part that needs an engine."""
+"""A run from end to end: its id, its first state, its pointer lines and its outcome.
 
-import os
+`execution` has the part that needs an engine.
+"""
+
 import time
-from typing import Any
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack
 
 from cloche_policy import layers, secrets
 from cloche_policy.model import Policy
 from cloche_recipe.tree import ExtendsError
-from cloche_runner.shared import preflight
-from cloche_runner.shared.frames import started_message
 from cloche_runner.shared.values import starting_context
 from cloche_sandbox.amplihack import pointer
-from cloche_sandbox.channel.report import Report
-from cloche_sandbox.core import gaps
+from cloche_sandbox.core import gaps, log
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.clock import timestamp
-from cloche_sandbox.core.faults import explained
+from cloche_sandbox.core.redaction import Redaction
+from cloche_sandbox.engines.choice import OpenEngine, open_engine
 from cloche_sandbox.guest import variables
-from cloche_sandbox.records import results
-from cloche_sandbox.records.results import Facts
+from cloche_sandbox.progress import event_log
+from cloche_sandbox.progress.events import Controls, PointerLine, RecipeEnded
+from cloche_sandbox.progress.reporter import Reporter
+from cloche_sandbox.records import journal
+from cloche_sandbox.records.outcome import Outcome
+from cloche_sandbox.records.state import RunState, RunStatus
 from cloche_sandbox.records.store import Record, Store
-from cloche_sandbox.run import run_secrets
-from cloche_sandbox.run.request import Job, Request, make_job
+from cloche_sandbox.run.active import ActiveRun, Ending
+from cloche_sandbox.run.dry_run import dry_run
+from cloche_sandbox.run.job import Job, git_for, make_job
+from cloche_sandbox.run.request import Request
+from cloche_sandbox.run.run_secrets import redaction_for
+
+
+def run(
+    request: Request, policy: Policy, caller: Caller, controls: Controls, engine: OpenEngine = open_engine
+) -> Outcome:
+    """Runs a recipe. A run that fails is an outcome; ClocheError is raised only if no step could start."""
+    variables.check_depth(caller.environ)
+    try:
+        job = make_job(request, policy, caller)
+    except ExtendsError as error:  # amplihack reports this as a failed run
+        return Outcome(RunState(new_run_id(), RunStatus.FAILURE, error.recipe_name, error=str(error)))
+    return run_job(job, policy, caller, controls, engine=engine)
+
+
+def run_job(
+    job: Job,
+    policy: Policy,
+    caller: Caller,
+    controls: Controls,
+    resumed: Record | None = None,
+    engine: OpenEngine = open_engine,
+) -> Outcome:
+    """Runs a job. `resumed` is the locked record of a run that this one takes up again."""
+    began = time.monotonic()
+    earlier = resumed.read() if resumed else None
+    run_id = resumed.id if resumed else _unused_id(job.request.run_id, caller)
+    salt = earlier.salt if earlier else gaps.new_salt()
+    redaction = redaction_for(job, policy, caller.environ, salt)
+    state = _first_state(run_id, job, policy, caller, redaction)._replace(salt=salt)
+    if resumed and earlier:
+        state = _as_resumed(state, resumed, earlier)
+    log.debug("run %s begins", run_id)
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(event_log.logging_to(event_log.path_of(caller), controls.listener))
+        controls = controls._replace(listener=listener)
+        reporter = Reporter(run_id, job.name, listener, redaction, caller.environ)
+        record = resumed
+
+        def run_steps() -> Ending:
+            nonlocal record
+            if job.request.dry_run:
+                return Ending(dry_run(job, state, reporter))
+            from cloche_sandbox.run.execution import execute
+
+            record = resumed or stack.enter_context(Store(caller.environ).create(run_id))
+            git = git_for(job.workspace, caller.environ)
+            return execute(ActiveRun(job, policy, caller, controls, record, reporter, git), state, engine)
+
+        ending = _between_pointer_lines(run_steps, job, state, caller, controls, reporter)
+        steps = reporter.tree.steps()
+        last = ending.state._replace(
+            notes=[redaction.masker.text(note) for note in ending.state.notes],
+            heartbeats=reporter.heartbeats,
+            duration=round(time.monotonic() - began, 6),
+            step_count=len(steps),
+        )
+        return Outcome(_stored(last, record) if record else last, steps, ending.context)
 
 
 def new_run_id() -> str:
-    """A version 4 UUID. The uuid module takes 3 ms to import."""
-    digits = os.urandom(16).hex()
-    return (
-        f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{'89ab'[int(digits[16], 16) % 4]}{digits[17:20]}-{digits[20:]}"
+    return str(uuid.uuid4())
+
+
+def _unused_id(wanted: str, caller: Caller) -> str:
+    if wanted and not Store(caller.environ).record(wanted).folder.exists():
+        return wanted
+    return new_run_id()
+
+
+def _first_state(run_id: str, job: Job, policy: Policy, caller: Caller, redaction: Redaction) -> RunState:
+    return RunState(
+        run_id=run_id,
+        status=RunStatus.RUNNING,
+        recipe_name=job.name,
+        started_at=timestamp(),
+        called_from=caller.absolute("."),
+        started_from=caller.real(job.request.working_dir),
+        workspaces=job.workspace.sources(),
+        recipe_path=str(job.path),
+        recipe_digest=job.digest,
+        policy_digest=layers.digest(secrets.without_secrets(policy)),
+        runner=job.request.runner,
+        masked=redaction.variables,
+        secret_context=redaction.context_keys,
+        secrets_set=secrets.set_by_value(policy),
     )
 
 
-@explained()
-def run(request: Request, policy: Policy, caller: Caller) -> results.Result:
-    variables.check_depth(caller.environ)
+def _as_resumed(state: RunState, record: Record, earlier: RunState) -> RunState:
+    """Keeps the earlier state to go back to, and carries over what still holds of it."""
+    record.keep_earlier(earlier)
+    return state._replace(
+        called_from=earlier.called_from, secrets_in_git=earlier.secrets_in_git, resumed_at=journal.size(record)
+    )
+
+
+def _between_pointer_lines(
+    run_steps: Callable[[], Ending], job: Job, state: RunState, caller: Caller, controls: Controls, reporter: Reporter
+) -> Ending:
+    """amplihack's tools rely on a final line after each early one, however the run ends."""
+    context = reporter.redaction.masker.value(starting_context(job.plan))
+    early = pointer.early(state.run_id, job.name, job.workspace, context)
+    jsonl_path = event_log.path_of(caller)
+    controls.listener(PointerLine(early))
+    _introduce(job, reporter)
     try:
-        job = make_job(request, policy, caller.environ)
-    except ExtendsError as error:
-        facts = {"recipe_name": error.recipe_name, "run_id": new_run_id(), "status": "failure", "error": str(error)}
-        return results.build(facts, [])
-    return run_job(job, policy, caller)
+        ending = run_steps()
+    except BaseException:
+        has_started = bool(reporter.tree.steps())
+        controls.listener(
+            PointerLine(pointer.final(early, "failure" if has_started else "spawn_failure", 0, jsonl_path))
+        )
+        raise
+    final = pointer.final(early, _pointer_ending(ending), ending.pid, jsonl_path)
+    controls.listener(_recipe_ended(ending.state))
+    controls.listener(PointerLine(final))
+    return ending._replace(state=ending.state._replace(log_pointer=pointer.for_result(final)))
 
 
-def run_job(job: Job, policy: Policy, caller: Caller, record: Record | None = None) -> results.Result:
-    """`record` is that of a run which this one takes up again."""
-    began, run_id, environ, listener = (
-        time.monotonic(),
-        record.id if record else _unused(job.request.run_id, caller),
-        caller.environ,
-        caller.listener,
-    )
-    earlier = record.read() if record else None
-    salt = earlier["salt"] if earlier else gaps.new_salt()
-    redacting = run_secrets.for_run(job, policy, environ, salt)
-    masker = redacting.masker
-    first = pointer.early(run_id, job.name, job.workspace, masker.value(starting_context(job.plan)))
-    facts: Facts = {
-        "run_id": run_id,
-        "recipe_name": job.name,
-        "status": "running",
-        "started_at": timestamp(),
-        "called_from": os.getcwd(),
-        "started_from": os.path.realpath(job.request.working_dir),
-        "workspaces": [area.source for area in job.workspace.areas if area.role == "workspace" and area.source],
-        "recipe_path": str(job.path),
-        "recipe_digest": job.digest,
-        "policy_digest": layers.digest(secrets.without_secrets(policy)),
-        "runner": job.request.runner,
-        "masked": list(redacting.variables),
-        "secret_context": list(redacting.context_keys),
-        "secrets_set": secrets.set_by_value(policy),
-        "salt": salt,
-        "notes": [],
-    }
-    if record and earlier:
-        facts |= {
-            "called_from": earlier["called_from"],
-            "before_resume": {"facts": earlier, "journal": record.journal_size()},
-        }
-    with Report(run_id, job.name, listener, redacting, environ) as report:
-        listener({"type": "pointer", "pointer": first})
-        _introduce(job, report)
-        try:
-            if job.request.dry_run:
-                _dry_run(job, facts, report)
-            else:
-                from cloche_sandbox.run.execution import Execution
-
-                record = record or report.enter_context(Store(environ).create(run_id))
-                Execution(job, policy, caller, record, facts, report).run()
-        finally:
-            started = facts["status"] != "running"
-            status = "success" if facts["status"] == "success" else "failure"
-            status = "spawn_failure" if not started else "parse_failure" if facts.pop("cut_off", False) else status
-            last = pointer.final(first, status, facts.pop("pid", None), report.jsonl_path)
-            if started:
-                ending = {"success": "completed", results.PAUSED: "paused"}.get(facts["status"], "failed")
-                listener({"type": "recipe", "name": job.name, "status": ending})
-            listener({"type": "pointer", "pointer": last})
-        facts["notes"] = masker.value(facts["notes"])
-        facts.update(log_pointer=pointer.summary(last), heartbeats=report.heartbeats)
-        facts.update(duration=round(time.monotonic() - began, 6), step_count=len(report.steps.results))
-        if record:
-            try:
-                record.write(facts)
-            except OSError as error:
-                facts["notes"].append(f"Warning: the run's record is incomplete: {error.strerror}: {record.folder}")
-    return results.build(facts, report.steps.results)
+def _pointer_ending(ending: Ending) -> pointer.Ending:
+    if ending.was_cut_off:
+        return "parse_failure"
+    return "success" if ending.state.status is RunStatus.SUCCESS else "failure"
 
 
-def _unused(wanted: str, caller: Caller) -> str:
-    return wanted if wanted and not Store(caller.environ).record(wanted).folder.exists() else new_run_id()
+def _recipe_ended(state: RunState) -> RecipeEnded:
+    if state.status is RunStatus.SUCCESS:
+        return RecipeEnded(state.recipe_name, "completed")
+    return RecipeEnded(state.recipe_name, "paused" if state.status is RunStatus.PAUSED else "failed")
 
 
-def _introduce(job: Job, report: Report) -> None:
-    report.notice(f"Executing recipe: {job.name}", detail=True)
+def _introduce(job: Job, reporter: Reporter) -> None:
+    reporter.notice(f"Executing recipe: {job.name}", detail=True)
     if job.request.dry_run:
-        report.notice("DRY RUN MODE - No actual execution", detail=True)
+        reporter.notice("DRY RUN MODE - No actual execution", detail=True)
     if inferred := job.given.inferred:
         sources = ", ".join(f"{key} (from ${variable})" for key, variable in inferred.items())
-        report.notice(f"[context] Inferred {len(inferred)} variable(s): {sources}", detail=True)
-    for line in (*(f"Warning: {warning}" for warning in job.warnings), *job.workspace.notes):
-        report.notice(line)
+        reporter.notice(f"[context] Inferred {len(inferred)} variable(s): {sources}", detail=True)
+    for warning in job.warnings:
+        reporter.notice(f"Warning: {warning}")
+    for note in job.workspace.notes:
+        reporter.notice(note)
 
 
-def _dry_run(job: Job, facts: Facts, report: Report) -> None:
-    recipe = job.plan["recipes"][job.plan["top"]]
-    report.announce(job.plan)
-    error = preflight.check(recipe, starting_context(job.plan), facts["started_from"], report.notice)
-    steps: list[Any] = [{"id": preflight.STEP_ID, "kind": "bash"}] if error else recipe["steps"]
-    for index, step in enumerate(steps):
-        key, subject = str(index), step.get(step["kind"] if step["kind"] in ("agent", "recipe") else "id", step["id"])
-        status = "failed" if error else "skipped" if step.get("filtered") else "completed"
-        report.started(started_message(recipe, step, key, index, runs=status == "completed"))
-        output = f"[DRY RUN] Would execute {step['kind']}: {subject}" if status == "completed" else ""
-        report.ended({"key": key, "status": status, "error": error, "duration": 0.0}, output.encode(errors="replace"))
-    facts["status"] = "failure" if error else "success"
+def _stored(state: RunState, record: Record) -> RunState:
+    """Writes the last state. If the disk is full, the caller still gets its result."""
+    try:
+        record.write(state)
+    except OSError as error:
+        return state.noting(f"Warning: the run's record is incomplete: {error.strerror}: {record.folder}")
+    return state

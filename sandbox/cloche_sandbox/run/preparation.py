@@ -1,174 +1,98 @@
-"""Sets the stage for one container: its image, mounts and settings, and what the runner is told."""
+"""Lays out one sandbox: reads its areas, hides their secrets, and writes the spec for the engine."""
 
-import errno
-import hashlib
-import os
-import shlex
 import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from cloche_policy.folders import cache_folder
 from cloche_policy.model import Policy, size_in_bytes
 from cloche_runner.shared.errors import ClocheError
-from cloche_runner.shared.messages import Setup
-from cloche_sandbox.core.environment import whole_number
+from cloche_sandbox.changes.freezing.baseline import Watch
+from cloche_sandbox.core import log
 from cloche_sandbox.engines import layers
-from cloche_sandbox.engines.docker import container, images
-from cloche_sandbox.engines.docker.client import Engine
-from cloche_sandbox.guest import account, git_settings, portable_python, variables
-from cloche_sandbox.records.store import Record
-from cloche_sandbox.run.request import Job
-from cloche_sandbox.workspace import programs
-from cloche_sandbox.workspace.areas import PROGRAMS, Area, own_folders
-from cloche_sandbox.workspace.hiding import scanning
-
-if TYPE_CHECKING:
-    from cloche_sandbox.agents.grants import AgentGrant
-
-DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-NESTED = "recipe-runner-rs"
-NESTED_SCRIPT = f'#!/bin/sh\nexec {shlex.join(portable_python.command("nested_client"))} "$@"\n'
+from cloche_sandbox.engines.base import Engine, Limits, Spec, Traits
+from cloche_sandbox.guest import account, git_settings, portable_python
+from cloche_sandbox.records.store import store_id
+from cloche_sandbox.run.active import ActiveRun
+from cloche_sandbox.run.contents import Contents, contents_for
+from cloche_sandbox.run.layout import Layout, layers_folder
+from cloche_sandbox.workspace.areas import Area, own_folders
+from cloche_sandbox.workspace.hiding.scanning import Scan, scan_areas
 
 
-class Stage(NamedTuple):
-    config: dict[str, Any]
-    setup: Setup
-    areas: list[Area]
-    scans: list[scanning.Scan]
-    began: int  # in nanoseconds
-    copied: bool
-    image: images.Image
-    notes: list[str]
+class Prepared(NamedTuple):
+    contents: Contents
+    layout: Layout
+    git_inside: git_settings.GitInside
 
 
-def state_label(state: Path) -> str:
-    return hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{state}")).hexdigest()[:16]
+def prepare(run: ActiveRun, engine: Engine, traits: Traits, watch: Watch) -> Prepared:
+    """Gets all ready for `engine.start`. The areas are read only once the image is there, since a build takes long."""
+    contents = contents_for(run, engine, traits)
+    areas = contents.areas
+    is_copied = _must_copy(run, traits, areas)
+
+    began = time.time_ns()
+    watch.start_noting(areas)
+    own = own_folders(run.caller.environ)
+    scans = scan_areas(areas, run.policy.workspace, own, contents.programs.values(), run.git)
+    git_inside = git_settings.for_run(areas, scans, run.git)
+    git_settings.rewrite(areas, scans, git_inside.rewritten)
+    log.debug("%d areas are scanned, and %d paths hidden", len(areas), sum(len(scan.hidden) for scan in scans))
+
+    spec = _spec_without_areas(run, contents, traits)
+    if is_copied:
+        spec = spec._replace(on_disk=[area.path for area in areas])
+    else:
+        spec = _with_layers(spec, run, areas, scans)
+    return Prepared(contents, Layout(spec, areas, scans, began, is_copied), git_inside)
 
 
-def require_workspaces(stage: Stage) -> None:
-    """A run's changes can be told only beside its workspaces. Raises OSError if one has moved."""
-    for area in stage.areas:
-        if area.role == "workspace" and area.source and not os.path.isdir(area.source):
-            raise OSError(errno.ENOENT, "The workspace has to be back in its place", area.source)
+def limits_of(policy: Policy) -> Limits:
+    return Limits(size_in_bytes(policy.limits.memory), policy.limits.pids, policy.limits.cpus)
 
 
-def must_copy(engine: Engine, areas: list[Area], live: Path, policy: Policy, failure: str) -> bool:
-    """`failure` is why mounting has just not worked, if it was tried."""
-    if policy.workspace.transfer == "copy":
+def _must_copy(run: ActiveRun, traits: Traits, areas: list[Area]) -> bool:
+    transfer = run.policy.workspace.transfer
+    if transfer == "copy":
         return True
-    reason = failure or (
-        "it cannot see this machine's files"
-        if not engine.sees_our_files
-        else "it is rootless"
-        if engine.rootless
-        else layers.why_not_mount(areas, live)
-    )
-    if reason and policy.workspace.transfer == "mount":
+    reason = traits.why_no_overlay or layers.why_not_mount(areas, run.record.live)
+    if reason and transfer == "mount":
         raise ClocheError(f"The engine cannot mount the workspace ({reason}); set workspace.transfer to auto or copy.")
     return bool(reason)
 
 
-def prepare(
-    engine: Engine,
-    record: Record,
-    job: Job,
-    policy: Policy,
-    environ: Mapping[str, str],
-    say: images.Say,
-    failure: str,
-    begin: Callable[[list[Area]], None],
-) -> "tuple[Stage, AgentGrant | None]":
-    """`begin` is called once the image is there, just before the areas are first read."""
-    workspace, cache = job.workspace, cache_folder(environ)
-    agent = None
-    if job.calls_agents or policy.agents.cli:  # any step may start a recipe that has agent steps
-        from cloche_sandbox.agents import grants
+def _spec_without_areas(run: ActiveRun, contents: Contents, traits: Traits) -> Spec:
+    area_paths = [area.path for area in contents.areas]
+    files = {target: source for target, source in contents.files.items() if target not in area_paths}
+    bound = files if traits.sees_host_files else {}
+    limits = limits_of(run.policy)
+    return Spec(
+        run_id=run.record.id,
+        store_id=store_id(run.record.store_folder),
+        image_name=contents.image.name,
+        image_id=contents.image.id,
+        command=portable_python.command("main"),
+        user=contents.account.user,
+        limits=limits,
+        runtime=run.policy.runtime,
+        bound=bound,
+        uploaded={} if traits.sees_host_files else files,
+        shared={},
+        overlays=[],
+        on_disk=[],
+        in_memory=account.memory_folders(contents.account, [*bound, *area_paths], limits.memory),
+        masked=contents.masked,
+    )
 
-        agent = grants.grant(job.steps(), policy, environ)
-    cli = agent.cli if agent and not agent.refusal else ""
-    image = images.resolve(engine, policy.image, cli, environ, say)
-    tools = [*policy.workspace.tools, *job.tools]
-    if resolver := programs.asset_resolver(workspace, environ) if image.name == "host" else "":
-        tools.append(resolver)
-    if image.name == "host":
-        tools += programs.git_lfs(workspace, environ)
-    if agent and image.name == "host":
-        agent = grants.on_host(agent, environ)
-        tools += [] if agent.refusal else [agent.cli]
-    granted = programs.grants(workspace, policy, tools, environ)
-    areas = [*workspace.areas, *granted.areas]
-    copied = must_copy(engine, areas, record.live, policy, failure)
-    who = account.choose(workspace, environ, rootless=engine.rootless)
-    labels = {container.RUN_LABEL: record.id, container.STATE_LABEL: state_label(record.state)}
-    began = time.time_ns()
-    begin(areas)
-    scans = scanning.scan_areas(areas, policy.workspace, own_folders(environ), granted.programs.values())
-    git_inside = git_settings.for_run(areas, scans, environ)
-    git_settings.rewrite(areas, scans, git_inside.rewritten)
 
-    etc = account.etc_files(who, cache)
-    files = {
-        portable_python.INSIDE: str(portable_python.ensure(cache)),
-        **{f"/etc/{name}": str(etc / name) for name in ("passwd", "group")},
-    }
-    files |= granted.files | (grants.managed_files(agent, cache) if agent and not agent.refusal else {})
-    inherited, notes = dict(image.environment), []
-    masks = {}
-    if image.name == "host":
-        binds, moved = programs.host_binds(workspace, environ)
-        files = {path: path for path in binds} | files
-        visible = [*files, *(area.path for area in areas)]
-        inherited |= {**moved, "PATH": programs.search_path(visible, environ)}
-        notes = programs.venv_warning(workspace, visible)
-        masks = {path: "ro,size=4k" for path in programs.MASKED if os.path.isdir(path)}
-    files = {path: source for path, source in files.items() if path not in {area.path for area in areas}}
-    mounts: list[dict[str, Any]] = []
-    image_id = image.id
-    if engine.sees_our_files:
-        mounts += [layers.bind(source, path) for path, source in {**files, "/etc/hosts": str(etc / "hosts")}.items()]
-    else:
-        from cloche_sandbox.engines.docker.image_build import furnished
-
-        if granted.files:  # they would stay behind in a cached image
-            raise ClocheError(f"This engine cannot be given the single file {min(granted.files)}; mount its directory.")
-        image_id = furnished(engine, image, files, cache, labels)
-    for index, (area, scan) in enumerate(zip(areas, scans, strict=True)):
-        if copied:
-            mounts.append(layers.volume(area.path, labels, {}))
+def _with_layers(spec: Spec, run: ActiveRun, areas: Sequence[Area], scans: Sequence[Scan]) -> Spec:
+    """Makes each area's layers in the record's live folder."""
+    shared = {}
+    overlays = []
+    for index, area in enumerate(areas):
+        folder = layers_folder(run.record, index)
+        if area.source is None:
+            shared[area.path] = layers.lay_out_empty(folder, spec.user)
         else:
-            mounts.append(layers.mount(area, scan, record.live / str(index), (who.uid, who.gid), labels))
-    tmpfs = account.tmpfs(who, [mount["Target"] for mount in mounts], size_in_bytes(policy.limits.memory)) | masks
-    config = container.settings(engine, policy, image_id, f"{who.uid}:{who.gid}", labels, mounts, tmpfs)
-
-    passed = variables.passed(policy, environ)
-    path = passed.get("PATH") or inherited.get("PATH") or DEFAULT_PATH
-    named = {"USER": who.name, "LOGNAME": who.name, "RECIPE_RUNNER_RS_PATH": f"{PROGRAMS}/{NESTED}"}
-    named |= git_inside.variables
-    named |= {"AMPLIHACK_ASSET_RESOLVER": os.path.realpath(resolver)} if resolver else {}
-    nested = {} if NESTED in granted.programs else {f"{PROGRAMS}/{NESTED}": NESTED_SCRIPT}
-    notes += variables.warnings(policy, environ) + git_inside.warnings
-    if agent and agent.refusal:
-        notes += [f"Warning: agent steps will fail: {agent.refusal}"] * job.calls_agents
-    elif agent:
-        named["AMPLIHACK_AGENT_BINARY"] = agent.cli
-        notes += [f"Warning: {warning}" for warning in agent.warnings]
-    personal = {"HOME": who.home, "PATH": f"{PROGRAMS}:{path}"}
-    witness = next((name for name in scans[0].listing.get("", ()) if name not in scans[0].hidden and not copied), "")
-    setup: Setup = {
-        "roots": [{"path": area.path, "copied": copied or area.source is None} for area in areas],
-        "directory": workspace.directory,
-        "witness": f"{areas[0].path}/{witness}",
-        "programs": granted.programs,
-        "files": {f"{who.home}/.gitconfig": git_inside.config, **git_inside.files, **nested, **job.files},
-        "proxy": "",
-        "has_agent": bool(agent and not agent.refusal),
-        "environment": inherited,
-        "fixed": variables.fixed(record.id, workspace, policy, named | passed, environ) | personal,
-        "environment_budget": whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
-        "disk": size_in_bytes(policy.limits.disk),
-        "umask": account.umask(),
-        "grace": whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
-    }
-    return Stage(config, setup, areas, scans, began, copied, image, notes), agent
+            overlays.append(layers.lay_out(area, area.source, scans[index], folder))
+    return spec._replace(shared=shared, overlays=overlays)

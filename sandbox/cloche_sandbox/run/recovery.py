@@ -1,153 +1,145 @@
-"""After a container: keeps the changes, clears the layers, and finishes that job for runs that died."""
+"""After a sandbox: keeps the changes that it did not report, and clears the layers.
 
-import fcntl
+For a run whose command was killed, the next command does this.
+"""
+
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
 
+from cloche_policy.folders import cache_folder
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
-from cloche_runner.shared.frames import pack
 from cloche_sandbox.changes import held
 from cloche_sandbox.changes.freezing import baseline
-from cloche_sandbox.changes.model.change_set import areas_from
-from cloche_sandbox.channel.wire import Closed
+from cloche_sandbox.channel.session import Abandoned, Session
+from cloche_sandbox.channel.wire import RunnerGone
+from cloche_sandbox.core import log
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
-from cloche_sandbox.core.stop import Stop
-from cloche_sandbox.engines.docker import container
-from cloche_sandbox.engines.docker.client import Engine, EngineUnreachable
-from cloche_sandbox.engines.docker.images import Image
-from cloche_sandbox.records.store import Busy, Record, Store, read_json, write_json
-from cloche_sandbox.run.preparation import Stage, require_workspaces, state_label
-from cloche_sandbox.run.run_secrets import Redaction, for_record
-from cloche_sandbox.run.session import Abandoned, Session
-from cloche_sandbox.workspace.hiding.scanning import Scan
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.core.redaction import Redaction, from_names
+from cloche_sandbox.core.stop import Stop, Waker
+from cloche_sandbox.engines.base import Engine, EngineUnreachable, Spec
+from cloche_sandbox.guest import portable_python
+from cloche_sandbox.records import journal
+from cloche_sandbox.records.state import ChangeSummary, RunState, RunStatus
+from cloche_sandbox.records.store import LIVE, Busy, Record, Store, store_id
+from cloche_sandbox.run.collection import Collector
+from cloche_sandbox.run.layout import FILES, Remembered, recall
 
-MARKER_BYTES = len(pack({"kind": "resumed"}))
 KILLED = "the cloche process was killed"
 
 
-def remember(record: Record, stage: Stage) -> None:
-    """Enough to mount the layers again, and none of the operator's variables."""
-    if not stage.copied:
-        needed = {name: stage.setup["fixed"][name] for name in ("PATH", "HOME", "TMPDIR")}
-        setup = {**stage.setup, "environment": {}, "fixed": needed, "witness": "/", "files": {}}
-        scans = [scan.to_stored() for scan in stage.scans]
-        write_json(record.live / "stage.json", {**stage._asdict(), "setup": setup, "scans": scans})
-
-
-def _recall(record: Record) -> Stage | None:
-    if not (path := record.live / "stage.json").exists():
-        return None
-    data = read_json(path)
-    data.pop("stale", None)  # of format version 1
-    scans = [Scan.from_stored(*row) for row in data["scans"]]
-    return Stage(**{**data, "areas": areas_from(data["areas"]), "scans": scans, "image": Image(*data["image"])})
-
-
-def salvage(engine: Engine, record: Record, facts: Mapping[str, Any], redaction: Redaction) -> dict[str, Any]:
-    """Freeze what a container that ended early left in its layers. Returns the facts to add to the record."""
-    earlier = facts.get("before_resume")
-    # The layers of a resumed run have all of the earlier files only once a step has been reached.
-    if earlier and (record.journal_size() <= earlier["journal"] + MARKER_BYTES or not _recall(record)):
-        go_back(record, facts)
-        return {name: earlier["facts"][name] for name in ("changes", "step_count") if name in earlier["facts"]}
-    try:
-        if stage := _recall(record):
-            require_workspaces(stage)  # an OSError keeps the layers for a later try
-            with container.running(engine, stage.config) as running, Session(running, stage, record, Stop()) as session:
-                session.open()
-                baselines = baseline.recall(record.live, stage.areas, stage.began)
-                return held.keep(record, session.collect(redaction.files, baselines, resumable=True), redaction)
-    except EngineUnreachable:
-        raise
-    except (ClocheError, Closed, Abandoned) as error:
-        return {"changes": {"state": "lost", "reason": str(error) or "the files could not be read"}}
-    return {"changes": {"state": "lost", "reason": "a copied workspace goes with its container"}}
-
-
-def go_back(record: Record, facts: Mapping[str, Any]) -> bool:
-    """If this was a resumed run, leave the record as it was before, so that it can be resumed again."""
-    if earlier := facts.get("before_resume"):
-        if record.journal_size():
-            os.truncate(record.folder / "journal", earlier["journal"])
-        record.write(earlier["facts"])
-    return bool(earlier)
-
-
-def clear(engine: Engine, record: Record) -> None:
-    """Remove the layers, once no container has them."""
-    for name in os.listdir(record.live):
-        if name == "stage.json":
-            continue
-        try:
-            file_tree.remove(str(record.live / name))
-        except PermissionError:
-            _empty_work_folder(engine, record, name)
-            file_tree.remove(str(record.live / name))
-    file_tree.remove(str(record.live))
-
-
-def _empty_work_folder(engine: Engine, record: Record, name: str) -> None:
-    """The kernel leaves a whiteout in a folder that only root can enter, and clears that at the next mount."""
-    if stage := _recall(record):
-        folder = record.live / name
-        for layer in ("lower", "upper"):
-            file_tree.remove(str(folder / layer))
-            (folder / layer).mkdir()
-        settings = stage.config["HostConfig"]
-        mounts = [mount for mount in settings["Mounts"] if f"{folder}/work" in str(mount)]
-        config = {**stage.config, "HostConfig": {**settings, "Mounts": mounts, "Tmpfs": {}}}
-        with container.unstarted(engine, config, "clear the run's layers") as created:
-            b"".join(engine.api.get_archive(created, mounts[0]["Target"])[0])  # reading a volume mounts it
-
-
-def sweep(store: Store, engine: Engine, say: Callable[[str], None]) -> None:
-    """Finish with every run whose lock is free but whose layers or container remain."""
-    with engine.asking("list containers"):
-        label = f"{container.STATE_LABEL}={state_label(store.folder)}"
-        found = engine.api.containers(all=True, filters={"label": label})
-    containers: dict[str, list[str]] = {run_id: [] for run_id in store.ids("live")}
-    for each in found:
-        containers.setdefault(each["Labels"].get(container.RUN_LABEL, "none"), []).append(each["Id"])
-    for run_id, ids in containers.items():
+def sweep(store: Store, engine: Engine, caller: Caller) -> None:
+    """Finishes with every run whose command has gone, but whose layers or sandbox remain."""
+    with_sandbox = set(engine.leftovers(store_id(store.folder)))
+    for run_id in sorted(with_sandbox.union(store.ids(LIVE))):
         record = store.record(run_id)
         try:
-            with store.gate(fcntl.LOCK_EX), suppress(FileNotFoundError):
-                record.lock()
-            try:
-                for container_id in ids:
-                    container.remove(engine, container_id)
-                _finish(record, engine)
-            finally:
-                record.unlock()
+            with store.taking_over(record):
+                log.debug("clearing up after run %s", run_id)
+                if run_id in with_sandbox:
+                    engine.discard(store_id(store.folder), run_id)
+                _finish(record, engine, caller)
         except Busy:
             continue
         except (ClocheError, OSError) as error:
-            say(still_there(record, error))
+            caller.warn(still_there(record, error, caller))
 
 
-def still_there(record: Record, error: ClocheError | OSError) -> str:
-    short = record.id[:8]
+def salvage(engine: Engine, record: Record, state: RunState, redaction: Redaction, caller: Caller) -> RunState:
+    """Freezes what a sandbox that ended early left in its layers, and returns the state with those changes."""
+    # The layers of a resumed run have all of the earlier files only once a step has been reached.
+    if state.resumed_at is not None and not (journal.has_step_after(record, state.resumed_at) and recall(record)):
+        earlier = go_back(record, state.resumed_at)
+        return state._replace(changes=earlier.changes, step_count=earlier.step_count)
+    try:
+        if remembered := recall(record):
+            return _collect_again(engine, record, state, remembered, redaction, caller)
+        reason = "a copied workspace goes with its container"
+    except EngineUnreachable:
+        raise
+    except (ClocheError, RunnerGone, Abandoned) as error:
+        reason = str(error) or "the files could not be read"
+    return state._replace(changes=ChangeSummary("lost", reason=reason))
+
+
+def go_back(record: Record, resumed_at: int) -> RunState:
+    """Leaves a resumed run's record as it was before, so that it can be resumed again. Returns that state."""
+    earlier = record.read_earlier()
+    journal.cut_back(record, resumed_at)
+    record.write(earlier)
+    return earlier
+
+
+def clear(engine: Engine, record: Record) -> None:
+    """Removes the layers, once no sandbox has them."""
+    for name in os.listdir(record.live):
+        if name in FILES:  # these go last, since `release` needs them
+            continue
+        folder = str(record.live / name)
+        try:
+            file_tree.remove(folder)
+        except PermissionError:
+            _release(engine, record, folder)
+            file_tree.remove(folder)
+    file_tree.remove(str(record.live))
+
+
+def still_there(record: Record, error: ClocheError | OSError, caller: Caller) -> str:
+    """The warning for a run that could not be cleared up."""
     return (
-        f"Warning: run {short} is not cleared up yet. {describe(error)} "
-        f"The next cloche command tries again to keep its changes, and `cloche runs rm {short}` drops them."
+        f"Warning: run {record.short_id} is not cleared up yet. {describe(error, caller.environ)} The next cloche "
+        f"command tries again to keep its changes, and `cloche runs rm {record.short_id}` drops them."
     )
 
 
-def _finish(record: Record, engine: Engine) -> None:
+def _collect_again(
+    engine: Engine, record: Record, state: RunState, remembered: Remembered, redaction: Redaction, caller: Caller
+) -> RunState:
+    """Mounts the layers in a new sandbox, in which no step runs."""
+    layout, setup = remembered
+    layout.require_workspaces()  # its OSError keeps the layers for a later try
+    spec = _with_todays_runner(layout.spec, caller)
+    git = Git(caller.environ, [area.source for area in layout.areas if area.source])
+    with engine.start(spec) as sandbox:
+        session = Session(sandbox, Stop(), Waker())
+        session.open(spec, setup)
+        baselines = baseline.recall(record.live, layout.areas, layout.began)
+        frozen = Collector(record, layout, setup["disk"], redaction, git).collect(session, baselines, is_resumable=True)
+        return held.keep(record, state, frozen, redaction, git)
+
+
+def _with_todays_runner(spec: Spec, caller: Caller) -> Spec:
+    """The run may have been killed before an upgrade, and its own runner would then speak another protocol."""
+    runner = portable_python.ensure(cache_folder(caller.environ))
+    return spec._replace(
+        command=portable_python.command("main"), bound={**spec.bound, portable_python.INSIDE: str(runner)}
+    )
+
+
+def _release(engine: Engine, record: Record, folder: str) -> None:
+    if remembered := recall(record):
+        spec = remembered.layout.spec
+        for overlay in spec.overlays:
+            if overlay.folder == folder:
+                engine.release(spec, overlay)
+
+
+def _finish(record: Record, engine: Engine, caller: Caller) -> None:
     if not record.live.exists():
         return
-    facts: Mapping[str, Any] = {}
-    with suppress(ClocheError):
-        facts = record.read()
-    if facts.get("engine", engine.endpoint) != engine.endpoint:
+    try:
+        state = record.read()
+    except ClocheError:  # it was killed before it had written one, or has been removed since
+        if not journal.size(record):
+            record.remove()
+        clear(engine, record)
+        return
+    if state.engine != engine.traits.endpoint:
         return  # that engine may still have the layers mounted
-    if facts and "changes" not in facts:
-        ending = {"status": "interrupted", "error": KILLED} if facts["status"] == "running" else {}
-        kept = salvage(engine, record, facts, for_record(facts, os.environ))
-        record.write({name: value for name, value in facts.items() if name != "before_resume"} | ending | kept)
-    if not facts and not (record.folder / "journal").exists():
-        record.remove()
+    if state.changes is None:
+        if state.status is RunStatus.RUNNING:
+            state = state._replace(status=RunStatus.INTERRUPTED, error=KILLED)
+        redaction = from_names(state.masked, state.secret_context, state.salt, caller.environ)
+        record.write(salvage(engine, record, state, redaction, caller)._replace(resumed_at=None))
     clear(engine, record)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from cloche_policy import folders
 from cloche_runner.shared.checkouts import git_top
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.core import git
+from cloche_sandbox.core.repository import Repository, repository_at
 from cloche_sandbox.workspace.places import can_be_workspace
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Area(NamedTuple):
     path: str
     role: Literal["workspace", "git", "results", "mount"]
     source: str | None  # None: it starts empty
-    repository: git.Repository | None = None
+    repository: Repository | None = None
 
 
 class Workspace(NamedTuple):
@@ -48,15 +48,6 @@ class Workspace(NamedTuple):
         return [area.source for area in self.areas if area.role == "workspace" and area.source]
 
 
-def is_shared(path: Path, home: Path) -> bool:
-    """Whether this process may never take the path for a workspace."""
-    return not can_be_workspace(path, {**os.environ, "HOME": str(home)})
-
-
-def real_home(environ: Mapping[str, str]) -> Path:
-    return Path(os.path.realpath(folders.home(environ)))
-
-
 def own_folders(environ: Mapping[str, str]) -> list[str]:
     kinds = (folders.state_folder, folders.cache_folder, folders.config_folder)
     return [os.path.realpath(folder(environ)) for folder in kinds]
@@ -67,7 +58,7 @@ def _areas(directory: Path, environ: Mapping[str, str]) -> list[Area]:
     top = Path(found) if found else None
     if top is None or not can_be_workspace(top, environ):
         return [Area(str(directory), "workspace", str(directory))]
-    repository = git.repository_at(top)
+    repository = repository_at(top)
     areas = [Area(str(top), "workspace", str(top), repository)]
     if repository and not Path(repository.common_dir).is_relative_to(top):
         areas.append(Area(repository.common_dir, "git", repository.common_dir))

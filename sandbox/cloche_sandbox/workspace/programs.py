@@ -10,8 +10,9 @@ from typing import NamedTuple
 from cloche_policy import folders
 from cloche_policy.model import Policy
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.environment import find_program
-from cloche_sandbox.core.git import read_small
+from cloche_sandbox.core.repository import read_small
 from cloche_sandbox.workspace.areas import Area, Workspace, amplihack_home, holder, outside_links
 from cloche_sandbox.workspace.places import can_be_prefix
 
@@ -60,11 +61,10 @@ def search_path(visible: list[str], environ: Mapping[str, str]) -> str:
     return ":".join(dict.fromkeys([*entries, "/usr/local/bin", "/usr/bin", "/bin"]))
 
 
-def grants(workspace: Workspace, policy: Policy, tools: list[str], environ: Mapping[str, str]) -> Granted:
+def grants(workspace: Workspace, policy: Policy, tools: list[str], caller: Caller) -> Granted:
+    environ = caller.environ
     home = folders.home(environ)
-    wanted = [
-        home / mount[2:] if mount.startswith("~/") else Path(mount).absolute() for mount in policy.workspace.mounts
-    ]
+    wanted = [home / mount[2:] if mount.startswith("~/") else caller.cwd / mount for mount in policy.workspace.mounts]
     if missing := [path for path in wanted if not (path.is_dir() or path.is_file())]:
         raise ClocheError(f"Cannot mount {missing[0]}: it is not a file or a directory.")
     bundle = Path(amplihack_home(workspace, environ), "amplifier-bundle")
@@ -74,7 +74,7 @@ def grants(workspace: Workspace, policy: Policy, tools: list[str], environ: Mapp
     for tool in tools:
         if not (found := find_program(tool, environ)):
             raise ClocheError(f"--tool {tool}: no such program is on your PATH.")
-        program = outside_links(Path(found).absolute(), workspace.areas)
+        program = outside_links(caller.cwd / found, workspace.areas)
         programs[Path(found).name] = str(program)
         if not program.is_relative_to("/usr"):
             wanted.append(_prefix(program, environ))

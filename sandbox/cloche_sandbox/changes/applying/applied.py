@@ -9,7 +9,7 @@ from cloche_sandbox.changes.model.change_set import Change, ChangeSet, Key
 from cloche_sandbox.changes.model.nodes import Node
 from cloche_sandbox.changes.repos import update
 from cloche_sandbox.changes.rules import moved
-from cloche_sandbox.records.store import read_json, write_json
+from cloche_sandbox.records.files import read_json, write_json
 
 FILE = "applied.json"
 

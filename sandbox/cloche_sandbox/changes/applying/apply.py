@@ -4,11 +4,10 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.applying import applied, originals, times
-from cloche_sandbox.changes.applying.refusal import Refused, all_or_nothing, despite_builds, facts_in, kept_line
+from cloche_sandbox.changes.applying.refusal import Refused, all_or_nothing, changes_of, despite_builds, kept_line
 from cloche_sandbox.changes.applying.staging import Staging
 from cloche_sandbox.changes.applying.transaction import Transaction
 from cloche_sandbox.changes.model.blob_writer import BlobWriter
@@ -21,22 +20,25 @@ from cloche_sandbox.changes.repos.store import ObjectStore, opened
 from cloche_sandbox.changes.rules import conflicts, moved, protected
 from cloche_sandbox.changes.rules.conflicts import Verdict
 from cloche_sandbox.changes.rules.selection import Selection
-from cloche_sandbox.records.store import Record, Store
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.records.state import ChangeSummary
+from cloche_sandbox.records.store import Record
 
 
 def apply(
-    store: Store, record: Record, exclude: Sequence[str] = (), *, allow_protected: bool = False, to: str | None = None
-) -> dict[str, Any]:
+    record: Record, caller: Caller, exclude: Sequence[str] = (), *, allow_protected: bool = False, to: str | None = None
+) -> ChangeSummary:
     """Returns the new summary of the changes. `to` is the workspace's new place. The caller has locked the record."""
-    return despite_builds(lambda: _apply(store, record, exclude, allow_protected=allow_protected, to=to))
+    return despite_builds(lambda: _apply(record, caller, exclude, allow_protected=allow_protected, to=to))
 
 
 def _apply(
-    store: Store, record: Record, exclude: Sequence[str], *, allow_protected: bool, to: str | None
-) -> dict[str, Any]:
-    facts = facts_in(record, "held")
-    workspaces = moved.places(record, to)
-    with all_or_nothing(store, record, workspaces, "applied"), ExitStack() as held:
+    record: Record, caller: Caller, exclude: Sequence[str], *, allow_protected: bool, to: str | None
+) -> ChangeSummary:
+    state = record.read()
+    summary = changes_of(state, "held")
+    workspaces = moved.places(record, caller, to)
+    with all_or_nothing(record, caller, workspaces, "applied"), ExitStack() as held:
         frozen = moved.follow(load(record.folder), workspaces)
         selection = Selection(frozen, exclude)
         changes = [change for change in selection.changes(frozen.changes) if change.problem != YOURS_STAYS]
@@ -53,15 +55,14 @@ def _apply(
         notes += _prepare(transaction, frozen, verdict, stores, selection)
 
         left_out = len(frozen.changes) - len(changes) + len(verdict.staying) + len(frozen.git) - len(histories)
-        summary = {**facts["changes"], "state": "applied", "excluded": left_out, "notes": notes}
-        summary.pop("refusal", None)
-        transaction.commit({**facts, **moved.facts_for(workspaces), "changes": summary})
+        summary = summary._replace(state="applied", excluded=left_out, notes=notes, refusal="")
+        transaction.commit(moved.with_workspaces(state, workspaces)._replace(changes=summary))
     return summary
 
 
 def _require_places(record: Record, frozen: ChangeSet, changes: list[Change], histories: list[History]) -> None:
     if frozen.areas[0].source is None and (any(not change.area for change in changes) or not frozen.changes):
-        raise ClocheError(f"The run had no workspace to apply to; use `cloche runs export DIR {record.id[:8]}`.")
+        raise ClocheError(f"The run had no workspace to apply to; use `cloche runs export DIR {record.short_id}`.")
     for history in histories:
         if history.repository and not os.path.isdir(history.repository.git_dir):
             raise ClocheError(

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.applying import settling
-from cloche_sandbox.changes.model.change_set import STATES, Change, ChangeSet
+from cloche_sandbox.changes.model.change_set import Change, ChangeSet
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
 from cloche_sandbox.core.wording import name_some
-from cloche_sandbox.records.store import Record, Store
+from cloche_sandbox.records.state import ChangeState, ChangeSummary, RunState
+from cloche_sandbox.records.store import Record
 
 MAX_LISTED = 20
 MAX_TRIES = 5
@@ -30,25 +32,29 @@ class Vanished(ClocheError):
     """Nothing was changed, since a file went between two looks at it."""
 
 
-def facts_in(record: Record, wanted: str) -> dict[str, Any]:
-    """The record's facts, if its changes are in the `wanted` state."""
-    facts = record.read()
-    if (state := facts.get("changes", {}).get("state")) != wanted:
-        raise ClocheError(f"Run {record.id[:8]} {STATES.get(state, 'has no frozen changes yet')}.")
-    return facts
+class NothingChanged(ClocheError):
+    """The run has no changes to apply or undo."""
+
+
+def changes_of(state: RunState, wanted: ChangeState) -> ChangeSummary:
+    """The summary of a run's changes. Raises ClocheError unless they are in the `wanted` state."""
+    if state.changes is None or state.changes.state != wanted:
+        kind = NothingChanged if state.changes_are("none") else ClocheError
+        raise kind(f"Run {state.short_id} {state.about_changes()}.")
+    return state.changes
 
 
 @contextmanager
-def all_or_nothing(store: Store, record: Record, workspaces: Sequence[str], verb: str) -> Iterator[None]:
+def all_or_nothing(record: Record, caller: Caller, workspaces: Sequence[str], verb: str) -> Iterator[None]:
     """Has the workspaces to itself, and leaves them as they were unless a transaction has been committed."""
     try:
-        with settling.exclusive(store, record, workspaces):
+        with settling.exclusive(record, caller, workspaces):
             yield
     except OSError as error:
         # A write that fails for want of space names no file, and then the workspace is the place.
         error.filename = error.filename or next(iter(workspaces), None)
         kind = Vanished if isinstance(error, FileNotFoundError) else ClocheError
-        raise kind(f"Nothing was {verb}. {describe(error)}") from None
+        raise kind(f"Nothing was {verb}. {describe(error, caller.environ)}") from None
 
 
 def despite_builds(attempt: Callable[[], T]) -> T:

@@ -17,8 +17,10 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.applying import originals
 from cloche_sandbox.changes.applying.transaction import roll_back
 from cloche_sandbox.changes.repos import update
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
-from cloche_sandbox.records.store import Record, Store, read_json
+from cloche_sandbox.records.files import read_json
+from cloche_sandbox.records.store import Record, Store
 
 LOCKS = "locks"  # in the state folder
 
@@ -39,7 +41,7 @@ class Settled(NamedTuple):
 
 def _workspaces(record: Record) -> list[str]:
     try:
-        return list(record.read()["workspaces"])
+        return list(record.read().workspaces)
     except ClocheError:
         return []
 
@@ -58,9 +60,10 @@ def _locked(store: Store, workspaces: Iterable[str], mode: int) -> Iterator[None
 
 def _settle(record: Record) -> bool:
     """Leave the old state or the new one, and no journal. Returns whether it is the old."""
-    journal, state = record.state / JOURNALS / record.id, ""
+    journal, state = record.store_folder / JOURNALS / record.id, ""
     with suppress(ClocheError):
-        state = record.read()["changes"]["state"]
+        changes = record.read().changes
+        state = changes.state if changes else ""
 
     def part(name: str) -> dict[str, Any] | None:
         return read_json(journal / name) if (journal / name).exists() else None
@@ -90,18 +93,18 @@ def _settle(record: Record) -> bool:
     return is_unfinished
 
 
-def _stuck(record: Record, error: ClocheError | OSError) -> Stuck:
+def _stuck(record: Record, error: ClocheError | OSError, caller: Caller) -> Stuck:
     workspaces = _workspaces(record)
     return Stuck(
         workspaces,
-        f"Applying or undoing run {record.id[:8]} was cut short, and {' and '.join(workspaces) or 'its workspace'} "
-        f"cannot be put back yet: {describe(error)}\n"
+        f"Applying or undoing run {record.short_id} was cut short, and {' and '.join(workspaces) or 'its workspace'} "
+        f"cannot be put back yet: {describe(error, caller.environ)}\n"
         "The next cloche command tries again. To keep the workspace as it is now, remove "
-        f"{record.state / JOURNALS / record.id}.",
+        f"{record.store_folder / JOURNALS / record.id}.",
     )
 
 
-def settle_all(store: Store) -> Settled:
+def settle_all(store: Store, caller: Caller) -> Settled:
     """Every journal whose command has gone."""
     settled = Settled([], [])
     for record in map(store.record, store.ids(JOURNALS)):
@@ -112,7 +115,7 @@ def settle_all(store: Store) -> Settled:
         except BlockingIOError:
             continue
         except (ClocheError, OSError) as error:
-            settled.stuck.append(_stuck(record, error))
+            settled.stuck.append(_stuck(record, error, caller))
     return settled
 
 
@@ -123,10 +126,11 @@ def require_none(stuck: Iterable[Stuck], places: Sequence[str]) -> None:
 
 
 @contextmanager
-def exclusive(store: Store, record: Record, workspaces: Sequence[str]) -> Iterator[None]:
+def exclusive(record: Record, caller: Caller, workspaces: Sequence[str]) -> Iterator[None]:
     """For one transaction in `workspaces`, which may have moved. However that ends, its journal is settled."""
+    store = Store(caller.environ)
     (store.folder / JOURNALS).mkdir(exist_ok=True)
-    require_none(settle_all(store).stuck, workspaces)
+    require_none(settle_all(store, caller).stuck, workspaces)
     with _locked(store, [*workspaces, *_workspaces(record)], fcntl.LOCK_EX):
         try:
             yield
@@ -134,4 +138,4 @@ def exclusive(store: Store, record: Record, workspaces: Sequence[str]) -> Iterat
             try:
                 _settle(record)
             except (ClocheError, OSError) as error:
-                raise ClocheError(_stuck(record, error).message) from None
+                raise ClocheError(_stuck(record, error, caller).message) from None

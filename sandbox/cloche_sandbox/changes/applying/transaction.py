@@ -15,7 +15,9 @@ from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.model.host_tree import Mark, mark_of
 from cloche_sandbox.changes.repos import made, update
-from cloche_sandbox.records.store import Record, write_json
+from cloche_sandbox.records.files import write_json
+from cloche_sandbox.records.state import RunState
+from cloche_sandbox.records.store import Record
 
 STAGE_PREFIX = ".cloche-"  # of a staging folder's name
 
@@ -28,7 +30,7 @@ class Transaction:
     def __init__(self, record: Record, goal: str) -> None:
         """`goal` is the state of the record's changes once this has succeeded."""
         self.record, self.goal = record, goal
-        self.journal = record.state / JOURNALS / record.id
+        self.journal = record.store_folder / JOURNALS / record.id
         self.stages: dict[int, str] = {}
         self.takes: list[tuple[str, str, bool]] = []  # a path, its place in a staging folder, whether with content
         self.expected: dict[str, Mark | None] = {}  # what a path to be taken had when it was judged
@@ -77,8 +79,8 @@ class Transaction:
         os.utime(stage)
         return os.stat(stage).st_mtime_ns
 
-    def commit(self, facts: dict[str, Any]) -> None:
-        """Nothing moves until git's locks are held. The record's new `facts` are what makes it final."""
+    def commit(self, state: RunState) -> None:
+        """Nothing moves until git's locks are held. The record's new `state` is what makes it final."""
         self.journal.mkdir(exist_ok=True)
         write_json(
             self.journal / "git.json", {"goal": self.goal, "settings": update.to_stored(self.updates)}, durable=True
@@ -90,7 +92,7 @@ class Transaction:
             for each in self.updates:
                 update.put(each)
             _set_modes(self.modes, 1)
-            self.record.write(facts, durable=True)
+            self.record.write(state, durable=True)
 
     def _move_files(self) -> None:
         moves = [(path, place, False) for path, place, _ in sorted(self.takes, reverse=True)]

@@ -3,32 +3,34 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from cloche_sandbox.changes.applying import applied
-from cloche_sandbox.changes.applying.refusal import Refused, all_or_nothing, despite_builds, facts_in, kept_line
+from cloche_sandbox.changes.applying.refusal import Refused, all_or_nothing, changes_of, despite_builds, kept_line
 from cloche_sandbox.changes.applying.staging import Staging
 from cloche_sandbox.changes.applying.transaction import Transaction
 from cloche_sandbox.changes.model.change_set import load
 from cloche_sandbox.changes.repos import made, returning
 from cloche_sandbox.changes.rules import conflicts, moved
 from cloche_sandbox.changes.rules.selection import Selection
-from cloche_sandbox.core import git
-from cloche_sandbox.records.store import Record, Store
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.core.repository import read_small
+from cloche_sandbox.records.state import ChangeSummary
+from cloche_sandbox.records.store import Record
 
 CHANGED = "it has changed since the run was applied"
 ADVICE = "Keep a path as it is with --exclude PATH, and all that is in git with --exclude .git."
 
 
-def undo(store: Store, record: Record, exclude: Sequence[str] = (), *, to: str | None = None) -> dict[str, Any]:
+def undo(record: Record, caller: Caller, exclude: Sequence[str] = (), *, to: str | None = None) -> ChangeSummary:
     """Returns the new summary. The changes are held again, and what was excluded is the user's own from then on."""
-    return despite_builds(lambda: _undo(store, record, exclude, to))
+    return despite_builds(lambda: _undo(record, caller, exclude, to))
 
 
-def _undo(store: Store, record: Record, exclude: Sequence[str], to: str | None) -> dict[str, Any]:
-    facts = facts_in(record, "applied")
-    workspaces = moved.places(record, to)
-    with all_or_nothing(store, record, workspaces, "undone"):
+def _undo(record: Record, caller: Caller, exclude: Sequence[str], to: str | None) -> ChangeSummary:
+    state = record.read()
+    summary = changes_of(state, "applied")
+    workspaces = moved.places(record, caller, to)
+    with all_or_nothing(record, caller, workspaces, "undone"):
         as_run = load(record.folder)
         frozen = moved.follow(as_run, workspaces)
         done = applied.load(record.folder, frozen, as_run.workspaces())
@@ -57,16 +59,15 @@ def _undo(store: Store, record: Record, exclude: Sequence[str], to: str | None) 
 
         notes = moved.notes(record, workspaces)
         notes += kept_line(frozen, verdict.staying, "git ignores it and you have changed it since")
-        summary = {name: value for name, value in facts["changes"].items() if name not in ("excluded", "notes")}
-        summary["state"] = "held"
-        transaction.commit({**facts, **moved.facts_for(workspaces), "changes": summary})
-    return {**summary, "notes": notes} if notes else summary
+        summary = summary._replace(state="held", excluded=0, notes=())
+        transaction.commit(moved.with_workspaces(state, workspaces)._replace(changes=summary))
+    return summary._replace(notes=notes)
 
 
 def _built_and_going(built: dict[str, str], selection: Selection) -> dict[str, str]:
     """Of the repositories and worktrees that `apply` made. A worktree that stays keeps its git directory."""
     staying = [path for path in built if not selection.has(path)]
-    needed = [git.read_small(Path(path)).removeprefix("gitdir: ").rstrip("\n") for path in staying]
+    needed = [read_small(Path(path)).removeprefix("gitdir: ").rstrip("\n") for path in staying]
     return {
         path: fingerprint
         for path, fingerprint in built.items()

@@ -7,17 +7,10 @@ from typing import Any, NamedTuple
 from cloche_sandbox.changes.model import history
 from cloche_sandbox.changes.model.history import History
 from cloche_sandbox.changes.model.nodes import UNKNOWN, Node
-from cloche_sandbox.core.git import Repository, untrusted
-from cloche_sandbox.records.store import read_json, write_json
+from cloche_sandbox.core.git import untrusted
+from cloche_sandbox.core.repository import Repository
+from cloche_sandbox.records.files import read_json, write_json
 from cloche_sandbox.workspace.areas import Area
-
-STATES = {
-    "none": "changed nothing",
-    "held": "has not been applied",
-    "applied": "has been applied already; `cloche runs undo` reverses that",
-    "discarded": "had its changes discarded, as the policy said",
-    "lost": "lost its changes",
-}
 
 # Why a change cannot be applied.
 EDITED = "you changed it after the run began"

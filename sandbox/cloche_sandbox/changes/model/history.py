@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from cloche_sandbox.changes.model.nodes import Node
-from cloche_sandbox.core.git import Repository
+from cloche_sandbox.core.repository import Repository
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 GITLINK, LINK = "160000", "120000"

@@ -25,7 +25,8 @@ from cloche_sandbox.changes.model.plain_paths import is_git_path
 from cloche_sandbox.changes.repos import reading, start
 from cloche_sandbox.changes.repos.reading import OBJECT_ID, REF, Ask, Index
 from cloche_sandbox.changes.repos.start import Start, Starts
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.core.repository import Repository, read_small
 from cloche_sandbox.guest.git_settings import PACKETS
 from cloche_sandbox.workspace.areas import RESULTS
 from cloche_sandbox.workspace.hiding.scanning import Scan
@@ -71,13 +72,13 @@ class Inside(NamedTuple):
         printed = self.text(RESULTS, ["grep", "--no-index", "-ahoE", command, "--", PACKETS], b"")
         return re.findall(f" ({OBJECT_ID}) refs/", os.fsdecode(printed or b""))
 
-    def repository_at(self, top: str) -> git.Repository | None:
+    def repository_at(self, top: str) -> Repository | None:
         """None if the folder's `.git` is no repository, as in a project's test data."""
         printed = self.text(top, ["--git-dir=.git", "rev-parse", "--git-dir", "--git-common-dir"], b"")
         places = os.fsdecode(printed or b"").split("\n")[:-1]
         if len(places) != 2 or any("\0" in place for place in places):
             return None
-        return git.Repository(top, *(os.path.normpath(os.path.join(top, place)) for place in places))
+        return Repository(top, *(os.path.normpath(os.path.join(top, place)) for place in places))
 
 
 class Written:
@@ -114,10 +115,12 @@ class Written:
         return os.fsdecode(self._blobs.read(node))
 
 
-def capture(frozen: ChangeSet, scans: Sequence[Scan], blobs: Blobs, starts: Starts, inside: Inside) -> list[History]:
+def capture(
+    frozen: ChangeSet, scans: Sequence[Scan], blobs: Blobs, starts: Starts, inside: Inside, host_git: Git
+) -> list[History]:
     """A history for each repository that the run changed or made."""
     written, known = Written(frozen, blobs), start.repositories(frozen.areas, scans)
-    groups: dict[str, list[git.Repository]] = {}  # git directory -> the checkouts that the run made of it
+    groups: dict[str, list[Repository]] = {}  # git directory -> the checkouts that the run made of it
     unwritten = []
     for repository in known:
         moved_refs = bool(written.below(repository.common_dir, _REF_STORE))
@@ -173,8 +176,8 @@ class _Capture:
     def __init__(
         self,
         common: str,
-        existing: list[git.Repository],
-        made: list[git.Repository],
+        existing: list[Repository],
+        made: list[Repository],
         written: Written,
         starts: Starts,
         inside: Inside,
@@ -282,7 +285,7 @@ class _Capture:
         return sorted({*commits, *(commit for name, commit in refs.items() if name.startswith("refs/remotes/"))})
 
     def _shallow(self) -> list[str]:
-        users = git.read_small(Path(self.common, "shallow")) if self.repository else ""
+        users = read_small(Path(self.common, "shallow")) if self.repository else ""
         return sorted(
             set(reading.object_ids(os.fsencode(f"{users}\n{self.written.text(f'{self.common}/shallow') or ''}")))
         )
@@ -293,12 +296,12 @@ class _Capture:
         nodes = ((path[-64:], self.written.nodes[f"{self.common}/{path}"]) for path in paths)
         return [node for name, node in nodes if node and node.type == "file" and node.content == name]
 
-    def _new_checkout(self, made: git.Repository) -> Checkout:
+    def _new_checkout(self, made: Repository) -> Checkout:
         ask = self.inside.at(made.git_dir)
         index = _staged(reading.index(ask) or Index(), Index(), Index())
         return Checkout(made.top, None, Move("", reading.head(ask)), reading.resolve(ask, "HEAD"), index)
 
-    def _checkout(self, repository: git.Repository) -> Checkout:
+    def _checkout(self, repository: Repository) -> Checkout:
         ask, on_host, folder = self.inside.at(repository.git_dir), reading.on_host(repository), repository.git_dir
         users_head = reading.head(on_host)
         first = self.starts.of(repository)
@@ -313,7 +316,7 @@ class _Capture:
         index, files = self._index(repository), self._state_files(repository)
         return Checkout(repository.top, repository, head, reading.resolve(ask, "HEAD"), index, moved, files)
 
-    def _is_given_up(self, repository: git.Repository) -> bool:
+    def _is_given_up(self, repository: Repository) -> bool:
         """Whether a worktree's git directory has gone, or now belongs to a worktree in another place."""
         link = f"{repository.git_dir}/gitdir"
         if repository.git_dir == self.common or link not in self.written.nodes:
@@ -321,7 +324,7 @@ class _Capture:
         target = (self.written.text(link) or "").removesuffix("\n")
         return os.path.normpath(os.path.join(repository.git_dir, target)) != f"{repository.top}/.git"
 
-    def _removed_index(self, repository: git.Repository) -> str:
+    def _removed_index(self, repository: Repository) -> str:
         """Nothing if the worktree is to stay: its folder is still there, or the repository has no other checkout."""
         if repository == self.repository or repository.top not in self.written.removed_folders:
             return ""
@@ -330,7 +333,7 @@ class _Capture:
         self.notes.append(f"The run removed or moved your worktree {repository.top}.")
         return index.digest()
 
-    def _index(self, repository: git.Repository) -> dict[str, Staged]:
+    def _index(self, repository: Repository) -> dict[str, Staged]:
         if not self.written.nodes.get(f"{repository.git_dir}/index"):
             return {}
         runs, users = reading.index(self.inside.at(repository.git_dir)), reading.index(reading.on_host(repository))
@@ -340,7 +343,7 @@ class _Capture:
         staged = _staged(runs, self.starts.index_of(repository) or users, users)
         return self._checked_out_again(repository, runs, staged) | staged
 
-    def _checked_out_again(self, repository: git.Repository, runs: Index, staged: Container[str]) -> dict[str, Staged]:
+    def _checked_out_again(self, repository: Repository, runs: Index, staged: Container[str]) -> dict[str, Staged]:
         """Git takes a file for modified if its size is not the one noted, as after a checkout that converts line ends.
 
         Where the run's git noted the new size, the user's entry is written afresh, which makes git compare content.
@@ -351,7 +354,7 @@ class _Capture:
         entries = runs.entries({path for path in paths if noted.get(path) == sizes[path]})
         return {path: Staged(entry, entry) for path, entry in entries.items() if entry.stages}
 
-    def _state_files(self, repository: git.Repository) -> dict[str, FileMove]:
+    def _state_files(self, repository: Repository) -> dict[str, FileMove]:
         moves, folder = {}, repository.git_dir
         for name in self.written.below(folder, "|".join([*_STATE_FILES, _ENDED_ONLY])):
             path = f"{folder}/{name}"

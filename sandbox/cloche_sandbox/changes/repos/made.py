@@ -13,6 +13,7 @@ from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.repos import reading, update
 from cloche_sandbox.changes.repos.store import ObjectStore, is_sha256
 from cloche_sandbox.core import git
+from cloche_sandbox.core.repository import Repository
 
 
 class Built(NamedTuple):
@@ -55,7 +56,7 @@ def repository(history: History, store: ObjectStore, blobs: Blobs, scratch: Path
     git.run(
         None, "init", "-q", "--template=", f"--object-format={'sha256' if is_sha256(history) else 'sha1'}", str(top)
     )
-    new = git.Repository(str(top), f"{top}/.git", f"{top}/.git")
+    new = Repository(str(top), f"{top}/.git", f"{top}/.git")
     if history.shallow:
         (top / ".git/shallow").write_bytes(reading.lines(list(history.shallow)))
     install(objects(history, store, blobs, scratch, new.git_dir), new.git_dir)
@@ -92,7 +93,7 @@ def _worktree(
     checkout: Checkout,
     head: str,
     store: ObjectStore,
-    owner: git.Repository,
+    owner: Repository,
     common: str,
     scratch: Path,
     others: list[Built],
@@ -118,19 +119,19 @@ def _worktree(
     return [Built(str(admin), f"{common}/{name}"), Built(str(scratch / "pointer"), f"{checkout.top}/.git")]
 
 
-def _head_in_reftable(admin: Path, head: str, store: ObjectStore, owner: git.Repository) -> None:
+def _head_in_reftable(admin: Path, head: str, store: ObjectStore, owner: Repository) -> None:
     """In such a repository a worktree's HEAD is in a table, which only git can write, and the file is a stand-in."""
     (admin / "reftable").mkdir()
     (admin / "HEAD").write_text("ref: refs/heads/.invalid\n")
     (admin / "commondir").write_bytes(os.fsencode(f"{owner.common_dir}\n"))
     command = ("symbolic-ref",) if is_branch(head) else ("update-ref", "--no-deref")
-    worktree = git.Repository(str(admin.parent), str(admin), owner.common_dir)
+    worktree = Repository(str(admin.parent), str(admin), owner.common_dir)
     git.run(worktree, *command, "HEAD", head, variables={"GIT_OBJECT_DIRECTORY": f"{store.folder}/objects"})
 
 
 def fingerprint(path: str) -> str:
     """Of a repository that was built here, to tell whether there has been work in it since."""
-    made = git.Repository(os.path.dirname(path), path, path)
+    made = Repository(os.path.dirname(path), path, path)
     refs = git.run(made, "for-each-ref", "--format=%(objectname) %(refname)")
     state = refs + git.run(made, "ls-files", "-s") + Path(path, "config").read_bytes()
     return reading.head(reading.on_host(made)) + hashlib.sha256(state).hexdigest()

@@ -14,7 +14,9 @@ from cloche_sandbox.changes.repos import reading, removal, update
 from cloche_sandbox.changes.repos.store import ObjectStore, entry_for
 from cloche_sandbox.changes.repos.update import Update
 from cloche_sandbox.core import git
+from cloche_sandbox.core.git import GitError
 from cloche_sandbox.core.paths import ancestors
+from cloche_sandbox.core.repository import Repository, repository_at
 
 STAGED_SINCE = "you staged it after the run began; commit or unstage it first"
 
@@ -31,7 +33,7 @@ def plan(history: History, store: ObjectStore, run_id: str, is_wanted: Callable[
     return _Planner(history, history.repository, store, run_id, is_wanted).plan()
 
 
-def checked_out(repository: git.Repository) -> dict[str, str]:
+def checked_out(repository: Repository) -> dict[str, str]:
     """The top of the checkout that has each branch."""
     listing = os.fsdecode(git.run(repository, "worktree", "list", "--porcelain"))
     pairs = re.findall(r"(?m)^worktree (.*)\nHEAD .*\nbranch (.*)", listing)
@@ -39,9 +41,9 @@ def checked_out(repository: git.Repository) -> dict[str, str]:
     return {name: repository.top if top == repository.common_dir else top for top, name in pairs}
 
 
-def _current_entries(repository: git.Repository, checkout: Checkout) -> dict[str, Entry]:
+def _current_entries(repository: Repository, checkout: Checkout) -> dict[str, Entry]:
     if (index := reading.index(reading.on_host(repository))) is None:
-        raise git.GitError(f"git cannot read the index of {checkout.top}; `git status` there says why.")
+        raise GitError(f"git cannot read the index of {checkout.top}; `git status` there says why.")
     return index.entries(set(checkout.staged))
 
 
@@ -58,7 +60,7 @@ def staged_since(checkout: Checkout, is_wanted: Callable[[str], bool]) -> dict[s
     return dict.fromkeys(filter(is_wanted, (f"{checkout.top}/{path}" for path in paths)), STAGED_SINCE)
 
 
-def _has_commit_under_way(repository: git.Repository) -> bool:
+def _has_commit_under_way(repository: Repository) -> bool:
     """A merge, pick or revert, or anything staged. A new merge would take it in, and aborting that would discard it."""
     if any(os.path.lexists(f"{repository.git_dir}/{name}") for name in ("MERGE_HEAD", "MERGE_MSG")):
         return True
@@ -73,7 +75,7 @@ class _Planner:
     def __init__(
         self,
         history: History,
-        repository: git.Repository,
+        repository: Repository,
         store: ObjectStore,
         run_id: str,
         is_wanted: Callable[[str], bool],
@@ -107,11 +109,11 @@ class _Planner:
         shared = update.where_unchanged(shared)._replace(refs=self.moves)
         return Plan([each for each in (shared, *own) if not each.is_empty], self.after(), self.notes)
 
-    def _going_worktrees(self, existing: Mapping[git.Repository, Checkout]) -> list[git.Repository]:
+    def _going_worktrees(self, existing: Mapping[Repository, Checkout]) -> list[Repository]:
         """Those that the run removed or moved, and that can go with no loss."""
         going = []
         for worktree, checkout in existing.items():
-            if not checkout.removed_index or git.repository_at(Path(worktree.top)) != worktree:
+            if not checkout.removed_index or repository_at(Path(worktree.top)) != worktree:
                 continue
             if reason := removal.why_it_stays(checkout, worktree):
                 self.notes.append(f"The run removed the worktree {worktree.top}, whose .git stays, since {reason}.")
@@ -229,7 +231,7 @@ class _Planner:
             self.aside[new] = self.aside[f"HEAD-{new[:8]}"]
         return Move(now, now)
 
-    def _checkout(self, repository: git.Repository, checkout: Checkout, now: str) -> Update:
+    def _checkout(self, repository: Repository, checkout: Checkout, now: str) -> Update:
         head = self._head(checkout, now)
         ends_at = self.after().get(head.new, "") if is_branch(head.new) else head.new
         kept = self.aside.get(checkout.head.new)
@@ -252,7 +254,7 @@ class _Planner:
         start, runs_tip = self.history.refs[branch]
         return self.store.descends(start, runs_tip) and self.store.descends(start, self.before.get(branch, ""))
 
-    def _merging(self, repository: git.Repository, checkout: Checkout, kept: str) -> Update:
+    def _merging(self, repository: Repository, checkout: Checkout, kept: str) -> Update:
         """Both have committed here, to different files. So the index gets both, as after `git merge --no-commit`."""
         if _has_commit_under_way(repository):
             self.notes.append(
@@ -269,7 +271,7 @@ class _Planner:
         }
         return Update(repository, files=moves)
 
-    def _index(self, repository: git.Repository, checkout: Checkout, *, follows_commit: bool) -> dict[str, Staged]:
+    def _index(self, repository: Repository, checkout: Checkout, *, follows_commit: bool) -> dict[str, Staged]:
         if not checkout.staged:
             return {}
         current, changes = _current_entries(repository, checkout), {}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from cloche_sandbox.changes.model.history import Checkout, FileMove
 from cloche_sandbox.changes.repos import reading
-from cloche_sandbox.core import git
+from cloche_sandbox.core.repository import Repository
 
 
-def why_it_stays(checkout: Checkout, worktree: git.Repository) -> str:
+def why_it_stays(checkout: Checkout, worktree: Repository) -> str:
     """What removing the worktree now would lose, if anything."""
     ask = reading.on_host(worktree)
     index = reading.index(ask)
@@ -21,7 +21,7 @@ def why_it_stays(checkout: Checkout, worktree: git.Repository) -> str:
     return ""
 
 
-def files(worktree: git.Repository, owner: git.Repository) -> dict[str, FileMove]:
+def files(worktree: Repository, owner: Repository) -> dict[str, FileMove]:
     """Its `.git` and all of its git directory, by path from the git directory of a checkout that stays."""
     paths = [Path(worktree.top, ".git"), *sorted(Path(worktree.git_dir).rglob("*"))]
     texts = {os.path.relpath(path, owner.git_dir): reading.read_state(str(path)) for path in paths}

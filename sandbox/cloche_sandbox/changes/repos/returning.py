@@ -12,6 +12,7 @@ from cloche_sandbox.changes.repos.made import Built
 from cloche_sandbox.changes.repos.store import ObjectStore
 from cloche_sandbox.changes.repos.update import Update
 from cloche_sandbox.core import git
+from cloche_sandbox.core.repository import Repository
 
 _USERS_WORK = ("refs/heads/", "refs/tags/", "refs/notes/")
 IsWanted = Callable[[str], bool]  # false for an absolute path that was excluded
@@ -99,7 +100,7 @@ def _merged_since(back: Update, applied: Sequence[Update], had: Sequence[str]) -
     return merged
 
 
-def _is_reached(repository: git.Repository, commit: str, tips: Sequence[str]) -> bool:
+def _is_reached(repository: Repository, commit: str, tips: Sequence[str]) -> bool:
     revisions = reading.lines([commit, *(f"^{tip}" for tip in tips)])
     return not git.run(repository, "rev-list", "-1", "--ignore-missing", "--stdin", stdin=revisions)
 

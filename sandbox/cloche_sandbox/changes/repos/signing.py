@@ -10,6 +10,7 @@ from cloche_sandbox.changes.model.history import History, Move, StashMove
 from cloche_sandbox.changes.repos import reading
 from cloche_sandbox.changes.repos.store import Commit, ObjectStore
 from cloche_sandbox.core import git
+from cloche_sandbox.core.git import GitError
 
 # A checkout may be a stranger's, so it can ask for signing and name the key, but only the user's own config names the
 # program. The private store has only that config.
@@ -84,7 +85,7 @@ def _write_again(store: ObjectStore, commit: Commit, renamed: Mapping[str, str],
     )
     try:
         printed = git.run(place, *arguments, stdin=commit.message, variables=variables, settings=settings, may_ask=True)
-    except git.GitError as error:
+    except GitError as error:
         raise ClocheError(
             f"Nothing was applied: your git signs commits, and could not sign the run's ({error}). "
             "Make the key available, or turn commit.gpgsign off."

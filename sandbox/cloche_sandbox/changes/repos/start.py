@@ -10,8 +10,10 @@ from typing import NamedTuple
 from cloche_runner.shared import file_tree
 from cloche_sandbox.changes.model.history import Stashed
 from cloche_sandbox.changes.repos import reading
-from cloche_sandbox.core import git
-from cloche_sandbox.records.store import Record, read_json, write_json
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.core.repository import Repository, current_branch, read_small, repository_at
+from cloche_sandbox.records.files import read_json, write_json
+from cloche_sandbox.records.store import Record
 from cloche_sandbox.workspace.areas import Area, holder
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
@@ -26,15 +28,15 @@ class Start(NamedTuple):
     stashes: list[Stashed]
 
 
-def repositories(areas: Sequence[Area], scans: Sequence[Scan]) -> list[git.Repository]:
+def repositories(areas: Sequence[Area], scans: Sequence[Scan]) -> list[Repository]:
     """The checkouts that were there before the run, and whose git directories it can write."""
     workspaces = [(area, scan) for area, scan in zip(areas, scans, strict=True) if area.role == "workspace"]
     tops = [Path(area.path, top) for area, scan in workspaces for top in scan.checkouts]
     writable = [area for area in areas if area.role != "mount"]
-    return [found for found in map(git.repository_at, tops) if found and holder(found.common_dir, writable)]
+    return [found for found in map(repository_at, tops) if found and holder(found.common_dir, writable)]
 
 
-def current(repository: git.Repository) -> Start | None:
+def current(repository: Repository) -> Start | None:
     """None if git cannot read the repository."""
     ask = reading.on_host(repository)
     if (refs := reading.refs(ask)) is None:
@@ -42,11 +44,11 @@ def current(repository: git.Repository) -> Start | None:
     return Start(refs, _head(repository), reading.stashes(ask) if "refs/stash" in refs else [])
 
 
-def _head(repository: git.Repository) -> str:
+def _head(repository: Repository) -> str:
     """Read from its file where that tells, since every run does this for every submodule before it starts."""
-    if branch := git.branch(repository):
+    if branch := current_branch(repository):
         return f"refs/heads/{branch}"
-    if commits := reading.object_ids(os.fsencode(git.read_small(Path(repository.git_dir, "HEAD")))):
+    if commits := reading.object_ids(os.fsencode(read_small(Path(repository.git_dir, "HEAD")))):
         return commits[0]
     return reading.head(reading.on_host(repository))
 
@@ -54,10 +56,10 @@ def _head(repository: git.Repository) -> str:
 class Starts:
     """A resumed run keeps the start of what it had already written, since its own files then lie over the user's."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, host_git: Git) -> None:
         self._folder = record.folder / FOLDER
 
-    def _file(self, repository: git.Repository, kind: str) -> Path:
+    def _file(self, repository: Repository, kind: str) -> Path:
         return self._folder / f"{hashlib.sha256(os.fsencode(repository.git_dir)).hexdigest()[:16]}.{kind}"
 
     @property
@@ -79,20 +81,20 @@ class Starts:
                 content = rewritten.get(index) or (Path(index).read_bytes() if os.path.isfile(index) else b"")
                 copy.write_bytes(content)
 
-    def of(self, repository: git.Repository) -> Start | None:
+    def of(self, repository: Repository) -> Start | None:
         if not (file := self._file(repository, "json")).exists():
             return None
         data = read_json(file)
         return Start(data["refs"], data["head"], [Stashed(*row) for row in data["stashes"]])
 
-    def index_of(self, repository: git.Repository) -> reading.Index | None:
+    def index_of(self, repository: Repository) -> reading.Index | None:
         if not (copy := self._file(repository, "index")).exists():
             return None
         if not copy.stat().st_size:
             return reading.Index()
         return reading.index(reading.on_host(repository, {"GIT_INDEX_FILE": str(copy)}))
 
-    def forget(self, repository: git.Repository, *, refs: bool, index: bool) -> None:
+    def forget(self, repository: Repository, *, refs: bool, index: bool) -> None:
         """What the run did not write is noted afresh if it is resumed."""
         for kind in (kind for kind, wanted in (("json", refs), ("index", index)) if wanted):
             with suppress(FileNotFoundError):

@@ -18,6 +18,8 @@ from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.repos import reading
 from cloche_sandbox.changes.repos.reading import lines
 from cloche_sandbox.core import git
+from cloche_sandbox.core.git import GitError
+from cloche_sandbox.core.repository import Repository
 
 # Old histories have these harmless faults, and a run that clones one would otherwise be refused.
 _TOLERATED = ",".join(f"{name}=ignore" for name in ("zeroPaddedFilemode", "badTimezone", "missingSpaceBeforeDate"))
@@ -56,7 +58,7 @@ class Commit(NamedTuple):
 class ObjectStore:
     def __init__(self, history: History, folder: Path) -> None:
         self.history, self.folder = history, folder
-        self.repository = git.Repository(str(folder), str(folder), str(folder))
+        self.repository = Repository(str(folder), str(folder), str(folder))
 
     def run(self, *arguments: str, stdin: bytes = b"", ok: Iterable[int] = (0,)) -> bytes:
         return git.run(self.repository, *arguments, stdin=stdin, ok=ok)
@@ -192,7 +194,7 @@ def opened(history: History, blobs: Blobs) -> Iterator[ObjectStore]:
             store.run("index-pack", f"--strict={_TOLERATED}", file.name)
             store.history = history if history.knows_start else _with_start(history, store)
             _check_whole(store)
-        except git.GitError as error:
+        except GitError as error:
             raise BadObjects(
                 f"The run's commits do not pass git's checks ({error}); --exclude .git leaves them out."
             ) from None
@@ -205,9 +207,9 @@ def _check_whole(store: ObjectStore) -> None:
     tips, blobs = history.tips(), history.staged_blobs()
     commits = [*tips, *(checkout.commit for checkout in history.checkouts if checkout.commit and checkout.staged)]
     if set(store.kinds([f"{each}^{{commit}}" for each in commits])) - {"commit"}:
-        raise git.GitError("a ref names something that is not a commit")
+        raise GitError("a ref names something that is not a commit")
     if set(store.kinds(blobs)) - {"blob"}:
-        raise git.GitError("the index names something that is not a file")
+        raise GitError("the index names something that is not a file")
     revisions = [*tips, *(f"^{each}" for each in store.present(history.had))]
     store.run("rev-list", "--objects", "--quiet", "--stdin", stdin=lines(revisions))
 

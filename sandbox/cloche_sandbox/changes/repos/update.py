@@ -16,6 +16,7 @@ from cloche_sandbox.changes.model.history import NOTHING, Entry, FileMove, Move,
 from cloche_sandbox.changes.model.host_tree import hand_over
 from cloche_sandbox.changes.repos import reading
 from cloche_sandbox.core import git
+from cloche_sandbox.core.repository import Repository, read_small
 
 LOCK_SECONDS = 2  # an editor's `git status` holds the index's lock for a moment
 _REASON = ("-m", "cloche")
@@ -23,7 +24,7 @@ _NEXT_INDEX = "index.cloche"
 
 
 class Update(NamedTuple):
-    repository: git.Repository
+    repository: Repository
     refs: Mapping[str, Move] = NOTHING
     head: Move = Move("", "")
     staged: Mapping[str, Staged] = NOTHING
@@ -62,7 +63,7 @@ def from_stored(rows: Sequence[Any]) -> list[Update]:
 
 def _from_fields(data: Mapping[str, Any]) -> Update:
     return Update(
-        git.Repository(*data["repository"]),
+        Repository(*data["repository"]),
         history.moves_from(data["refs"]),
         Move(*data["head"]),
         history.index_from(data["staged"]),
@@ -74,7 +75,7 @@ def _from_fields(data: Mapping[str, Any]) -> Update:
 
 def _from_version_1(kind: str, place: list[str], name: str, old: str, new: str) -> Update:
     """That format has one row for each ref, HEAD or index, and an index's sides as input for `git update-index`."""
-    repository = git.Repository(*place)
+    repository = Repository(*place)
     if kind == "ref":
         return Update(repository, refs={name: Move(old, new)})
     if kind == "head":
@@ -175,10 +176,10 @@ def _take_lock(lock: str, owner: str) -> None:
         raise _in_use(lock) from None
 
 
-def release(repository: git.Repository, owner: str) -> None:
+def release(repository: Repository, owner: str) -> None:
     """Remove a run's lock, also after its process has died. Anyone else's stays."""
     lock = Path(repository.git_dir, "index.lock")
-    if git.read_small(lock) == _mark(owner):
+    if read_small(lock) == _mark(owner):
         for name in (_NEXT_INDEX, f"{_NEXT_INDEX}.lock"):
             Path(repository.git_dir, name).unlink(missing_ok=True)
         lock.unlink()
@@ -230,7 +231,7 @@ def _build_index(update: Update) -> None:
     write_entries(repository, target, {path: staged.new for path, staged in update.staged.items()})
 
 
-def write_entries(repository: git.Repository, index: str, entries: Mapping[str, Entry]) -> None:
+def write_entries(repository: Repository, index: str, entries: Mapping[str, Entry]) -> None:
     """Put entries in an index file. No file of the checkout is read."""
     settings = [
         *git.without_filters(repository),
@@ -239,7 +240,7 @@ def write_entries(repository: git.Repository, index: str, entries: Mapping[str, 
         "core.sparseCheckout=false",
     ]
 
-    def run(place: git.Repository, *arguments: str, records: list[str]) -> None:
+    def run(place: Repository, *arguments: str, records: list[str]) -> None:
         if records:
             stdin = os.fsencode("".join(f"{record}\0" for record in records))
             git.run(place, *arguments, stdin=stdin, settings=settings, variables={"GIT_INDEX_FILE": index})
@@ -296,7 +297,7 @@ def put(update: Update) -> None:
         hand_over(f"{repository.git_dir}/{name}", repository.common_dir)
 
 
-def put_refs(repository: git.Repository, moves: Mapping[str, Move]) -> None:
+def put_refs(repository: Repository, moves: Mapping[str, Move]) -> None:
     """Each moves only if it still has its old value. Git cannot delete `a` and make `a/b` in one transaction."""
     deletions, others = [], []
     for name, (old, new) in moves.items():
@@ -308,14 +309,14 @@ def put_refs(repository: git.Repository, moves: Mapping[str, Move]) -> None:
         git.run(repository, "update-ref", *_REASON, "--no-deref", "--stdin", stdin=reading.lines(commands))
 
 
-def put_head(repository: git.Repository, head: str) -> None:
+def put_head(repository: Repository, head: str) -> None:
     if is_branch(head):
         git.run(repository, "symbolic-ref", *_REASON, "HEAD", head)
     else:
         git.run(repository, "update-ref", *_REASON, "--no-deref", "HEAD", head)
 
 
-def put_stashes(repository: git.Repository, move: StashMove) -> None:
+def put_stashes(repository: Repository, move: StashMove) -> None:
     """The list is the reflog of one ref. Entries are dropped down to those that stay, and the rest are added again."""
     old, new = list(move.old), list(move.new)
     while old and old != new[len(new) - len(old) :]:
@@ -328,7 +329,7 @@ def put_stashes(repository: git.Repository, move: StashMove) -> None:
         git.run(repository, "update-ref", "--create-reflog", "-m", message or "stash", "refs/stash", commit)
 
 
-def _put_file(repository: git.Repository, name: str, text: str | None) -> None:
+def _put_file(repository: Repository, name: str, text: str | None) -> None:
     """Write or remove one of git's own files. A folder that is left with none goes too."""
     path = Path(os.path.normpath(f"{repository.git_dir}/{name}"))
     if text is not None:
@@ -345,7 +346,7 @@ def _put_file(repository: git.Repository, name: str, text: str | None) -> None:
         file_tree.remove(str(folder))  # git takes even an empty folder for a rebase
 
 
-def _stashes_put_back(done: StashMove, repository: git.Repository) -> StashMove:
+def _stashes_put_back(done: StashMove, repository: Repository) -> StashMove:
     """The list is rebuilt entry by entry, so a stash that is missing after a kill is not one that the user dropped."""
     current = reading.stashes(reading.on_host(repository))
     made_since = [each for each in current if each not in done.old and each not in done.new]

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core import git
+from cloche_sandbox.core.git import GitError
 
 Texts = tuple[bytes, bytes]  # old and new
 
@@ -66,7 +67,7 @@ def _by_git(pairs: Sequence[Texts]) -> list[bytes]:
     # Each line of a hunk starts with a sign or a space, so no text can pass for the start of a file.
     ends = [*(found.start() + 1 for found in re.finditer(rb"\ndiff --git ", printed)), len(printed)]
     if not printed or len(ends) != len(pairs):
-        raise git.GitError("git diff did not compare every file")
+        raise GitError("git diff did not compare every file")
     return [_without_header(printed, start, end) for start, end in pairwise([0, *ends])]
 
 

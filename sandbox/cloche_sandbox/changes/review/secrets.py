@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.model.change_set import ChangeSet
@@ -19,20 +18,19 @@ from cloche_sandbox.changes.review.commits import GitWork
 from cloche_sandbox.changes.review.versions import Compared, Version, batches, read_stored
 from cloche_sandbox.core.gaps import Cutter
 from cloche_sandbox.core.masking import without_tokens
+from cloche_sandbox.core.redaction import from_names
+from cloche_sandbox.records.state import RunState
 from cloche_sandbox.records.store import Record
-from cloche_sandbox.run.run_secrets import for_record
-
-IN_GIT = "secrets_in_git"  # the record's fact: the names of secrets, by the id of a file or the digest of a text
 
 
-def noted_in_git(frozen: ChangeSet, record: Record, cutter: Cutter) -> dict[str, Any]:
-    """The fact to add to the record. What was noted before a `resume` still counts."""
-    facts, blobs = record.read(), Blobs(record.folder)
-    found = facts.get(IN_GIT, {})
+def secrets_in_git(frozen: ChangeSet, record: Record, state: RunState, cutter: Cutter) -> dict[str, Sequence[str]]:
+    """The names of secrets, by the id of a file or the digest of a text. What was noted before a `resume` stays."""
+    blobs = Blobs(record.folder)
+    found = dict(state.secrets_in_git)
     for history in frozen.git:
         with suppress(ClocheError), opened(history, blobs) as store:  # what cannot be read is not shown either
-            found |= _secrets_in(commits.read(store, frozen, facts["started_at"]), blobs, cutter)
-    return {IN_GIT: found}
+            found |= _secrets_in(commits.read(store, frozen, state.started_at), blobs, cutter)
+    return found
 
 
 def _secrets_in(work: GitWork, blobs: Blobs, cutter: Cutter) -> dict[str, list[str]]:
@@ -54,9 +52,9 @@ def _digest(text: str) -> str:
 class Screen:
     """Masks what is shown. Off a terminal, where it may be kept in a log, what cannot be masked is left out."""
 
-    def __init__(self, facts: Mapping[str, Any], environ: Mapping[str, str], *, is_terminal: bool) -> None:
-        self.redaction = for_record(facts, environ)
-        self._noted: Mapping[str, list[str]] = facts.get(IN_GIT, {})
+    def __init__(self, state: RunState, environ: Mapping[str, str], *, is_terminal: bool) -> None:
+        self.redaction = from_names(state.masked, state.secret_context, state.salt, environ)
+        self._noted = state.secrets_in_git
         self._is_terminal = is_terminal
 
     def text(self, text: str) -> str:

@@ -1,14 +1,12 @@
 """The review of one run."""
 
 import threading
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.model import change_set
 from cloche_sandbox.changes.model.change_set import EDITED, Change
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.model.secret_files import secrets_in
@@ -19,42 +17,46 @@ from cloche_sandbox.changes.review.secrets import Screen
 from cloche_sandbox.changes.review.uncommitted import Remainder, remainder
 from cloche_sandbox.changes.review.versions import FileDiff, of_change
 from cloche_sandbox.changes.rules import ignored, moved, protected
-from cloche_sandbox.core import git
-from cloche_sandbox.records.store import Record, read_frames
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.core.git import GitError
+from cloche_sandbox.core.repository import read_small
+from cloche_sandbox.records import audit
+from cloche_sandbox.records.state import RunState
+from cloche_sandbox.records.store import Record
 
 
 @contextmanager
 def review_of(
     record: Record,
-    environ: Mapping[str, str],
+    caller: Caller,
     *,
     with_ignored: bool = False,
     with_fetched: bool = False,
     is_terminal: bool = False,
 ) -> Iterator["Review"]:
     """Commits can be read until the context ends. Those that fail git's checks give a warning instead."""
-    facts = record.read()
-    screen = Screen(facts, environ, is_terminal=is_terminal)
-    review = Review(record, facts, screen, with_ignored=with_ignored)
+    state = record.read()
+    screen = Screen(state, caller.environ, is_terminal=is_terminal)
+    review = Review(record, state, caller, screen, with_ignored=with_ignored)
     with ExitStack() as stores:
         for history in review.frozen.git:
             try:
                 store = stores.enter_context(opened(history, review.blobs))
                 review.git.append(
                     commits.read(
-                        store, review.frozen, facts["started_at"], fold=not with_fetched, was_online=_was_online(record)
+                        store, review.frozen, state.started_at, fold=not with_fetched, was_online=_was_online(record)
                     )
                 )
                 if review.can_look_ahead:
                     review.git[-1] = outlook.as_planned(review.git[-1], record.id)
-            except (BadObjects, git.GitError, PermissionError) as error:
+            except (BadObjects, GitError, PermissionError) as error:
                 review.unreadable[review.frozen.short(f"{history.top}/.git")] = str(error)
         yield review
 
 
-def _is_found(record: Record) -> bool:
+def _is_found(record: Record, caller: Caller) -> bool:
     try:
-        moved.places(record)
+        moved.places(record, caller)
     except ClocheError:  # a note of the review says so
         return False
     return True
@@ -62,24 +64,23 @@ def _is_found(record: Record) -> bool:
 
 def _was_online(record: Record) -> bool:
     """Whether any request reached a server, other than a model's."""
-    requests = (entry for entry, _ in read_frames(record.folder / "network"))
-    return any(request.keys().isdisjoint(("refused", "failed", "model")) for request in requests)
+    return any(not (entry.refused or entry.failed or entry.model) for entry in audit.read(record))
 
 
 class Review:
-    def __init__(self, record: Record, facts: Mapping[str, Any], screen: Screen, *, with_ignored: bool) -> None:
+    def __init__(self, record: Record, state: RunState, caller: Caller, screen: Screen, *, with_ignored: bool) -> None:
         self.record, self.screen = record, screen
-        self.state = facts.get("changes", {}).get("state")
-        if self.state not in ("held", "applied", "none"):
-            raise ClocheError(f"Run {record.id[:8]} {change_set.STATES.get(self.state, 'has no frozen changes yet')}.")
+        if state.changes is None or not state.changes_are("held", "applied", "none"):
+            raise ClocheError(f"Run {record.short_id} {state.about_changes()}.")
+        self.state = state.changes.state
         self.blobs = Blobs(record.folder)
-        self.frozen, self._on_place = moved.for_reading(record)
+        self.frozen, self._on_place = moved.for_reading(record, caller)
         self.visible = self.frozen.visible()
         self.listed = [change for change in self.visible if with_ignored or not change.ignored]
         self.folded = {} if with_ignored else ignored.by_folder(self.frozen)
         self.git: list[GitWork] = []
         self.unreadable: dict[str, str] = {}  # why, by the path of the `.git`
-        self.can_look_ahead = self.state == "held" and _is_found(record)  # to what `apply` would do now
+        self.can_look_ahead = self.state == "held" and _is_found(record, caller)  # to what `apply` would do now
 
     def diff_of(self, change: Change) -> FileDiff:
         return of_change(change, self.frozen.name(change))
@@ -97,7 +98,7 @@ class Review:
     def _stops(self) -> dict[str, str]:
         try:
             return outlook.stops(self.frozen, [work.store for work in self.git]) if self.can_look_ahead else {}
-        except (git.GitError, OSError) as error:  # `apply` would fail too, and the changes can still be read
+        except (GitError, OSError) as error:  # `apply` would fail too, and the changes can still be read
             return {".": str(error)}
 
     @contextmanager
@@ -142,7 +143,7 @@ class Review:
     def exact(self, area: int, withheld: Container[str]) -> Iterator[bytes]:
         """A patch that `git apply` takes at the top of one workspace."""
         repository = self.frozen.areas[area].repository
-        config = git.read_small(Path(repository.common_dir, "config")) if repository else ""
+        config = read_small(Path(repository.common_dir, "config")) if repository else ""
         diffs = (
             of_change(change, change.path)
             for change in self.listed

@@ -2,29 +2,24 @@
 
 import fcntl
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.model.change_set import ChangeSet, load
 from cloche_sandbox.changes.model.history import History
-from cloche_sandbox.core.git import Repository, untrusted
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.core.git import untrusted
+from cloche_sandbox.core.repository import Repository
+from cloche_sandbox.records.state import DirectoryId, RunState
 from cloche_sandbox.records.store import Record, Store
 from cloche_sandbox.workspace.places import can_be_workspace
 
 _GET_GENERATION = 0x80087601  # FS_IOC_GETVERSION
 
 
-class Identity(NamedTuple):
-    """Of a directory, under whatever name. The device is no part of it, since its number may change at a restart."""
-
-    inode: int
-    generation: int  # tells it from a later directory that got the same inode; 0 where the file system has none
-
-
-def identity(path: str) -> Identity | None:
+def identity(path: str) -> DirectoryId | None:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError:
@@ -33,68 +28,65 @@ def identity(path: str) -> Identity | None:
         generation = 0
         with suppress(OSError):
             generation = int.from_bytes(fcntl.ioctl(descriptor, _GET_GENERATION, bytes(8)), "little")
-        return Identity(os.fstat(descriptor).st_ino, generation)
+        return DirectoryId(os.fstat(descriptor).st_ino, generation)
     finally:
         os.close(descriptor)
 
 
-def _known(facts: Mapping[str, Any]) -> list[tuple[str, Identity | None]]:
+def _known(state: RunState) -> list[tuple[str, DirectoryId | None]]:
     """Each workspace's last known place. Format version 1 has no identities."""
-    places = facts.get("workspaces", [])
-    rows = facts.get("workspace_ids") or [None] * len(places)
-    return [(place, Identity(*row) if row else None) for place, row in zip(places, rows, strict=True)]
+    identities = state.workspace_ids or [None] * len(state.workspaces)
+    return list(zip(state.workspaces, identities, strict=True))
 
 
-def _locate(place: str, wanted: Identity | None) -> str | None:
+def _locate(place: str, wanted: DirectoryId | None, here: Path) -> str | None:
     """Its old place if it is still there, or else the directory that the user is in, if that is surely the same."""
     if (found := identity(place)) and wanted in (found, None):
         return os.path.realpath(place)
     if wanted and wanted.generation:
-        here = Path.cwd()
         for folder in map(str, (Path(os.path.realpath(place)), here, *here.parents)):
             if identity(folder) == wanted:
                 return folder
     return None
 
 
-def places(record: Record, named: str | None = None) -> list[str]:
+def places(record: Record, caller: Caller, named: str | None = None) -> list[str]:
     """Where each of a run's workspaces is now. The user may have `named` the one that cannot be found, or the first."""
     known = _known(record.read())
-    found = [_locate(place, wanted) for place, wanted in known]
+    found = [_locate(place, wanted, caller.cwd) for place, wanted in known]
     if named is not None and known:
-        if not os.path.isdir(named) or not can_be_workspace(Path(os.path.realpath(named)), os.environ):
+        if not os.path.isdir(caller.real(named)) or not can_be_workspace(Path(caller.real(named)), caller.environ):
             raise ClocheError(f"{named} is not a directory that can be a workspace; give --to the top of the project.")
-        found[found.index(None) if None in found else 0] = os.path.realpath(named)
+        found[found.index(None) if None in found else 0] = caller.real(named)
     if None in found:
         old = known[found.index(None)][0]
         what = "is another directory now" if os.path.isdir(old) else "is no longer there"
         raise ClocheError(
-            f"The workspace of run {record.id[:8]} has been moved or removed: {old} {what}. "
+            f"The workspace of run {record.short_id} has been moved or removed: {old} {what}. "
             "Give `apply` or `undo` the directory that you mean, with --to DIR."
         )
     return [place for place in found if place]
 
 
 def notes(record: Record, now: Sequence[str]) -> list[str]:
-    pairs = zip(record.read()["workspaces"], now, strict=True)
+    pairs = zip(record.read().workspaces, now, strict=True)
     return [f"The workspace has moved from {old} to {new}." for old, new in pairs if old != new]
 
 
-def facts_for(now: Sequence[str]) -> dict[str, Any]:
-    """What a run's record says of its workspaces."""
-    return {"workspaces": list(now), "workspace_ids": [identity(place) for place in now]}
+def with_workspaces(state: RunState, now: Sequence[str]) -> RunState:
+    """The state with these places for its workspaces, and with what tells each directory from any other."""
+    return state._replace(workspaces=list(now), workspace_ids=[identity(place) for place in now])
 
 
-def find(store: Store, run_id: str | None) -> Record:
+def find(store: Store, run_id: str | None, here: Path) -> Record:
     """As `Store.find`, but a directory in which no run was started may be a workspace that has moved."""
-    here = Path.cwd()
     try:
         return store.find(run_id, here)
     except ClocheError:
         if run_id is None:
             around = {each for each in map(identity, map(str, (here, *here.parents))) if each and each.generation}
-            for record, facts in store.newest_first():
-                if any(wanted in around for _, wanted in _known(facts)):
+            for record, state in store.newest_first():
+                if any(wanted in around for _, wanted in _known(state)):
                     return record
         raise
 
@@ -140,11 +132,11 @@ def follow(frozen: ChangeSet, now: Sequence[str]) -> ChangeSet:
     return Moves(frozen.workspaces(), now).change_set(frozen)
 
 
-def for_reading(record: Record) -> tuple[ChangeSet, list[str]]:
+def for_reading(record: Record, caller: Caller) -> tuple[ChangeSet, list[str]]:
     """A run's changes, and lines on where its workspace has gone. They can be read even if it cannot be found."""
     frozen = load(record.folder)
     try:
-        now = places(record)
+        now = places(record, caller)
     except ClocheError as error:
         return frozen, [str(error)]
     return follow(frozen, now), notes(record, now)

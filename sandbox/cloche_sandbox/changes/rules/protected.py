@@ -16,6 +16,7 @@ from cloche_sandbox.changes.model.plain_paths import is_git_path
 from cloche_sandbox.changes.repos.store import NO_FILE, FileChange, ObjectStore
 from cloche_sandbox.core import git
 from cloche_sandbox.core.paths import ancestors, matcher
+from cloche_sandbox.core.repository import repository_at
 
 # At any depth, with everything below them.
 NAMES = (
@@ -83,7 +84,7 @@ def _reached_indirectly(top: str) -> list[str]:
         return []
     paths = [Path(top, name) for name in os.listdir(top) if is_protected(name)]
     paths += [Path(top, ".github", name) for name in _IN_GITHUB]
-    if repository := git.repository_at(Path(top)):
+    if repository := repository_at(Path(top)):
         hooks = Path(repository.common_dir, "hooks")
         paths += [hooks, *hooks.glob("*"), *git.paths_in_config(repository)]
     # Both as it is named and as it resolves, since a change may replace a link on the way.

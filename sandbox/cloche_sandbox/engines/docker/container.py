@@ -1,171 +1,186 @@
-"""One hardened container: its settings, its life, and its removal."""
+"""A container's life: created, attached to, started and removed."""
 
 import io
 import socket
+import ssl
+import struct
 import tarfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from contextlib import ExitStack, contextmanager, suppress
+from http import HTTPStatus
 
-from docker.errors import APIError, NotFound
+from docker.errors import APIError, NotFound, create_api_error_from_http_exception
+from requests import HTTPError
 
-from cloche_policy.model import Policy, size_in_bytes
-from cloche_runner.shared.frames import Message
-from cloche_sandbox.engines.docker.client import Engine, EngineError, EngineUnreachable
-from cloche_sandbox.guest import portable_python
+from cloche_runner.shared.text import tail
+from cloche_sandbox.engines.base import EngineError, EngineUnreachable, Spec
+from cloche_sandbox.engines.docker import request
+from cloche_sandbox.engines.docker.client import REQUEST_SECONDS, Client
 
-HOSTNAME = "cloche"
-RUN_LABEL, STATE_LABEL = "cloche.run", "cloche.state"
 REMOVAL_SECONDS = 120
+MAX_COMPLAINT_BYTES = 2000
+_READ_SIZE = 1 << 20
+_STREAM_HEADER = struct.Struct(">BxxxI")  # before each piece of output: its stream, and its length
+_STDOUT = 1
+_NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
-class Container(NamedTuple):
-    id: str
-    stdio: socket.socket
-    pid: int
+class Container:
+    """The `Sandbox` of a running container. The engine sends both of its output streams on one connection."""
 
+    def __init__(self, client: Client, container_id: str, connection: socket.socket, pid: int) -> None:
+        connection.setblocking(False)
+        self.name = f"Container {container_id[:12]}"
+        self.pid = pid
+        self._client = client
+        self._id = container_id
+        self._connection = connection
+        self._stderr = b""
+        self._header = b""  # as much as has come of the next one
+        self._stream = 0  # of the piece that is coming
+        self._left = 0  # of that piece
 
-def settings(
-    engine: Engine,
-    policy: Policy,
-    image: str,
-    user: str,
-    labels: dict[str, str],
-    mounts: list[Any],
-    tmpfs: dict[str, str],
-) -> dict[str, Any]:
-    """No secret goes in here: `docker inspect` shows it all."""
-    require_protections(engine, policy)
-    memory = size_in_bytes(policy.limits.memory)
-    return {
-        "Image": image,
-        "Entrypoint": portable_python.command("main"),
-        "Cmd": [],
-        "User": user,
-        "WorkingDir": "/",
-        "Hostname": HOSTNAME,
-        "Labels": labels,
-        "Healthcheck": {"Test": ["NONE"]},
-        # StdinOnce closes the runner's input when the CLI dies, however it dies.
-        **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
-        # Halves the start, but leaves /etc/hosts empty, so it needs ours mounted.
-        "NetworkDisabled": engine.sees_our_files,
-        "HostConfig": {
-            "NetworkMode": "none",
-            "ExtraHosts": [] if engine.sees_our_files else [f"{HOSTNAME}:127.0.0.1"],
-            "ReadonlyRootfs": True,
-            "CapDrop": ["ALL"],
-            "SecurityOpt": ["no-new-privileges"],
-            "IpcMode": "private",
-            "Init": False,
-            "AutoRemove": True,
-            "LogConfig": {"Type": "none"},
-            "Memory": memory,
-            "MemorySwap": memory if engine.info.get("SwapLimit") else 0,
-            "NanoCpus": int(min(policy.limits.cpus or 0, engine.info.get("NCPU", 1)) * 1e9),
-            "PidsLimit": policy.limits.pids,
-            "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
-            "Runtime": policy.runtime or "",
-            "Mounts": mounts,
-            "Tmpfs": tmpfs,
-        },
-    }
+    def fileno(self) -> int:
+        return self._connection.fileno()
 
-
-def require_protections(engine: Engine, policy: Policy) -> None:
-    info = engine.info
-    given = {
-        "Linux containers": info.get("OSType") == "linux",
-        "a seccomp profile": engine.has_seccomp,
-        "a memory limit": info.get("MemoryLimit"),
-        "a limit on processes": info.get("PidsLimit"),
-        "a CPU limit": info.get("CpuCfsQuota") or not policy.limits.cpus,
-    }
-    if missing := [name for name, present in given.items() if not present]:
-        advice = " A rootless engine needs cgroup v2 with delegation for limits." if engine.rootless else ""
-        raise EngineError(
-            f"The engine at {engine.endpoint} cannot give {' or '.join(missing)}, so the run is refused.{advice} "
-            "`docker info` lists what it supports."
-        )
-    if policy.runtime and policy.runtime not in (runtimes := info.get("Runtimes") or {}):
-        raise EngineError(f"The engine has no runtime '{policy.runtime}'; it has {', '.join(runtimes)}.")
-
-
-def check_protections(ready: Message, *, own_kernel: bool) -> None:
-    """What the runner sees from inside must be what was asked for. A runtime like gVisor filters calls itself."""
-    held = {
-        "dropped capabilities": ready["capabilities"] == 0,
-        "no-new-privileges": ready["no_new_privileges"],
-        "a seccomp filter": ready["seccomp"] or own_kernel,
-        "a cut-off network": set(ready["interfaces"]) <= {"lo"},
-        "a runner that steps cannot write to (/proc/1 is open, as under some releases of gVisor)": ready["sealed"],
-        "a read-only root": ready["read_only_root"],
-    }
-    if missing := [name for name, present in held.items() if not present]:
-        raise EngineError(f"The container started without {' or '.join(missing)}, so the run is refused.")
-
-
-@contextmanager
-def running(engine: Engine, config: dict[str, Any]) -> Iterator[Container]:
-    """Afterwards the container and its volumes are gone, whatever happened."""
-    with engine.asking("create the container"):
-        created = engine.api.create_container_from_config(config)
-    stream: Any = None
-    try:
-        hand_over_volumes(engine, config, created["Id"])
-        with engine.asking("start the container"):
-            # Attached before the start, so no output can be left behind in the HTTP client's buffer.
-            stream = engine.api.attach_socket(created["Id"], {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
-            engine.api.start(created["Id"])
-            pid = 0
-            with suppress(NotFound):
-                pid = engine.api.inspect_container(created["Id"])["State"]["Pid"]
-        yield Container(created["Id"], getattr(stream, "_sock", stream), pid)
-    finally:
-        if stream is not None:
-            stream._response.close()
-            stream.close()
-        with suppress(EngineUnreachable):  # then the next command's sweep removes it
-            remove(engine, created["Id"])
-
-
-def remove(engine: Engine, container: str) -> None:
-    with engine.asking("remove the container"), suppress(NotFound):
+    def send(self, data: memoryview) -> int | None:
         try:
-            engine.api.remove_container(container, v=True, force=True)
-        except APIError as error:
-            if error.status_code == 404 or (error.status_code != 409 and "in progress" not in str(error)):
-                raise
-            engine.api.wait(container, timeout=REMOVAL_SECONDS, condition="removed")
+            return self._connection.send(data)
+        except _NOT_YET:
+            return 0
+        except OSError:
+            return None
+
+    def receive(self) -> bytes | None:
+        try:
+            data = self._connection.recv(_READ_SIZE)
+        except _NOT_YET:
+            return b""
+        except OSError:
+            return None
+        return self._stdout_in(memoryview(data)) if data else None
+
+    def complaint(self) -> str:
+        return self._stderr.decode(errors="replace").strip()
+
+    def why_ended(self) -> str:
+        filters = {"container": self._id, "event": "oom"}
+        try:
+            with self._client.asking("tell what happened"):
+                events = list(self._client.api.events(since=1, until=f"{time.time():.6f}", filters=filters))
+        except EngineError:
+            return f"the engine at {self._client.endpoint} stopped answering"
+        if events:
+            return "the memory limit was reached and the container ended; raise limits.memory in the policy"
+        return "the container was stopped from outside before the run ended"
+
+    def _stdout_in(self, data: memoryview) -> bytes:
+        pieces = []
+        while data:
+            if not self._left:
+                data = self._take_header(data)
+                continue
+            piece, data = data[: self._left], data[self._left :]
+            self._left -= len(piece)
+            if self._stream == _STDOUT:
+                pieces.append(piece)
+            else:
+                self._stderr = tail(self._stderr + piece, MAX_COMPLAINT_BYTES)
+        return b"".join(pieces)
+
+    def _take_header(self, data: memoryview) -> memoryview:
+        """Returns what follows it."""
+        needed = _STREAM_HEADER.size - len(self._header)
+        self._header += data[:needed]
+        if len(self._header) == _STREAM_HEADER.size:
+            self._stream, self._left = _STREAM_HEADER.unpack(self._header)
+            self._header = b""
+        return data[needed:]
 
 
 @contextmanager
-def unstarted(engine: Engine, config: dict[str, Any], purpose: str) -> Iterator[str]:
-    """A container in which nothing runs, for reaching its files through the engine."""
-    with engine.asking(purpose):
-        created = engine.api.create_container_from_config({**config, "Entrypoint": ["never-started"]})["Id"]
+def created(client: Client, body: request.Request, purpose: str = "create the container") -> Iterator[str]:
+    """Gives a new container's id. Afterwards the container and its volumes are gone, whatever happened."""
+    with client.asking(purpose):
+        container_id = client.api.create_container_from_config(body)["Id"]
     try:
-        with engine.asking(purpose):
-            yield created
+        yield container_id
     finally:
-        with suppress(EngineUnreachable):
-            remove(engine, created)
+        with suppress(EngineUnreachable):  # then the next command's sweep removes it
+            remove(client, container_id)
 
 
-def hand_over_volumes(engine: Engine, config: dict[str, Any], container: str) -> None:
-    """A new volume is root's, and nothing in the container may change that.
+@contextmanager
+def unstarted(client: Client, body: request.Request, purpose: str) -> Iterator[str]:
+    """A container in which nothing runs, for reaching its files through the engine."""
+    with created(client, {**body, "Entrypoint": ["never-started"]}, purpose) as container_id, client.asking(purpose):
+        yield container_id
+
+
+@contextmanager
+def started(client: Client, spec: Spec, container_id: str) -> Iterator[Container]:
+    """Starts a container that was created for this spec."""
+    _hand_over_volumes(client, spec, container_id)
+    with ExitStack() as attached:
+        with client.asking("start the container"):
+            # Attached before the start, so that no output can be left behind in the HTTP client's buffer.
+            connection = attached.enter_context(_attached(client, container_id))
+            client.api.start(container_id)
+            pid = 0
+            with suppress(NotFound):  # it has ended already
+                pid = client.api.inspect_container(container_id)["State"]["Pid"]
+        yield Container(client, container_id, connection, pid)
+
+
+def remove(client: Client, container_id: str) -> None:
+    """Returns once the container is gone."""
+    with client.asking("remove the container"), suppress(NotFound):
+        try:
+            client.api.remove_container(container_id, v=True, force=True)
+        except APIError as error:
+            if error.status_code != HTTPStatus.CONFLICT:
+                raise
+            client.api.wait(container_id, timeout=REMOVAL_SECONDS, condition="removed")  # the engine is at it already
+
+
+@contextmanager
+def _attached(client: Client, container_id: str) -> Iterator[socket.socket]:
+    """The container's stdio. docker-py's `attach_socket` gives it only behind private attributes."""
+    api = client.api
+    with api.post(
+        f"{api.base_url}/v{client.api_version}/containers/{container_id}/attach",
+        params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1},
+        headers={"Connection": "Upgrade", "Upgrade": "tcp"},
+        stream=True,
+        timeout=REQUEST_SECONDS,
+    ) as response:
+        try:
+            response.raise_for_status()
+        except HTTPError as error:
+            create_api_error_from_http_exception(error)
+        yield response.raw.connection.sock
+
+
+def _hand_over_volumes(client: Client, spec: Spec, container_id: str) -> None:
+    """Gives the empty volumes to the sandbox's user. A new one is root's, and nothing inside may change that.
 
     The engine will, for an archive that names it from above. That needs a second container, whose root is writable.
     """
-    uid, gid = map(int, config["User"].split(":"))
-    volumes = [mount for mount in config["HostConfig"]["Mounts"] if mount["Type"] == "volume"]
-    empty = [mount["Target"] for mount in volumes if not mount["VolumeOptions"]["DriverConfig"]["Options"]]
-    if empty and (uid or gid):
-        with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
-            for path in empty:
-                folder = tarfile.TarInfo(path.lstrip("/"))
-                folder.type, folder.mode, folder.uid, folder.gid = tarfile.DIRTYPE, 0o755, uid, gid
-                archive.addfile(folder)
-        second = {"Image": config["Image"], "Labels": config["Labels"], "HostConfig": {"VolumesFrom": [container]}}
-        with unstarted(engine, second, "give the volumes to the run's user") as helper:
-            engine.api.put_archive(helper, "/", content.getvalue())
+    if not spec.on_disk or spec.user == (0, 0):
+        return
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        for path in spec.on_disk:
+            folder = tarfile.TarInfo(path.lstrip("/"))
+            folder.type = tarfile.DIRTYPE
+            folder.mode = 0o755
+            folder.uid, folder.gid = spec.user
+            archive.addfile(folder)
+    second: request.Request = {
+        "Image": spec.image_id,
+        "Labels": request.labels(spec),
+        "HostConfig": {"VolumesFrom": [container_id]},
+    }
+    with unstarted(client, second, "give the volumes to the run's user") as second_id:
+        client.api.put_archive(second_id, "/", content.getvalue())

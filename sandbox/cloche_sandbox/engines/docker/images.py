@@ -1,101 +1,127 @@
-"""Finds or makes the image of a run."""
+"""Finds or makes the image of a run. `standard_image` has the one that is built."""
 
-import hashlib
 import io
 import os
 import re
 import tarfile
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-from docker.errors import ImageNotFound, NotFound
+from docker.errors import NotFound
 
-from cloche_policy.folders import cache_folder
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.core.cache import exclusive
-from cloche_sandbox.engines.docker.client import Engine, EngineError, EngineUnreachable
+from cloche_sandbox.core.cache import exclusive, short_digest
+from cloche_sandbox.core.caller import Say
+from cloche_sandbox.engines.base import EngineError, EngineUnreachable, Image, Spec
+from cloche_sandbox.engines.docker import container, request
+from cloche_sandbox.engines.docker.client import Client
 from cloche_sandbox.workspace.programs import SYSTEM
 
-Say = Callable[[str], None]
+_REFERENCE = r"[\w\[][\w.:@\[\]-]*(/\w[\w.:@-]*)*"
 
 
-class Image(NamedTuple):
-    name: str
-    id: str
-    environment: dict[str, str]
-
-
-def find(engine: Engine, reference: str, name: str) -> Image | None:
-    with engine.asking(f"look up the image {reference}"):
+def find(client: Client, reference: str, name: str) -> Image | None:
+    """The image, under the `name` that users know it by, if the engine has it."""
+    with client.asking(f"look up the image {reference}"):
         try:
-            details = engine.api.inspect_image(reference)
-        except (ImageNotFound, NotFound):
+            details = client.api.inspect_image(reference)
+        except NotFound:
             return None
-    variables = (details.get("Config") or {}).get("Env") or ()
-    return Image(name, details["Id"], dict(item.partition("=")[::2] for item in variables))
+    environment = {}
+    for item in (details.get("Config") or {}).get("Env") or ():
+        variable, _, value = item.partition("=")
+        environment[variable] = value
+    return Image(name, details["Id"], environment)
 
 
-def ensure(engine: Engine, reference: str, name: str, cache: Path, make: Callable[[], object]) -> Image:
-    """Runs that start together make an image once."""
-    if image := find(engine, reference, name):
+def ensure(client: Client, reference: str, name: str, cache: Path, make: Callable[[], object]) -> Image:
+    """Finds an image, or has `make` make it. Runs that start together make it once."""
+    if image := find(client, reference, name):
         return image
     with exclusive(cache, "images.lock"):
-        if not find(engine, reference, name):
+        if not find(client, reference, name):
             make()
-    if image := find(engine, reference, name):
+    if image := find(client, reference, name):
         return image
     raise EngineError(f"The engine did not keep the image {reference}.")
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+@contextmanager
+def advising(advice: str) -> Iterator[None]:
+    """Adds what to try to an error of the engine's."""
+    try:
+        yield
+    except EngineUnreachable:
+        raise
+    except EngineError as error:
+        raise EngineError(f"{error}. {advice}") from None
 
 
-def resolve(engine: Engine, choice: str, cli: str, environ: Mapping[str, str], say: Say) -> Image:
-    """`cli` is the agent CLI that the run needs, if any."""
-    cache = cache_folder(environ)
-    if choice == "auto":
-        choice = "host" if engine.sees_our_files else "standard"
-    if choice == "host":
-        return _host(engine, cache)
-    if choice == "standard":
-        from cloche_sandbox.engines.docker.image_build import standard
-
-        return standard(engine, cli, environ, say)
-    if not re.fullmatch(r"[\w\[][\w.:@\[\]-]*(/\w[\w.:@-]*)*", choice, re.ASCII):
-        raise ClocheError(f"'{choice}' is not an image's name. Use auto, host, standard, or one such as debian:12.")
-    return ensure(engine, choice, choice, cache, lambda: _pull(engine, choice, say))
-
-
-def _host(engine: Engine, cache: Path) -> Image:
-    """Empty but for this machine's links such as /bin; the programs are mounted."""
-    if not engine.sees_our_files:
-        raise ClocheError(f"The engine at {engine.endpoint} cannot see this machine's programs; use --image standard.")
-    links = {path[1:]: os.readlink(path) for path in SYSTEM if os.path.islink(path)}
-    tag = digest(links)
+def host(client: Client, cache: Path) -> Image:
+    """An image that is empty but for this machine's links, such as /bin. The programs are mounted into it."""
+    links = {path.removeprefix("/"): os.readlink(path) for path in SYSTEM if os.path.islink(path)}
+    reference = f"cloche-host:{short_digest((links,))}"
 
     def make() -> None:
         content = io.BytesIO()
         with tarfile.open(fileobj=content, mode="w") as archive:
             for name, target in links.items():
                 member = tarfile.TarInfo(name)
-                member.type, member.linkname = tarfile.SYMTYPE, target
+                member.type = tarfile.SYMTYPE
+                member.linkname = target
                 archive.addfile(member)
-        with engine.asking("make the host image"):
-            engine.api.import_image_from_data(content.getvalue(), repository=f"cloche-host:{tag}")
+        with client.asking("make the host image"):
+            client.api.import_image_from_data(content.getvalue(), repository=reference)
 
-    return ensure(engine, f"cloche-host:{tag}", "host", cache, make)
+    return ensure(client, reference, "host", cache, make)
 
 
-def _pull(engine: Engine, reference: str, say: Say) -> None:
-    say(f"Pulling {reference}")
-    try:
-        with engine.asking(f"pull {reference}"):
-            for line in engine.api.pull(reference, stream=True, decode=True):
+def pulled(client: Client, reference: str, cache: Path, say: Say) -> Image:
+    """An image that the operator has named, from its registry unless the engine has it."""
+    if not re.fullmatch(_REFERENCE, reference, re.ASCII):
+        raise ClocheError(f"'{reference}' is not an image's name. Use auto, host, standard, or one such as debian:12.")
+
+    def pull() -> None:
+        say(f"Pulling {reference}")
+        with advising("Check the name, or load the image with `docker load`."), client.asking(f"pull {reference}"):
+            for line in client.api.pull(reference, stream=True, decode=True):
                 if "errorDetail" in line:
                     raise EngineError(f"Cannot pull {reference}: {line['errorDetail'].get('message')}")
-    except EngineUnreachable:
-        raise
-    except EngineError as error:
-        raise EngineError(f"{error}. Check the name, or load the image with `docker load`.") from None
+
+    return ensure(client, reference, reference, cache, pull)
+
+
+def with_uploads(client: Client, spec: Spec, cache: Path) -> str:
+    """The id of the spec's image with its uploads added. Their sources are named by content, so they make the tag."""
+    repository = "cloche-furnished"
+    tag = short_digest((spec.image_id, spec.uploaded))
+
+    def make() -> None:
+        body: request.Request = {"Image": spec.image_id, "Labels": request.labels(spec)}
+        with tempfile.TemporaryFile() as content:
+            with tarfile.open(fileobj=content, mode="w") as archive:
+                archive.addfile(_own_folder())
+                for target, source in spec.uploaded.items():
+                    archive.add(source, target.lstrip("/"), filter=_as_roots)
+            content.seek(0)
+            with container.unstarted(client, body, f"add the runner to {spec.image_name}") as container_id:
+                client.api.put_archive(container_id, "/", content)
+                client.api.commit(container_id, repository, tag)
+
+    return ensure(client, f"{repository}:{tag}", spec.image_name, cache, make).id
+
+
+def _as_roots(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
+
+
+def _own_folder() -> tarfile.TarInfo:
+    """Left to the engine, a parent that the archive does not name would be closed to steps."""
+    folder = tarfile.TarInfo(".cloche")
+    folder.type = tarfile.DIRTYPE
+    folder.mode = 0o755
+    return folder

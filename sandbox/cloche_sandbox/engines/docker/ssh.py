@@ -7,35 +7,58 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import docker
-from docker.transport.unixconn import UnixHTTPAdapter, UnixHTTPConnection, UnixHTTPConnectionPool
+from requests import PreparedRequest
+from requests.adapters import HTTPAdapter
+from urllib3 import HTTPConnectionPool
+from urllib3.connection import HTTPConnection
+
+MAX_CONNECTIONS = 10
 
 
-def ssh_client(endpoint: str, version: str, timeout: int, environ: Mapping[str, str]) -> Any:
+def ssh_client(endpoint: str, api_version: str, timeout: int, environ: Mapping[str, str]) -> docker.APIClient:
     """docker-py's own transport needs paramiko, whose import would slow every local run."""
-    url = urlsplit(endpoint)
-    command = ["ssh", "-T", "-o", "ConnectTimeout=15"]
-    command += ["-l", unquote(url.username)] if url.username else []
-    command += ["-p", url.netloc.rpartition(":")[2]] if url.netloc.rpartition(":")[2].isdigit() else []
-    command += ["--", url.hostname or "", "docker"]
-    command += ["--host", f"unix://{url.path}"] if url.path.strip("/") else []
+    command = _ssh_command(endpoint)
 
-    class Connection(UnixHTTPConnection):  # type: ignore[misc]
+    class Connection(HTTPConnection):
         def connect(self) -> None:
             self.sock, theirs = socket.socketpair()
             self.sock.settimeout(timeout)
             with theirs:  # ssh ends when our end closes
-                fd = theirs.fileno()
-                self.ssh = subprocess.Popen([*command, "system", "dial-stdio"], stdin=fd, stdout=fd, env=environ)
+                self.ssh = subprocess.Popen(command, stdin=theirs.fileno(), stdout=theirs.fileno(), env=environ)
 
-    class Pool(UnixHTTPConnectionPool):  # type: ignore[misc]
-        def _new_conn(self) -> Connection:
-            return Connection(endpoint, "", timeout)
+    class Pool(HTTPConnectionPool):
+        ConnectionCls = Connection
 
-    class Adapter(UnixHTTPAdapter):  # type: ignore[misc]
-        def get_connection(self, url: str, proxies: object = None) -> Any:
-            # One pool for all URLs, since each new connection is a login.
-            return self.pools.setdefault("all", Pool(endpoint, "", timeout))
-
-    client = docker.APIClient("unix:///unused", version=version, timeout=timeout)
-    client.mount("http+docker://", Adapter("http+unix:///unused", timeout))
+    client = docker.APIClient("unix:///unused", version=api_version, timeout=timeout)
+    client.mount("http+docker://", _OnePool(Pool("localhost", maxsize=MAX_CONNECTIONS)))
     return client
+
+
+class _OnePool(HTTPAdapter):
+    """Sends every request through one pool, since each new connection is a login."""
+
+    def __init__(self, pool: HTTPConnectionPool) -> None:
+        super().__init__()
+        self._pool = pool
+
+    def get_connection_with_tls_context(
+        self, request: PreparedRequest, verify: Any, proxies: Any = None, cert: Any = None
+    ) -> HTTPConnectionPool:
+        return self._pool
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _ssh_command(endpoint: str) -> list[str]:
+    url = urlsplit(endpoint)
+    command = ["ssh", "-T", "-o", "ConnectTimeout=15"]
+    if url.username:
+        command += ["-l", unquote(url.username)]
+    port = url.netloc.rpartition(":")[2]
+    if port.isdigit():
+        command += ["-p", port]
+    command += ["--", url.hostname or "", "docker"]
+    if url.path.strip("/"):
+        command += ["--host", f"unix://{url.path}"]
+    return [*command, "system", "dial-stdio"]

@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cloche_sandbox.core import git
+from cloche_sandbox.core.git import QUICK_SECONDS, GitError
 from cloche_sandbox.core.paths import ancestors
+from cloche_sandbox.core.repository import Repository, repository_at
 from cloche_sandbox.workspace.hiding.names import SECRET_FOLDERS
 
 _PLACEHOLDERS = ("/.gitkeep", "/.keep", "/.gitignore")
@@ -19,15 +21,15 @@ _PLACEHOLDERS = ("/.gitkeep", "/.keep", "/.gitignore")
 class Checkout:
     """One checkout's view of the paths of a tree. Without a repository, nothing is tracked but ignore files count."""
 
-    def __init__(self, root: str, top: str, repository: git.Repository | None) -> None:
+    def __init__(self, root: str, top: str, repository: Repository | None) -> None:
         self.repository, self.top = repository, top
         self._root = root
         self._sorted: list[str] = []
         if repository:
             try:
-                listed = git.run(repository, "ls-files", "-z", timeout=git.QUICK_SECONDS)
+                listed = git.run(repository, "ls-files", "-z", timeout=QUICK_SECONDS)
                 self._sorted = sorted(os.fsdecode(listed).split("\0")[:-1])
-            except git.GitError:
+            except GitError:
                 self.repository = None
 
     def own_name(self, path: str) -> str:
@@ -69,13 +71,13 @@ class Checkout:
         arguments = ("check-ignore", "--no-index", "-z", "--stdin")
         with self._any_repository() as repository:
             try:
-                printed = git.run(repository, *arguments, stdin=stdin, ok=(0, 1), timeout=git.QUICK_SECONDS)
-            except git.GitError:
+                printed = git.run(repository, *arguments, stdin=stdin, ok=(0, 1), timeout=QUICK_SECONDS)
+            except GitError:
                 return set(asked.values()) if self.repository else set()  # without git, nothing is ignored
         return {asked[name] for name in os.fsdecode(printed).split("\0")[:-1]}
 
     @contextmanager
-    def _any_repository(self) -> Iterator[git.Repository]:
+    def _any_repository(self) -> Iterator[Repository]:
         """Git reads ignore files only for a repository, so a plain folder is lent an empty one."""
         if self.repository:
             yield self.repository
@@ -84,13 +86,13 @@ class Checkout:
             Path(empty, "HEAD").write_text("ref: refs/heads/main\n")
             for name in ("objects", "refs"):
                 Path(empty, name).mkdir()
-            yield git.Repository(self.top, empty, empty)
+            yield Repository(self.top, empty, empty)
 
 
 class Checkouts:
     """The checkout that answers for each path of a tree: the innermost. Each is read when first asked about."""
 
-    def __init__(self, root: str, repository: git.Repository | None, tops: Iterable[str]) -> None:
+    def __init__(self, root: str, repository: Repository | None, tops: Iterable[str]) -> None:
         self._root, self._repository = root, repository
         # What a folder such as `.ssh` tracks in a repository of its own is secret all the same.
         self._tops = {top for top in tops if top and SECRET_FOLDERS.isdisjoint(top.lower().split("/"))}
@@ -110,7 +112,7 @@ class Checkouts:
     def _open(self, top: str) -> Checkout:
         if not top:
             return Checkout(self._root, self._repository.top if self._repository else self._root, self._repository)
-        repository = git.repository_at(Path(self._root, top))
+        repository = repository_at(Path(self._root, top))
         return Checkout(self._root, repository.top, repository) if repository else self.of(top)
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
@@ -122,7 +124,7 @@ class Checkouts:
         return {path for checkout, asked in groups.items() for path in checkout.ignored(asked)}
 
 
-def index_sparing(repository: git.Repository, tracked: list[str]) -> bytes:
+def index_sparing(repository: Repository, tracked: list[str]) -> bytes:
     """The repository's index, with these files marked so that git does not take their absence for a deletion."""
     with tempfile.TemporaryDirectory(prefix="cloche-") as scratch:
         index = shutil.copy2(f"{repository.git_dir}/index", scratch)

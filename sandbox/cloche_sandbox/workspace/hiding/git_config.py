@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloche_sandbox.core import git
+from cloche_sandbox.core.git import QUICK_SECONDS, GitError
 from cloche_sandbox.workspace.hiding.listing import read_file
 
 _INCLUDE = r"include(if\..*)?\.path"
@@ -62,8 +63,8 @@ def _settings_naming_files(config: str) -> list[tuple[str, str]]:
         return []  # which saves starting git
     arguments = ("config", "-z", "--file", config, "--get-regexp", f"^({_INCLUDE}|{_SECRET}|{_NEEDED})$")
     try:
-        printed = git.run(None, *arguments, ok=(0, 1), timeout=git.QUICK_SECONDS)
-    except git.GitError:
+        printed = git.run(None, *arguments, ok=(0, 1), timeout=QUICK_SECONDS)
+    except GitError:
         return []
     return [item.partition("\n")[::2] for item in os.fsdecode(printed).split("\0")[:-1]]
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from cloche_policy.model import Workspace
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git, GitError
 from cloche_sandbox.core.paths import ancestors, matcher, matching
+from cloche_sandbox.core.repository import Repository, repository_at
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding import git_folder, patterns, survey
 from cloche_sandbox.workspace.hiding.checkouts import Checkouts, index_sparing
@@ -20,7 +21,7 @@ class HiddenTracked(NamedTuple):
     """A path that the operator hides though git tracks it, or files below it."""
 
     path: str
-    repository: git.Repository
+    repository: Repository
     files: list[str]  # by the repository's own names
 
 
@@ -33,23 +34,16 @@ class Scan(NamedTuple):
     tracked: tuple[HiddenTracked, ...] = ()
     linked: tuple[tuple[str, str], ...] = ()  # each path that is hidden only for a link's sake, and that link
 
-    def to_stored(self) -> tuple[list[str], list[str], dict[str, str]]:
-        """What it takes to freeze the changes of a run that died."""
-        in_bare = {path: os.fsdecode(data) for path, data in self.rewritten.items() if "/.git/" not in f"/{path}"}
-        return self.hidden, self.checkouts, in_bare
 
-    @classmethod
-    def from_stored(cls, hidden: list[str], checkouts: list[str], rewritten: dict[str, str] | None = None) -> "Scan":
-        return cls(hidden, {path: os.fsencode(text) for path, text in (rewritten or {}).items()}, checkouts, {})
-
-
-def scan_areas(areas: list[Area], rules: Workspace, own: list[str], tools: Collection[str]) -> list[Scan]:
+def scan_areas(
+    areas: list[Area], rules: Workspace, own: list[str], tools: Collection[str], host_git: Git
+) -> list[Scan]:
     """A scan of each area. Each index is rewritten so that a hidden, tracked file does not seem deleted.
 
     `tools` are the paths of the programs that the operator has granted.
     """
-    scans = [_scan_area(area, rules, own, tools) for area in areas]
-    spared: dict[git.Repository, list[str]] = {}
+    scans = [_scan_area(area, rules, own, tools, host_git) for area in areas]
+    spared: dict[Repository, list[str]] = {}
     for each in scans:
         for tracked in each.tracked:
             spared.setdefault(tracked.repository, []).extend(tracked.files)
@@ -62,27 +56,27 @@ def scan_areas(areas: list[Area], rules: Workspace, own: list[str], tools: Colle
     return scans
 
 
-def _scan_area(area: Area, rules: Workspace, own: list[str], tools: Collection[str]) -> Scan:
+def _scan_area(area: Area, rules: Workspace, own: list[str], tools: Collection[str], host_git: Git) -> Scan:
     if area.source is None:
         return Scan([], {}, [], {})
     if area.role != "mount":
-        return scan(area.source, area.repository, rules, own, is_git_dir=area.role == "git")
+        return scan(area.source, area.repository, rules, own, host_git, is_git_dir=area.role == "git")
     folder = Path(area.source)
     holds_tool = any(Path(tool).is_relative_to(folder) for tool in tools)
     is_installed = holds_tool and any((folder / name).is_dir() for name in ("lib", "libexec", "pkg"))
-    return scan(area.source, _enclosing(folder), rules, own, is_git_dir=False, is_installed=is_installed)
+    return scan(area.source, _enclosing(folder), rules, own, host_git, is_git_dir=False, is_installed=is_installed)
 
 
-def _enclosing(folder: Path) -> git.Repository | None:
+def _enclosing(folder: Path) -> Repository | None:
     """The checkout that a mounted folder is, or is a part of. A repository of the whole home directory is none."""
-    found = next(filter(None, map(git.repository_at, (folder, *folder.parents))), None)
+    found = next(filter(None, map(repository_at, (folder, *folder.parents))), None)
     return found if found and can_be_workspace(Path(found.top), os.environ) else None
 
 
-def _index_sparing(repository: git.Repository, files: list[str]) -> bytes:
+def _index_sparing(repository: Repository, files: list[str]) -> bytes:
     try:
         return index_sparing(repository, files)
-    except git.GitError as error:
+    except GitError as error:
         raise ClocheError(
             f"Cannot hide the tracked file {files[0]} ({error}). If it has a merge conflict, resolve that first."
         ) from None
@@ -90,9 +84,10 @@ def _index_sparing(repository: git.Repository, files: list[str]) -> bytes:
 
 def scan(
     root: str,
-    repository: git.Repository | None,
+    repository: Repository | None,
     rules: Workspace,
     own: list[str],
+    host_git: Git,
     *,
     is_git_dir: bool,
     is_installed: bool = False,
@@ -143,7 +138,7 @@ def scan(
     )
 
 
-def matches_nothing(pattern: str, areas: list[Area], scans: list[Scan]) -> bool:
+def matches_nothing(pattern: str, areas: list[Area], scans: list[Scan], environ: Mapping[str, str]) -> bool:
     """Whether no area has a path, hidden or not, that one of the operator's patterns matches."""
     return not any(
         matching(each.listing, patterns.within(area.source, [pattern]))

@@ -1,0 +1,55 @@
+"""Finds, describes and checks recipes. Nothing here runs one."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cloche_policy import timeouts
+from cloche_recipe import catalog, search
+from cloche_recipe.catalog import Listing, Verdict
+from cloche_sandbox.api.arguments import PathArgument, several
+from cloche_sandbox.core.caller import Caller
+
+__all__ = ["Listing", "Verdict", "describe", "list_recipes", "listing", "recipe_names", "validate", "verdict"]
+
+
+def list_recipes(
+    tags: Sequence[str] = (), *, working_dir: PathArgument = ".", caller: Caller | None = None
+) -> list[dict[str, Any]]:
+    """The recipes on the search path that have every one of `tags`."""
+    return catalog.listing(_places(caller or Caller.here(), working_dir), None, several(tags)).recipes
+
+
+def validate(recipe: PathArgument, *, working_dir: PathArgument = ".", caller: Caller | None = None) -> dict[str, Any]:
+    """`valid`, `errors`, `warnings`, and `recipe_name` if it is valid."""
+    found = verdict(os.fspath(recipe), caller or Caller.here(), working_dir=working_dir)
+    return {**found.report, "warnings": found.warnings}
+
+
+def listing(directory: Path | None, tags: Sequence[str], caller: Caller) -> Listing:
+    """As `list_recipes`, or for one directory, and with the reason for each file that was passed over."""
+    return catalog.listing(_places(caller), directory, tags)
+
+
+def verdict(recipe: str, caller: Caller, *, working_dir: PathArgument = ".", dialect: str | None = None) -> Verdict:
+    """As `validate`, and with the recipe itself."""
+    return catalog.verdict(recipe, _places(caller, working_dir, dialect), [timeouts.warnings])
+
+
+def describe(
+    recipe: str, caller: Caller, *, dialect: str | None, steps: bool, context: bool, every_field: bool
+) -> dict[str, Any]:
+    """A recipe's own fields, with its steps and context if they are asked for."""
+    places = _places(caller, dialect=dialect)
+    return catalog.description(recipe, places, steps=steps, context=context, every_field=every_field)
+
+
+def recipe_names(caller: Caller) -> set[str]:
+    """The names of the files on the search path, without loading any. They may be a stranger's."""
+    folders = [*search.search_path(_places(caller)), search.PACKAGED]
+    return {path.stem for folder in folders for path in folder.glob("*.y*ml")}
+
+
+def _places(caller: Caller, working_dir: PathArgument = ".", dialect: str | None = None) -> search.Places:
+    return search.Places(caller.cwd, caller.directory(working_dir), caller.environ, dialect=dialect)

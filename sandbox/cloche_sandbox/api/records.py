@@ -1,0 +1,89 @@
+"""Reads, approves and removes past runs."""
+
+from collections.abc import Iterator
+
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.api.finding import found_run
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.core.codec import to_data
+from cloche_sandbox.core.faults import explained
+from cloche_sandbox.records import approval, history, logs
+from cloche_sandbox.records.audit import AuditEntry
+from cloche_sandbox.records.logs import LogPiece
+from cloche_sandbox.records.outcome import read_outcome
+from cloche_sandbox.records.result_format import Result, RunRow, StepData
+from cloche_sandbox.records.results import result_of
+from cloche_sandbox.records.store import Store
+from cloche_sandbox.run.upkeep import open_store
+
+__all__ = [
+    "AuditEntry",
+    "LogPiece",
+    "Result",
+    "RunRow",
+    "StepData",
+    "approve",
+    "list_runs",
+    "printed",
+    "remove",
+    "requests",
+    "run_ids",
+    "show",
+    "to_data",
+    "whole_id",
+]
+
+
+def list_runs(*, caller: Caller | None = None) -> list[RunRow]:
+    """Every run, newest first."""
+    caller = caller or Caller.here()
+    with explained(caller.environ):
+        return history.listing(open_store(caller))
+
+
+def show(run_id: str | None = None, *, caller: Caller | None = None) -> Result:
+    """A run's result again."""
+    with found_run(run_id, caller or Caller.here()) as record:
+        return result_of(read_outcome(record))
+
+
+def approve(run_id: str | None = None, message: str = "", *, deny: bool = False, caller: Caller | None = None) -> str:
+    """Decides on the stage that a run is waiting at, and returns its name. `resume` then goes on."""
+    with found_run(run_id, caller or Caller.here()) as record, record:
+        return approval.decide(record, message, deny=deny)
+
+
+def whole_id(run_id: str | None, caller: Caller) -> str:
+    """The id of the run that the other functions would take this for."""
+    with found_run(run_id, caller) as record:
+        return record.id
+
+
+def run_ids(caller: Caller) -> list[str]:
+    """Every run's id, without reading a record or clearing anything up."""
+    with explained(caller.environ):
+        return Store(caller.environ).ids()
+
+
+def printed(run_id: str | None, step: str | None, caller: Caller) -> Iterator[LogPiece]:
+    """What a run's steps printed, or one of them."""
+    with found_run(run_id, caller) as record:
+        yield from logs.printed(record, step)
+
+
+def requests(run_id: str | None, step: str | None, caller: Caller) -> list[AuditEntry]:
+    """What a run's steps asked of the gateway, or what was asked while one of them ran."""
+    with found_run(run_id, caller) as record:
+        return logs.requests(record, step)
+
+
+def remove(run_id: str | None, caller: Caller) -> str:
+    """Removes a run, and returns its id. Held changes are dropped only for a run that is named."""
+    with found_run(run_id, caller) as record, record:
+        if run_id is None and history.holds_changes(record):
+            raise ClocheError(
+                f"Run {record.short_id} holds changes that are not applied. "
+                f"To drop them: cloche runs rm {record.short_id}"
+            )
+        history.remove(record)
+        return record.id

@@ -1,0 +1,182 @@
+"""What an engine must do. The runner does processes, files and the network, so an engine only starts and removes it.
+
+To add an engine, write `Engine` and `Sandbox` in a folder beside `docker`, and return it from `choice.open_engine`.
+It must pass the checks of `cloche_sandbox.diagnose.containment`.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Literal, NamedTuple, Protocol
+
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.caller import Say
+
+HOSTNAME = "cloche"  # of every sandbox
+
+Feature = Literal["host_files", "overlay"]
+
+
+class EngineError(ClocheError):
+    """The engine did not do what was asked."""
+
+
+class EngineUnreachable(EngineError):
+    """Nothing is known of what the engine still holds."""
+
+
+class Unsupported(EngineError):
+    """The engine has turned out to lack a feature that its traits promised. A run can be laid out without it."""
+
+    def __init__(self, feature: Feature, reason: str) -> None:
+        super().__init__(reason)
+        self.feature = feature
+
+
+class User(NamedTuple):
+    uid: int
+    gid: int
+
+
+class Traits(NamedTuple):
+    """What an engine can do. A run's layout depends on nothing else of it."""
+
+    endpoint: str  # tells it from the other engines that this machine may use
+    sees_host_files: bool  # it can show a sandbox this machine's paths
+    why_no_overlay: str  # empty if it can mount a folder copy-on-write
+    user: User | None = None  # whom steps must run as, if there is no choice
+
+    def without(self, lacking: Unsupported) -> "Traits":
+        """The traits that are left after a start has failed."""
+        sees_host_files = self.sees_host_files and lacking.feature != "host_files"
+        return self._replace(sees_host_files=sees_host_files, why_no_overlay=str(lacking))
+
+
+class Image(NamedTuple):
+    name: str  # `host`, `standard`, or the operator's reference
+    id: str
+    environment: Mapping[str, str]
+
+
+class Limits(NamedTuple):
+    memory: int  # in bytes, with no swap
+    pids: int
+    cpus: float | None = None
+
+
+class Overlay(NamedTuple):
+    """A folder of this machine, seen through a layer. See `layers` for what lies in `folder`."""
+
+    target: str
+    folder: str
+    is_writable: bool
+
+
+class MemoryFolder(NamedTuple):
+    """An empty folder in memory that the sandbox's user owns, and from which programs may run."""
+
+    target: str
+    size: int
+    mode: int
+
+
+class Spec(NamedTuple):
+    """One sandbox, as plain data. It is stored for recovery and an engine may show it to others, so it has no secret.
+
+    Whatever it says, a sandbox has a read-only root, no capabilities, no way to gain privileges, a seccomp filter, and
+    no interface but loopback. Each map goes from a path inside to one on this machine.
+    """
+
+    run_id: str
+    store_id: str  # of the store that has the run's record
+    image_name: str
+    image_id: str
+    command: Sequence[str]  # PID 1
+    user: User
+    limits: Limits
+    runtime: str | None  # an OCI runtime other than the engine's usual one, such as gVisor
+    bound: Mapping[str, str]  # shown read-only; needs `sees_host_files`
+    uploaded: Mapping[str, str]  # copied in read-only; an engine may cache these by their paths
+    shared: Mapping[str, str]  # folders that steps write to directly
+    overlays: Sequence[Overlay]
+    on_disk: Sequence[str]  # empty folders that the user owns, which go with the sandbox
+    in_memory: Sequence[MemoryFolder]
+    masked: Sequence[str]  # folders to cover with an empty, read-only one
+
+    @property
+    def has_own_kernel(self) -> bool:
+        """Such a runtime filters calls itself, and cannot pass a socket to this machine."""
+        return bool(self.runtime)
+
+
+class Check(NamedTuple):
+    """One line of `cloche doctor`."""
+
+    name: str
+    state: Literal["ok", "warning", "problem"]
+    detail: str
+
+
+class Sandbox(Protocol):
+    """A runner that has been started. Neither `send` nor `receive` blocks."""
+
+    name: str  # for people
+    pid: int  # on the engine's machine; 0 if that is not known
+
+    def fileno(self) -> int:
+        """What to poll before `send` or `receive`."""
+
+    def send(self, data: memoryview) -> int | None:
+        """Writes to the runner's input. Returns how many bytes it took, or None if it has gone."""
+
+    def receive(self) -> bytes | None:
+        """What has come from the runner's output, which may be nothing. None once that has ended."""
+
+    def complaint(self) -> str:
+        """The end of what the runner wrote to its standard error."""
+
+    def why_ended(self) -> str:
+        """The cause, if the runner went without a word."""
+
+
+class Engine(Protocol):
+    """Starts sandboxes. Every method raises EngineError, and no error of its client library."""
+
+    traits: Traits
+
+    def image(self, name: str, agent_cli: str, say: Say) -> Image:
+        """Finds, builds or pulls an image. `agent_cli` is the one that `standard` must have, if any."""
+
+    def has_standard_image(self) -> bool:
+        """Whether a run could have it without a build."""
+
+    def build_standard_image(self, agent_clis: Sequence[str], say: Say, *, bootstrap: bool) -> Iterator[str]:
+        """Builds it, and one more for each agent CLI. Yields each name."""
+
+    def start(self, spec: Spec) -> AbstractContextManager[Sandbox]:
+        """Afterwards the sandbox is gone, whatever happened. If it cannot be given a limit, it is not started."""
+
+    def leftovers(self, store_id: str) -> Iterable[str]:
+        """The ids of a store's runs that have a sandbox."""
+
+    def discard(self, store_id: str, run_id: str) -> None:
+        """Removes a run's sandboxes, if it has any."""
+
+    def release(self, spec: Spec, overlay: Overlay) -> None:
+        """Clears what mounting the overlay left in its folder that the caller may not remove."""
+
+    def diagnose(self, limits: Limits, runtime: str | None) -> Iterator[Check]:
+        """Describes the engine, and raises if it cannot start a sandbox with these."""
+
+    def close(self) -> None: ...
+
+
+def image_named(choice: str, *, sees_host_files: bool) -> str:
+    """The image that the policy's `image` stands for."""
+    if choice != "auto":
+        return choice
+    return "host" if sees_host_files else "standard"
+
+
+def may_be_host_image(choice: str) -> bool:
+    """For advice that is given without asking an engine."""
+    return image_named(choice, sees_host_files=True) == "host"

@@ -1,0 +1,109 @@
+"""The request that creates a hardened container. No secret goes in it, since `docker inspect` shows it all."""
+
+from collections.abc import Mapping
+
+from cloche_sandbox.engines import layers
+from cloche_sandbox.engines.base import HOSTNAME, EngineError, Limits, Overlay, Spec
+from cloche_sandbox.engines.docker.client import Client, Info
+
+RUN_LABEL = "cloche.run"
+STORE_LABEL = "cloche.state"
+
+Request = dict[str, object]  # or a part of one, in the words of Docker's API
+
+
+def require_protections(client: Client, limits: Limits, runtime: str | None) -> None:
+    """Raises EngineError where the engine would pass over a setting in silence."""
+    info = client.info
+    given = {
+        "Linux containers": info.is_linux,
+        "a seccomp profile": info.has_seccomp,
+        "a memory limit": info.limits_memory,
+        "a limit on processes": info.limits_pids,
+        "a CPU limit": info.limits_cpus or not limits.cpus,
+    }
+    missing = [name for name, is_given in given.items() if not is_given]
+    if missing:
+        advice = " A rootless engine needs cgroup v2 with delegation for limits." if info.is_rootless else ""
+        raise EngineError(
+            f"The engine at {client.endpoint} cannot give {' or '.join(missing)}, so the run is refused.{advice} "
+            "`docker info` lists what it supports."
+        )
+    if runtime and runtime not in info.runtimes:
+        raise EngineError(f"The engine has no runtime '{runtime}'; it has {', '.join(info.runtimes)}.")
+
+
+def labels(spec: Spec) -> dict[str, str]:
+    """By these, a later command finds what a killed one left."""
+    return {RUN_LABEL: spec.run_id, STORE_LABEL: spec.store_id}
+
+
+def for_container(spec: Spec, info: Info) -> Request:
+    """The body of `POST /containers/create`."""
+    has_own_hosts = "/etc/hosts" in spec.bound
+    return {
+        "Image": spec.image_id,
+        "Entrypoint": list(spec.command),
+        "Cmd": [],
+        "User": f"{spec.user.uid}:{spec.user.gid}",
+        "WorkingDir": "/",
+        "Hostname": HOSTNAME,
+        "Labels": labels(spec),
+        "Healthcheck": {"Test": ["NONE"]},
+        "OpenStdin": True,
+        "StdinOnce": True,  # closes the runner's input when the CLI dies, however it dies
+        "AttachStdin": True,
+        "AttachStdout": True,
+        "AttachStderr": True,
+        "NetworkDisabled": has_own_hosts,  # halves the start, but leaves the engine's /etc/hosts empty
+        "HostConfig": {
+            "NetworkMode": "none",
+            "ExtraHosts": [] if has_own_hosts else [f"{HOSTNAME}:127.0.0.1"],
+            "ReadonlyRootfs": True,
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges"],
+            "IpcMode": "private",
+            "Init": False,
+            "AutoRemove": True,
+            "LogConfig": {"Type": "none"},
+            "Memory": spec.limits.memory,
+            "MemorySwap": spec.limits.memory if info.limits_swap else 0,
+            "NanoCpus": int(min(spec.limits.cpus or 0, info.cpus) * 1e9),
+            "PidsLimit": spec.limits.pids,
+            "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
+            "Runtime": spec.runtime or "",
+            "Mounts": _mounts(spec),
+            "Tmpfs": _tmpfs(spec),
+        },
+    }
+
+
+def _mounts(spec: Spec) -> list[Request]:
+    mounts = [_bind(target, source) for target, source in spec.bound.items()]
+    mounts += [_overlay(spec, overlay) for overlay in spec.overlays]
+    for target, source in spec.shared.items():
+        mounts.append(_volume(spec, target, {"type": "none", "o": "bind", "device": source}))
+    mounts += [_volume(spec, target, {}) for target in spec.on_disk]
+    return mounts
+
+
+def _bind(target: str, source: str) -> Request:
+    """Not recursive: a mount below a read-only bind would be writable."""
+    return {"Type": "bind", "Source": source, "Target": target, "ReadOnly": True, "BindOptions": {"NonRecursive": True}}
+
+
+def _overlay(spec: Spec, overlay: Overlay) -> Request:
+    return _volume(spec, overlay.target, {"type": "overlay", "device": "overlay", "o": layers.mount_options(overlay)})
+
+
+def _volume(spec: Spec, target: str, options: Mapping[str, str]) -> Request:
+    """Anonymous, so that it goes when the container does."""
+    details = {"NoCopy": True, "Labels": labels(spec), "DriverConfig": {"Name": "local", "Options": options}}
+    return {"Type": "volume", "Target": target, "ReadOnly": False, "VolumeOptions": details}
+
+
+def _tmpfs(spec: Spec) -> dict[str, str]:
+    # `uid` because a workspace below one of these would otherwise leave it root's.
+    common = f"rw,exec,nosuid,nodev,uid={spec.user.uid},gid={spec.user.gid}"
+    writable = {folder.target: f"{common},size={folder.size},mode={folder.mode:o}" for folder in spec.in_memory}
+    return writable | dict.fromkeys(spec.masked, "ro,size=4k")

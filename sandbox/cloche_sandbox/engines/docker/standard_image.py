@@ -1,0 +1,103 @@
+"""Builds the `standard` image, and its variants that have an agent CLI."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from cloche_policy.folders import cache_folder
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.cache import short_digest
+from cloche_sandbox.core.caller import Say
+from cloche_sandbox.core.certificates import trusted_certificates
+from cloche_sandbox.core.environment import find_program
+from cloche_sandbox.engines.base import EngineError, Image
+from cloche_sandbox.engines.docker import images
+from cloche_sandbox.engines.docker.client import Client
+
+SUITE = "bookworm"
+_IN_WHEEL = Path(__file__).with_name("image_sources")
+SOURCES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[4] / "images"
+# Each CLI's wheel, and the program in it.
+AGENTS = {
+    "claude": {"WHEEL": "claude-agent-sdk==0.2.205", "PROGRAM": "claude_agent_sdk/_bundled/claude"},
+    "codex": {"WHEEL": "openai-codex-cli-bin==0.173.0", "PROGRAM": "codex_cli_bin/bin/codex"},
+    "copilot": {"WHEEL": "github-copilot-sdk==1.0.2", "PROGRAM": "copilot/bin/copilot"},
+}
+_APT_SOURCES = (Path("/etc/apt/sources.list.d/debian.sources"), Path("/etc/apt/sources.list"))
+
+
+def reference(agent_cli: str = "") -> str:
+    """The image's name. The tag follows the sources, so that a new release never runs in the image of an old one."""
+    if not agent_cli:
+        return f"cloche-standard:{short_digest(_sources('standard'))}"
+    return f"cloche-standard-{agent_cli}:{short_digest((*_sources('standard'), *_sources('agent'), AGENTS[agent_cli]))}"
+
+
+def ensure(client: Client, agent_cli: str, environ: Mapping[str, str], say: Say) -> Image:
+    """The image, with the agent CLI if one is named. What the engine lacks is built."""
+    cache = cache_folder(environ)
+    plain = images.ensure(client, reference(), "standard", cache, lambda: build(client, environ, say, bootstrap=False))
+    if not agent_cli:
+        return plain
+    return images.ensure(
+        client, reference(agent_cli), "standard", cache, lambda: add_agent(client, agent_cli, environ, say)
+    )
+
+
+def build(client: Client, environ: Mapping[str, str], say: Say, *, bootstrap: bool) -> str:
+    """Builds the plain image, and returns its name. With `bootstrap`, no registry is needed."""
+    arguments = {"BASE": _bootstrap(client, environ, say)} if bootstrap else {}
+    with images.advising("Where no registry answers, use `cloche image build --bootstrap`."):
+        _build(client, str(SOURCES / "standard"), reference(), arguments, say)
+    return reference()
+
+
+def add_agent(client: Client, agent_cli: str, environ: Mapping[str, str], say: Say) -> str:
+    """Builds the variant on the plain image, and returns its name."""
+    with tempfile.TemporaryDirectory() as context, images.advising("The engine must be able to reach PyPI."):
+        shutil.copy(SOURCES / "agent/Dockerfile", context)
+        Path(context, "certificates.pem").write_text(trusted_certificates(environ))
+        _build(client, context, reference(agent_cli), {"BASE": reference(), **AGENTS[agent_cli]}, say)
+    return reference(agent_cli)
+
+
+def _sources(name: str) -> tuple[bytes, ...]:
+    return tuple(path.read_bytes() for path in sorted((SOURCES / name).iterdir()))
+
+
+def _build(client: Client, context: str, name: str, arguments: Mapping[str, str], say: Say) -> None:
+    say(f"Building {name}; this is needed once.")
+    with client.asking(f"build {name}"):
+        for line in client.api.build(context, name, buildargs=arguments, rm=True, forcerm=True, decode=True):
+            if "errorDetail" in line:
+                raise EngineError(f"Cannot build {name}: {line['errorDetail'].get('message', '').strip()}")
+            if text := line.get("stream", "").strip():
+                say(f"  {text}")
+            elif line.get("status") and not line.get("progressDetail"):
+                say(f"  {line['status']}")
+        client.api.tag(name, name.partition(":")[0], "latest")
+
+
+def _bootstrap(client: Client, environ: Mapping[str, str], say: Say) -> str:
+    """Makes a base from Debian's packages, and returns its name. On Debian they come from this machine's mirror."""
+    program = find_program("mmdebstrap", environ)
+    if not program:
+        raise ClocheError("--bootstrap needs mmdebstrap; install it with `apt-get install mmdebstrap`.")
+    packages = ",".join((SOURCES / "standard/packages.txt").read_text().split())
+    mirrors = [str(path) for path in _APT_SOURCES if path.is_file() and SUITE in path.read_text().split()]
+    base = f"cloche-base:{SUITE}"
+    with tempfile.TemporaryDirectory() as folder:
+        archive = f"{folder}/base.tar"
+        command = [program, "--variant=apt", f"--include={packages}", SUITE, archive, *mirrors[:1]]
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, env=environ, text=True
+        ) as process:
+            for line in process.stderr or ():
+                say(f"  {line.rstrip()}")
+        if process.returncode:
+            raise ClocheError("mmdebstrap failed, as it says above.")
+        with client.asking("import the base image"):
+            client.api.import_image_from_file(archive, repository=base)
+    return base

@@ -1,0 +1,22 @@
+"""Which agent CLI the operator's choice comes to."""
+
+from collections.abc import Mapping
+
+from cloche_runner.shared.agent_clis.adapters import ADAPTERS
+from cloche_sandbox.core.environment import find_program
+
+
+def choose_cli(choice: str, environ: Mapping[str, str]) -> str:
+    """`auto` is the CLI that amplihack names, or else the first that is installed."""
+    if choice != "auto":
+        return choice
+    named = environ.get("AMPLIHACK_AGENT_BINARY", "").strip().lower()
+    if named in ADAPTERS:
+        return named
+    installed = [cli for cli in ADAPTERS if find_program(cli, environ)]
+    return (installed or list(ADAPTERS))[0]
+
+
+def key_variables(choice: str, environ: Mapping[str, str]) -> set[str]:
+    """The variables in which the chosen CLI's key may be."""
+    return set(ADAPTERS[choose_cli(choice, environ)].KEY_VARIABLES)

@@ -1,1 +1,0 @@
-"""The recipe tools that the MCP server offers to an agent."""

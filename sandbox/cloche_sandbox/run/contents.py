@@ -1,0 +1,115 @@
+"""What a sandbox is given beside its workspace: the image, the programs, an agent CLI and an account."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from cloche_policy.folders import cache_folder
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.engines.base import Engine, Image, Traits, image_named
+from cloche_sandbox.guest import account, portable_python
+from cloche_sandbox.run.active import ActiveRun
+from cloche_sandbox.workspace import programs
+from cloche_sandbox.workspace.areas import Area
+
+if TYPE_CHECKING:
+    from cloche_sandbox.agents.grants import AgentGrant
+
+
+class Contents(NamedTuple):
+    image: Image
+    account: account.Account
+    agent: "AgentGrant | None"  # None if the run has no use for one
+    areas: list[Area]  # the workspace's, and then the mounted folders
+    files: Mapping[str, str]  # shown read-only: from a path inside to one on this machine
+    programs: Mapping[str, str]  # the granted ones: from a name on PATH to a path inside
+    asset_resolver: str  # amplihack's helper program, if steps get it
+    variables: Mapping[str, str]  # the image's, which the context may replace
+    masked: Sequence[str]  # folders of this machine's that lie within `files`, and are covered
+    warnings: Sequence[str]
+
+    @property
+    def usable_agent(self) -> "AgentGrant | None":
+        return self.agent if self.agent and not self.agent.refusal else None
+
+
+def contents_for(run: ActiveRun, engine: Engine, traits: Traits) -> Contents:
+    """Chooses them, and has the engine get the image ready."""
+    workspace, environ = run.job.workspace, run.caller.environ
+    image_name = image_named(run.policy.image, sees_host_files=traits.sees_host_files)
+    is_host = image_name == "host"
+    agent = _agent_grant(run, is_host=is_host)
+    agent_cli = agent.cli if agent and not agent.refusal else ""
+    if is_host and not traits.sees_host_files:
+        raise ClocheError(f"The engine at {traits.endpoint} cannot see this machine's programs; use --image standard.")
+    image = engine.image(image_name, agent_cli, run.reporter.notice)
+
+    tools = [*run.policy.workspace.tools, *run.job.tools]
+    asset_resolver = ""
+    if is_host:
+        asset_resolver = programs.asset_resolver(workspace, environ)
+        tools += [tool for tool in (asset_resolver, *programs.git_lfs(workspace, environ), agent_cli) if tool]
+    granted = programs.grants(workspace, run.policy, tools, run.caller)
+    if granted.files and not traits.sees_host_files:  # they would stay behind in a cached image
+        raise ClocheError(f"This engine cannot be given the single file {min(granted.files)}; mount its directory.")
+
+    who = account.choose(workspace, environ, traits.user)
+    contents = Contents(
+        image=image,
+        account=who,
+        agent=agent,
+        areas=[*workspace.areas, *granted.areas],
+        files={**_own_files(who, traits, environ), **granted.files, **_agent_files(agent, environ)},
+        programs=granted.programs,
+        asset_resolver=asset_resolver,
+        variables=image.environment,
+        masked=[],
+        warnings=[],
+    )
+    return _with_host_programs(contents, run) if is_host else contents
+
+
+def _agent_grant(run: ActiveRun, *, is_host: bool) -> "AgentGrant | None":
+    # A granted CLI counts even if the recipe has no agent step, since any step may start a recipe that has one.
+    if not (run.job.calls_agents or run.policy.agents.cli):
+        return None
+    from cloche_sandbox.agents import grants
+
+    grant = grants.grant(run.job.steps(), run.policy, run.caller)
+    return grants.on_host(grant, run.caller.environ) if is_host else grant
+
+
+def _agent_files(agent: "AgentGrant | None", environ: Mapping[str, str]) -> Mapping[str, str]:
+    if agent is None or agent.refusal:
+        return {}
+    from cloche_sandbox.agents import grants
+
+    return grants.managed_files(agent, cache_folder(environ))
+
+
+def _own_files(who: account.Account, traits: Traits, environ: Mapping[str, str]) -> dict[str, str]:
+    """The runner, and what /etc must say of the account."""
+    cache = cache_folder(environ)
+    etc = account.etc_folder(who, cache)
+    files = {
+        portable_python.INSIDE: str(portable_python.ensure(cache)),
+        "/etc/passwd": str(etc / "passwd"),
+        "/etc/group": str(etc / "group"),
+    }
+    if traits.sees_host_files:  # otherwise the engine writes it, over any that an image has
+        files["/etc/hosts"] = str(etc / "hosts")
+    return files
+
+
+def _with_host_programs(contents: Contents, run: ActiveRun) -> Contents:
+    """The `host` image is empty, and has this machine's programs mounted into it."""
+    workspace, environ = run.job.workspace, run.caller.environ
+    paths, toolchain_variables = programs.host_binds(workspace, environ)
+    files = {**{path: path for path in paths}, **contents.files}
+    visible = [*files, *(area.path for area in contents.areas)]
+    return contents._replace(
+        files=files,
+        variables={**contents.variables, **toolchain_variables, "PATH": programs.search_path(visible, environ)},
+        masked=[path for path in programs.MASKED if os.path.isdir(path)],
+        warnings=programs.venv_warning(workspace, visible),
+    )

@@ -1,0 +1,88 @@
+"""The `setup` message: all the variables and files that the runner is told of before the recipe."""
+
+import os
+import shlex
+
+from cloche_policy.model import size_in_bytes
+from cloche_runner.shared.messages import Setup
+from cloche_sandbox.core.environment import whole_number
+from cloche_sandbox.gateway.gateway import GuestNetwork
+from cloche_sandbox.guest import account, portable_python, variables
+from cloche_sandbox.run.active import ActiveRun
+from cloche_sandbox.run.layout import Layout
+from cloche_sandbox.run.preparation import Prepared
+from cloche_sandbox.workspace.areas import PROGRAMS
+
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+NESTED_RUNNER = "recipe-runner-rs"
+
+
+def setup_for(run: ActiveRun, prepared: Prepared, network: GuestNetwork) -> Setup:
+    """No credential is in it: `variables.passed` leaves them out, and `network` has only placeholders."""
+    environ = run.caller.environ
+    layout = prepared.layout
+    return {
+        "roots": [{"path": area.path, "copied": layout.is_copied or area.source is None} for area in layout.areas],
+        "directory": run.job.workspace.directory,
+        "witness": _proof_of_mount(layout),
+        "programs": dict(prepared.contents.programs),
+        "files": _files(run, prepared, network),
+        "proxy": network.proxy,
+        "has_agent": prepared.contents.usable_agent is not None,
+        "environment": dict(prepared.contents.variables),
+        "fixed": {**network.default_variables, **_fixed_variables(run, prepared), **network.variables},
+        "environment_budget": whole_number(environ, "AMPLIHACK_CONTEXT_ENV_BUDGET_BYTES", 1 << 30),
+        "disk": size_in_bytes(run.policy.limits.disk),
+        "umask": account.umask(),
+        "grace": whole_number(environ, "AMPLIHACK_TEARDOWN_GRACE_SECS", 5),
+    }
+
+
+def warnings_for(run: ActiveRun, prepared: Prepared) -> list[str]:
+    """Lines on what steps will not get, though the operator may expect it."""
+    contents = prepared.contents
+    warnings = [*contents.warnings, *variables.warnings(run.policy, run.caller.environ), *prepared.git_inside.warnings]
+    if agent := contents.usable_agent:
+        warnings += [f"Warning: {warning}" for warning in agent.warnings]
+    elif contents.agent and run.job.calls_agents:
+        warnings.append(f"Warning: agent steps will fail: {contents.agent.refusal}")
+    return warnings
+
+
+def _fixed_variables(run: ActiveRun, prepared: Prepared) -> dict[str, str]:
+    contents = prepared.contents
+    passed = variables.passed(run.policy, run.caller.environ)
+    usual = {
+        "USER": contents.account.name,
+        "LOGNAME": contents.account.name,
+        "RECIPE_RUNNER_RS_PATH": f"{PROGRAMS}/{NESTED_RUNNER}",
+        **prepared.git_inside.variables,
+    }
+    if contents.asset_resolver:
+        usual["AMPLIHACK_ASSET_RESOLVER"] = os.path.realpath(contents.asset_resolver)
+    if agent := contents.usable_agent:
+        usual["AMPLIHACK_AGENT_BINARY"] = agent.cli
+    path = passed.get("PATH") or contents.variables.get("PATH") or DEFAULT_PATH
+    return {
+        **variables.fixed(run.record.id, run.job.workspace, run.policy, usual | passed, run.caller.environ),
+        "HOME": contents.account.home,
+        "PATH": f"{PROGRAMS}:{path}",
+    }
+
+
+def _files(run: ActiveRun, prepared: Prepared, network: GuestNetwork) -> dict[str, str]:
+    contents, git_inside = prepared.contents, prepared.git_inside
+    files = {f"{contents.account.home}/.gitconfig": git_inside.config + network.git_config, **git_inside.files}
+    if NESTED_RUNNER not in contents.programs:  # otherwise the operator has granted the real one
+        client = shlex.join(portable_python.command("nested_client"))
+        files[f"{PROGRAMS}/{NESTED_RUNNER}"] = f'#!/bin/sh\nexec {client} "$@"\n'
+    return {**files, **run.job.files, **network.files}
+
+
+def _proof_of_mount(layout: Layout) -> str:
+    """A path that the runner finds only if the engine has mounted our workspace, and not one of its own machine's."""
+    top, scan = layout.areas[0].path, layout.scans[0]
+    if layout.is_copied:
+        return f"{top}/"
+    shown = (name for name in scan.listing.get("", ()) if name not in scan.hidden)
+    return f"{top}/{next(shown, '')}"

@@ -1,0 +1,48 @@
+"""What any command does first about commands that were killed. It imports little unless there is one."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from cloche_policy.folders import JOURNALS
+from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.records.store import LIVE, Busy, Store
+
+
+def open_store(caller: Caller) -> Store:
+    """The caller's store, once any run that died has been swept. Only that needs an engine."""
+    store = Store(caller.environ)
+    finish_applying(store, caller)
+    if any(_has_died(store, run_id) for run_id in store.ids(LIVE)):
+        from cloche_sandbox.engines.choice import open_engine
+        from cloche_sandbox.run import recovery
+
+        try:
+            with closing(open_engine(caller.environ)) as engine:
+                recovery.sweep(store, engine, caller)
+        except ClocheError as error:
+            caller.warn(f"Warning: a run that died is still to be cleared up. {error}")
+    return store
+
+
+def finish_applying(store: Store, caller: Caller, workspaces: Sequence[str] = ()) -> None:
+    """Settles what a killed `apply` or `undo` left. Raises ClocheError if that fails for one of `workspaces`."""
+    if not store.ids(JOURNALS):
+        return
+    from cloche_sandbox.changes.applying import settling
+
+    settled = settling.settle_all(store, caller)
+    for run_id in settled.rolled_back:
+        caller.warn(f"Applying or undoing run {run_id[:8]} was cut short, so the workspace is back as it was before.")
+    settling.require_none(settled.stuck, workspaces)
+    for stuck in settled.stuck:
+        if stuck.stops([str(caller.cwd)]):
+            caller.warn(f"Warning: {stuck.message}")
+
+
+def _has_died(store: Store, run_id: str) -> bool:
+    try:
+        with store.taking_over(store.record(run_id)):
+            return True
+    except Busy:
+        return False
