@@ -93,7 +93,7 @@ class ValidationReport(TypedDict):
 class Listing(NamedTuple):
     """Holds the recipes that were found, and the reason why each other file is not among them."""
 
-    recipes: list[dict[str, object]]  # each has the keys of ListedRecipe
+    recipes: list[ListedRecipe]
     passed_over: list[str]
 
 
@@ -127,13 +127,13 @@ def listing(places: Places, directory: Path | None = None, tags: Sequence[str] =
             except ClocheError as error:
                 passed_over.append(str(error))
     recipes = [by_name[name] for name in sorted(by_name)]
-    return Listing([dict(_listed(recipe)) for recipe in recipes if set(tags) <= set(recipe.tags)], passed_over)
+    return Listing([_listed(recipe) for recipe in recipes if set(tags) <= set(recipe.tags)], passed_over)
 
 
 def description(
     argument: str, places: Places, *, steps: bool = True, context: bool = True, every_field: bool = False
-) -> dict[str, object]:
-    """Describes the recipe that a command's RECIPE argument means, with the keys of Description."""
+) -> Description:
+    """Describes the recipe that a command's RECIPE argument means."""
     recipe = loader.load(search.find(argument, places), places.dialect)
     contents: _Contents = {}
     if steps:
@@ -141,8 +141,7 @@ def description(
         contents["steps"] = [describe_step(step) for step in every_step(recipe.steps)]
     if context:
         contents["context"] = {key: recipe.context[key] for key in sorted(recipe.context)}
-    described: Description = {**_summary(recipe), **contents}
-    return dict(described)
+    return {**_summary(recipe), **contents}
 
 
 def verdict(argument: str, places: Places, rules: Sequence[checks.Rule] = ()) -> Verdict:
