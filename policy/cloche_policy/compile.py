@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from cloche_policy.model import Policy
-    from cloche_recipe.context import Given
+    from cloche_recipe.context import StartingContext
     from cloche_recipe.model import Recipe, Step
     from cloche_recipe.tree import RecipeTree
     from cloche_runner.shared.plan import Denylist, Plan, PlanRecipe, PlanStep, Script
@@ -36,7 +36,7 @@ class CompileOptions(NamedTuple):
     auto_stage: bool = True  # False turns it off for every step
 
 
-def compile_plan(tree: RecipeTree, given: Given, policy: Policy, options: CompileOptions) -> Plan:
+def compile_plan(tree: RecipeTree, given: StartingContext, policy: Policy, options: CompileOptions) -> Plan:
     """Raises ClocheError only for a hook that cannot be compiled: it has no step to fail."""
     return {
         "recipes": compile_recipes(tree, policy, options),

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 from cloche_policy import retry, timeouts
 from cloche_policy.model import Policy
-from cloche_recipe.commands.judgement import Reading, read_script
-from cloche_recipe.context import Given
+from cloche_recipe.commands.judgement import Judgement, judge_script
+from cloche_recipe.context import StartingContext
 from cloche_recipe.model import Recipe, Step, every_step
 from cloche_recipe.shell.placeholders import compile_script
 from cloche_recipe.tree import RecipeTree, call_of
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import PLACEHOLDER, from_text, lookup, slot_name, text_form
 
-UNKNOWN = "${?}"  # as in a Reading
+UNKNOWN = "${?}"  # as in a Judgement
 MAX_CONTEXTS = 8  # for one recipe; calls beyond that count as one in which nothing is known
 _MAX_VALUE = 2000
 
@@ -35,12 +35,12 @@ class Survey(NamedTuple):
 
 
 class _Script(NamedTuple):
-    reading: Reading
+    reading: Judgement
     templates: dict[str, str]  # by the variable that holds each
     defect: str = ""
 
 
-def survey(tree: RecipeTree, given: Given, policy: Policy) -> Survey:
+def survey(tree: RecipeTree, given: StartingContext, policy: Policy) -> Survey:
     walk = _Walk(tree)
     walk.follow({**tree.top.context, **{key: from_text(text) for key, text in given.text.items()}})
     steps, warnings = [], []
@@ -56,7 +56,7 @@ def survey(tree: RecipeTree, given: Given, policy: Policy) -> Survey:
     return Survey({need: list(users) for need, users in walk.needs.items()}, steps, warnings)
 
 
-def _retry_class(step: Step, reading: Reading | None, attempts: int) -> retry.Verdict:
+def _retry_class(step: Step, reading: Judgement | None, attempts: int) -> retry.Verdict:
     """Whether a transient failure would have the step run again, and why."""
     if reading:
         return retry.judge_step(reading, step.idempotent, attempts)
@@ -80,7 +80,7 @@ class _Walk:
             except ClocheError as error:
                 slots, defect = [], str(error)
             templates = {slot_name(index): slot["template"] for index, slot in enumerate(slots)}
-            self._scripts[text] = _Script(read_script(text), templates, defect)
+            self._scripts[text] = _Script(judge_script(text), templates, defect)
         return self._scripts[text]
 
     def follow(self, starting: Context) -> None:

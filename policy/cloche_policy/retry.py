@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from cloche_recipe.commands.judgement import Reading
+    from cloche_recipe.commands.judgement import Judgement
 
 TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504, 522, 524)  # the last two are Cloudflare's timeouts
 MAX_WAIT = 900  # seconds; otherwise a server could hold for ever a run that has no timeout
@@ -53,7 +53,7 @@ class Verdict(NamedTuple):
     wait: int = 0  # the least number of seconds before the next attempt
 
 
-def judge_step(reading: Reading, declared: bool | None, attempts: int) -> Verdict:
+def judge_step(reading: Judgement, declared: bool | None, attempts: int) -> Verdict:
     """The rules that need no run, for `plan` and `decide` alike: would a transient failure have the step run again?"""
     if declared is False:
         return Verdict(False, "it says idempotent: false")
@@ -69,9 +69,9 @@ def judge_step(reading: Reading, declared: bool | None, attempts: int) -> Verdic
 
 def decide(script: str, declared: bool | None, failure: Failure, traffic: Traffic, attempts: int) -> Verdict:
     """Whether to run a failed step again, and why. There is no reason to give for one that did not use the network."""
-    from cloche_recipe.commands.judgement import read_script
+    from cloche_recipe.commands.judgement import judge_script
 
-    reading = read_script(script)
+    reading = judge_script(script)
     if not (reading.uses_network or traffic.used):
         return Verdict(False, "")
     if not (verdict := judge_step(reading, declared, attempts)).again:

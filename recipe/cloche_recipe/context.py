@@ -9,7 +9,7 @@ from cloche_runner.shared.errors import ClocheError
 _SHORT_VARIABLES = {"task_description": "AMPLIHACK_TASK_DESCRIPTION", "repo_path": "AMPLIHACK_REPO_PATH"}
 
 
-class Given(NamedTuple):
+class StartingContext(NamedTuple):
     """Holds the context that a run starts with, beyond its typed defaults."""
 
     text: dict[str, str]  # laid over the defaults, and typed by the runner
@@ -33,7 +33,7 @@ def parse_pairs(arguments: Sequence[str]) -> dict[str, str]:
     return pairs
 
 
-def resolve(tree: RecipeTree, pairs: Mapping[str, str], environ: Mapping[str, str]) -> Given:
+def resolve(tree: RecipeTree, pairs: Mapping[str, str], environ: Mapping[str, str]) -> StartingContext:
     """Lays the operator's pairs and variables over the defaults. A pair that is empty gives way to a variable."""
     declared = tree.top.context
     from_operator = dict(pairs)
@@ -47,7 +47,7 @@ def resolve(tree: RecipeTree, pairs: Mapping[str, str], environ: Mapping[str, st
     if "repo_path" in declared and text.get("repo_path", declared["repo_path"]) in ("", None):
         text["repo_path"] = "."
         from_operator.pop("repo_path", None)
-    return Given(text, inferred, frozenset(from_operator))
+    return StartingContext(text, inferred, frozenset(from_operator))
 
 
 def variable_for(key: str, environ: Mapping[str, str]) -> str | None:

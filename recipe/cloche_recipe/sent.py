@@ -6,10 +6,10 @@ from pathlib import Path
 
 from cloche_recipe import search
 from cloche_recipe.places import Places
-from cloche_recipe.tree import RecipeTree, Walk
+from cloche_recipe.tree import RecipeTree, TreeLoader
 
 
-class Wanted(Exception):
+class FilesNeeded(Exception):
     """Tells the sender to ask again with these files, each as None if it does not exist."""
 
     def __init__(self, paths: list[str]) -> None:
@@ -17,7 +17,7 @@ class Wanted(Exception):
 
 
 class SentFiles:
-    """Stands in for the file system with the files that were sent. It raises Wanted for any other path."""
+    """Stands in for the file system with the files that were sent. It raises FilesNeeded for any other path."""
 
     def __init__(self, files: Mapping[str, bytes | None]) -> None:
         self.files = files
@@ -29,7 +29,7 @@ class SentFiles:
         sent = self
 
         # A walk may start again as a new instance of its class, so the class itself has to know the files.
-        class SentWalk(Walk):
+        class SentWalk(TreeLoader):
             """Takes every file from those that were sent."""
 
             def locate(self, reference: str, source: str, *, parent: bool) -> str:
@@ -58,7 +58,7 @@ class SentFiles:
     def _first_existing(self, candidates: Iterable[Path], what: str) -> str:
         paths = list(dict.fromkeys(map(os.path.normpath, candidates)))
         if not_sent := [path for path in paths if path not in self.files]:
-            raise Wanted(not_sent)
+            raise FilesNeeded(not_sent)
         for path in paths:
             if self.files[path] is not None:
                 return path

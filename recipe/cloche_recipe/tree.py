@@ -86,7 +86,7 @@ def is_chosen(step: Step, dialect: str) -> bool:
 def load_tree(path: Path, places: Places, *, open_children: bool = True) -> RecipeTree:
     """Loads a recipe and its parents. With `open_children` it also loads sub-recipes and agents' definitions."""
     path = places.absolute(path)
-    tree = Walk(path.parent, places).tree(path, os.path.realpath(path), open_children=open_children)
+    tree = TreeLoader(path.parent, places).tree(path, os.path.realpath(path), open_children=open_children)
     return with_definitions(tree, places) if open_children else tree
 
 
@@ -106,10 +106,10 @@ def agent_references(recipes: Iterable[Recipe]) -> list[str]:
     return sorted(named - {"self"})
 
 
-class Walk:
+class TreeLoader:
     """Follows one recipe's references to build its tree. An instance builds only one.
 
-    A subclass changes where files come from with `locate` and `read`, and what a step is told with `why_not`.
+    A subclass changes where files come from with `locate` and `read`, and what a step is told with `describe_defect`.
     """
 
     def __init__(self, top_dir: Path, places: Places) -> None:
@@ -175,7 +175,7 @@ class Walk:
         """Returns the content of a recipe's file."""
         return loader.read(path)
 
-    def why_not(self, reference: str, error: ClocheError) -> str:
+    def describe_defect(self, reference: str, error: ClocheError) -> str:
         """Words what a step is told of a sub-recipe that is missing or does not load."""
         if isinstance(error, search.RecipeNotFound):
             return str(error)
@@ -192,7 +192,7 @@ class Walk:
                     self._add(key, dialect)
                 self._children[call] = key
             except ClocheError as error:
-                self._defects[call] = self.why_not(call.reference, error)
+                self._defects[call] = self.describe_defect(call.reference, error)
 
     def _add(self, key: str, called_from: str | None = None) -> None:
         """Puts a file in the tree with its parents' content, and queues the calls that it makes."""

@@ -58,7 +58,7 @@ async def _converse() -> None:
     collect = channel.expect("collect")
     channel.listen()
     setup, workspaces = await prepared
-    channel.send("ready", sees_workspace=os.path.lexists(setup["witness"]), **_protections())
+    channel.send("ready", sees_workspace=os.path.lexists(setup["proof_of_mount"]), **_protections())
     await event_loop.first(ordered, collect)
     if ordered.done:
         start, plan = ordered.value

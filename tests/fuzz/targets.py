@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cloche_policy.hosts import parse_rules, parse_target, rule_for
 from cloche_recipe.commands.graphql_text import only_queries
-from cloche_recipe.commands.judgement import read_script
+from cloche_recipe.commands.judgement import judge_script
 from cloche_recipe.shell.placeholders import compile_script
 from cloche_runner.shared.conditions import amplifier, amplihack
 from cloche_runner.shared.errors import ClocheError, StepError
@@ -51,9 +51,9 @@ def placeholder(data):
 
 
 def classifier(data):
-    read_script(text := text_of(data))
-    assert not read_script(f"git push origin main\n{text}").idempotent
-    assert not read_script(f"curl -fsS -d x https://example.com/;{text}").idempotent
+    judge_script(text := text_of(data))
+    assert not judge_script(f"git push origin main\n{text}").idempotent
+    assert not judge_script(f"curl -fsS -d x https://example.com/;{text}").idempotent
 
 
 def graphql_body(data):

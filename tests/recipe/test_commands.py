@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cloche_policy.retry import judge_step
-from cloche_recipe.commands.judgement import MAX_CHARACTERS, read_script
+from cloche_recipe.commands.judgement import MAX_CHARACTERS, judge_script
 from cloche_recipe.shell.placeholders import compile_script
 from cloche_runner.steps.words import shell_words
 
@@ -222,40 +222,40 @@ UNCHANGED_BY_A_FAILURE = [
 
 @pytest.mark.parametrize("script", CHANGED_BY_A_FAILURE)
 def test_a_script_that_a_failed_attempt_could_change_runs_once(script: str) -> None:
-    assert not read_script(script).idempotent
+    assert not judge_script(script).idempotent
 
 
 @pytest.mark.parametrize("script", UNCHANGED_BY_A_FAILURE)
 def test_ordinary_work_with_files_is_repeated(script: str) -> None:
-    assert read_script(script).idempotent, read_script(script).reason
+    assert judge_script(script).idempotent, judge_script(script).reason
 
 
 def test_a_value_that_was_split_into_words_is_read_as_those_words() -> None:
-    assert read_script(f"curl -f {shell_words('-s https://a.test/?a=1&b=2')}").idempotent
-    assert not read_script(f"curl -f {shell_words('--request=POST https://a.test')}").idempotent
+    assert judge_script(f"curl -f {shell_words('-s https://a.test/?a=1&b=2')}").idempotent
+    assert not judge_script(f"curl -f {shell_words('--request=POST https://a.test')}").idempotent
 
 
 def test_the_table_is_large_and_uses_the_network() -> None:
     assert len({*SAFE, *UNSAFE}) == len(SAFE + UNSAFE) >= 200
-    unnoticed = {script for script in SAFE + UNSAFE if not read_script(script).uses_network}
+    unnoticed = {script for script in SAFE + UNSAFE if not judge_script(script).uses_network}
     assert unnoticed <= {"pip list --outdated"}  # the table goes by command, not by flag
 
 
 def test_no_unsafe_command_is_idempotent() -> None:
     _, more = labelled("more_commands.txt")
-    assert [script for script in UNSAFE + more if read_script(script).idempotent] == []
+    assert [script for script in UNSAFE + more if judge_script(script).idempotent] == []
 
 
 @pytest.mark.parametrize("name", ["network_commands.txt", "more_commands.txt"])
 def test_most_safe_commands_are_recognised(name: str) -> None:
     safe, _ = labelled(name)
-    missed = {script: read_script(script).reason for script in safe if not read_script(script).idempotent}
+    missed = {script: judge_script(script).reason for script in safe if not judge_script(script).idempotent}
     assert len(missed) <= len(safe) / 10, missed
 
 
 def test_the_figure_in_the_manual() -> None:
     def repeated(scripts: list[str]) -> int:
-        return sum(judge_step(read_script(script), None, 3).again for script in scripts)
+        return sum(judge_step(judge_script(script), None, 3).again for script in scripts)
 
     safe, unsafe = labelled("held_out_commands.txt")
     assert repeated(unsafe) == 0
@@ -265,7 +265,7 @@ def test_the_figure_in_the_manual() -> None:
 
 def test_the_compiled_form_reads_alike() -> None:
     for script in SAFE + UNSAFE:
-        assert read_script(compile_script(script)["text"]) == read_script(script)
+        assert judge_script(compile_script(script)["text"]) == judge_script(script)
 
 
 @pytest.mark.parametrize(
@@ -288,11 +288,11 @@ def test_the_compiled_form_reads_alike() -> None:
     ],
 )
 def test_reasons(script: str, reason: str) -> None:
-    assert read_script(script).reason == reason
+    assert judge_script(script).reason == reason
 
 
 def test_what_a_script_needs() -> None:
-    reading = read_script(
+    reading = judge_script(
         'f() { jq .; }; B=https://a.example; curl -o x "$B/p" | f; timeout 5 git push up; gh pr list; pip download y'
     )
     assert reading.programs == ("jq", "curl", "timeout", "git", "gh", "pip")
@@ -301,20 +301,20 @@ def test_what_a_script_needs() -> None:
 
 
 def test_a_command_behind_a_wrapper_counts() -> None:
-    reading = read_script("env A=1 ./x; sudo -u git git pull; xargs -n 1 tool; eval curl https://a.test")
+    reading = judge_script("env A=1 ./x; sudo -u git git pull; xargs -n 1 tool; eval curl https://a.test")
     assert reading.programs == ("env", "./x", "sudo", "git", "xargs", "tool", "curl")
     assert (reading.remotes, reading.urls) == (("origin",), ("https://a.test",))
 
 
 def test_a_command_given_to_a_function_counts() -> None:
-    assert read_script('retry() { "$@" || "$@"; }; retry git push').remotes == ("origin",)
+    assert judge_script('retry() { "$@" || "$@"; }; retry git push').remotes == ("origin",)
 
 
 def test_an_unsafe_command_is_found_in_every_place() -> None:
     scripts = [
         place.replace("@P", "\0").replace("@", effect).replace("\0", "@P") for place in PLACES for effect in EFFECTS
     ]
-    assert [script for script in scripts if read_script(script).idempotent] == []
+    assert [script for script in scripts if judge_script(script).idempotent] == []
 
 
 def test_adding_an_unsafe_command_anywhere_is_never_idempotent() -> None:
@@ -326,7 +326,7 @@ def test_adding_an_unsafe_command_anywhere_is_never_idempotent() -> None:
             unsafe = place.replace("@", unsafe)
         lines = chance.sample(SAFE, chance.randrange(4))
         lines.insert(chance.randint(0, len(lines)), chance.choice([unsafe, chance.choice(UNSAFE)]))
-        assert not read_script("\n".join(lines)).idempotent, lines
+        assert not judge_script("\n".join(lines)).idempotent, lines
 
 
 def test_damaged_text_never_raises() -> None:
@@ -336,7 +336,7 @@ def test_damaged_text_never_raises() -> None:
         for _ in range(chance.randint(1, 5)):
             start = chance.randrange(len(text) + 1)
             text[start : start + chance.randrange(3)] = chance.choice([*"\"'`$(){}[]<>|&;\\\n#=- \0é\ud800", "{{x}}"])
-        assert read_script("".join(text)).reason
+        assert judge_script("".join(text)).reason
 
 
 @pytest.mark.parametrize("size", [MAX_CHARACTERS - 100, 1_000_000])
@@ -364,10 +364,10 @@ def test_damaged_text_never_raises() -> None:
 )
 def test_hostile_text_takes_bounded_time(piece: str, size: int) -> None:
     start = time.process_time()
-    assert not read_script("git push; " + piece * (size // len(piece))).idempotent
+    assert not judge_script("git push; " + piece * (size // len(piece))).idempotent
     assert time.process_time() - start < 3
 
 
 def test_the_parser_is_imported_only_when_needed() -> None:
-    code = "import sys, cloche_recipe.commands.judgement; assert 'tree_sitter' not in sys.modules; cloche_recipe.commands.judgement.read_script('gh api user'); assert 'graphql' not in sys.modules"
+    code = "import sys, cloche_recipe.commands.judgement; assert 'tree_sitter' not in sys.modules; cloche_recipe.commands.judgement.judge_script('gh api user'); assert 'graphql' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,7 +3,7 @@
 import random
 import subprocess
 
-from cloche_recipe.commands.judgement import read_script
+from cloche_recipe.commands.judgement import judge_script
 from tests.support.project import snapshot
 from tests.support.servers import Web
 
@@ -47,7 +47,7 @@ def test_what_is_repeated_ends_as_one_clean_attempt_does(tmp_path_factory):
     with Web(lambda seen: (503 if len(web.seen) == web.failing else 200, {}, f"new {seen.path}\n".encode())) as web:
         while scripts:
             script = random_script(chance, f"http://127.0.0.1:{web.port}")
-            if not read_script(script).idempotent:
+            if not judge_script(script).idempotent:
                 continue
             clean = attempts(tmp_path_factory.mktemp("clean"), script, web, None)
             if clean[0] == 0:  # there is no result to change in a script that fails by itself

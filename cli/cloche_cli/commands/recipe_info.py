@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -65,7 +64,7 @@ def validate_command(recipe: str, dialect: str | None, output_format: str, verbo
         raise SystemExit(1)
 
 
-def _list_lines(recipes: list[dict[str, Any]], verbose: bool) -> Iterator[str]:
+def _list_lines(recipes: list[api.ListedRecipe], verbose: bool) -> Iterator[str]:
     yield from (f"Available Recipes ({len(recipes)}):", "") if recipes else ("No recipes found (0 recipes)",)
     for recipe in recipes:
         yield f"• {recipe['name']}"
@@ -79,7 +78,7 @@ def _list_lines(recipes: list[dict[str, Any]], verbose: bool) -> Iterator[str]:
         yield ""
 
 
-def _show_lines(recipe: dict[str, Any]) -> Iterator[str]:
+def _show_lines(recipe: api.Description) -> Iterator[str]:
     yield f"Recipe: {recipe['name']}"
     yield f"Description: {recipe['description'] or '(none)'}"
     yield f"Version: {recipe['version']}"

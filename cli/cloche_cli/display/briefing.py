@@ -1,10 +1,10 @@
 """What a model is told of a run or a listing, over MCP. Its window is small, so each part has a bound."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from cloche_sandbox.api import events
 from cloche_sandbox.api.confined import Step, every_step
+from cloche_sandbox.api.recipes import ListedRecipe, Validation
 from cloche_sandbox.api.running import Outcome, result_of
 
 MAX_STEPS = 60
@@ -50,7 +50,7 @@ def of_run(outcome: Outcome) -> Briefing:
     return told
 
 
-def of_recipes(recipes: Sequence[Mapping[str, Any]]) -> Briefing:
+def of_recipes(recipes: Sequence[ListedRecipe]) -> Briefing:
     told = [
         {
             "name": clip(recipe["name"], MAX_NAME),
@@ -62,7 +62,7 @@ def of_recipes(recipes: Sequence[Mapping[str, Any]]) -> Briefing:
     return {"recipes": told, "total": len(recipes)}
 
 
-def of_verdict(verdict: Mapping[str, Any]) -> Briefing:
+def of_verdict(verdict: Validation) -> Briefing:
     told: Briefing = {"valid": verdict["valid"]}
     if verdict["valid"]:
         told["recipe_name"] = clip(verdict["recipe_name"], MAX_NAME)

@@ -16,7 +16,7 @@ _NETWORK_WORDS = r"\b(curl|wget|gh|git (clone|fetch|ls-remote|pull|push)|pip3?|n
 _NUMBERED_UNKNOWN = r"\$\{\?\w+\}"  # as `variables` writes them
 
 
-class Reading(NamedTuple):
+class Judgement(NamedTuple):
     """Holds the judgement of one script, and what the script needs.
 
     In `urls` and `remotes`, `${NAME}` is a variable that the script does not set, and `${?}` any other value.
@@ -35,11 +35,11 @@ class Reading(NamedTuple):
 
 def uses_network(command: str) -> bool:
     """Tells whether any command in a script is known to use the network."""
-    return read_script(command).uses_network
+    return judge_script(command).uses_network
 
 
 @lru_cache(maxsize=1024)
-def read_script(text: str) -> Reading:
+def judge_script(text: str) -> Judgement:
     """Judges a recipe's command, or its compiled form. It never raises: what cannot be read is unsafe to repeat."""
     if _is_too_long(text):
         return _too_long_to_read(text)
@@ -57,13 +57,13 @@ def _is_too_long(text: str) -> bool:
     return len(text) > MAX_CHARACTERS or text.count("|") > MAX_PIPES
 
 
-def _too_long_to_read(text: str) -> Reading:
-    return Reading(
+def _too_long_to_read(text: str) -> Judgement:
+    return Judgement(
         uses_network=bool(re.search(_NETWORK_WORDS, text)), idempotent=False, reason="it is too long to read"
     )
 
 
-def _read(script: str) -> Reading:
+def _read(script: str) -> Judgement:
     from cloche_recipe.commands.attempt import Attempt, TooIntricate  # the parser and the table are slow to load
 
     attempt = Attempt()
@@ -78,7 +78,7 @@ def _read(script: str) -> Reading:
     else:
         reason = "every command only reads"
     needs = attempt.needs
-    return Reading(
+    return Judgement(
         uses_network=bool(needs.services),
         idempotent=not attempt.objections,
         reason=reason,

@@ -2,7 +2,7 @@
 
 The runner's own messages are untrusted, so the host declares and checks them, in `cloche_sandbox.channel.messages`.
 
-host:   setup, ([entry, data]*, settle)*, run, answer*, stop?, collect, git*
+host:   setup, ([entry, data]*, filled)*, run, answer*, stop?, collect, git*
 runner: ready, (started, log, ended, note, a question, a connection)*, finished,
         [entry, data]*, collected, (log*, exited)*
 """
@@ -24,7 +24,7 @@ class Root(TypedDict):
 class Setup(TypedDict):
     roots: list[Root]
     directory: str
-    witness: str  # a path that is there only if the engine mounted the right tree
+    proof_of_mount: str  # a path that is there only if the engine mounted the right tree
     programs: dict[str, str]  # links to make in the first folder of PATH
     files: dict[str, str]  # to write, by path
     has_agent: bool

@@ -35,7 +35,7 @@ class Workspaces:
         self.file = -1
         self.entry: Message = {}
         self.pinned: dict[tuple[int, str], int] = {}  # a descriptor for each file that has other names on the host
-        channel.handlers.update(entry=self._entry, data=self._data, settle=self._settle)
+        channel.handlers.update(entry=self._entry, data=self._data, filled=self._filled)
 
     def _entry(self, entry: Message, body: bytes) -> None:
         path = f"{self.roots[entry['root']]['path']}/{entry['path']}"
@@ -72,7 +72,7 @@ class Workspaces:
             os.utime(self.file, ns=(self.entry["mtime"], self.entry["mtime"]))
             os.close(self.file)
 
-    def _settle(self, message: Message, _body: bytes) -> None:
+    def _filled(self, message: Message, _body: bytes) -> None:
         """Ends a batch of entries. Copied roots are compared with their state after the `baseline` batch."""
         while self.folder_modes:
             os.chmod(*self.folder_modes.pop())

@@ -1,10 +1,10 @@
 """The check that a starting context can be sent to a runner."""
 
-from cloche_recipe.context import Given
+from cloche_recipe.context import StartingContext
 from cloche_runner.shared.errors import ClocheError
 
 
-def require_text(given: Given) -> None:
+def require_text(given: StartingContext) -> None:
     """Raises ClocheError for a value that is not UTF-8. A context is JSON, which cannot hold other bytes."""
     for key, text in given.text.items():
         try:

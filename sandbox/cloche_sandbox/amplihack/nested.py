@@ -12,7 +12,7 @@ from cloche_policy.model import Policy
 from cloche_recipe import context, search
 from cloche_recipe.agents import definitions
 from cloche_recipe.model import Recipe
-from cloche_recipe.sent import SentFiles, Wanted
+from cloche_recipe.sent import FilesNeeded, SentFiles
 from cloche_recipe.tree import agent_references
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.frames import FrameError
@@ -42,7 +42,7 @@ def compile_request(body: bytes, policy: Policy, own: search.Places) -> NestedPl
     """Answers the runner's `compile`. Agent definitions are looked for in `own`, as they were for the run itself."""
     try:
         return _compile(from_data(_Invocation, json.loads(body)), policy, own)
-    except Wanted as wanted:
+    except FilesNeeded as wanted:
         return {"wanted": wanted.paths}
     except Leaving as leaving:
         return _exit(leaving)

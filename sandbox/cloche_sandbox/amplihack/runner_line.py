@@ -2,9 +2,10 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, NotRequired, TypedDict
+from typing import NoReturn, NotRequired, TypedDict
 
 from cloche_policy.compile import CompileOptions
+from cloche_recipe.catalog import ListedRecipe
 from cloche_recipe.model import Recipe
 from cloche_recipe.search import RecipeNotFound
 from cloche_runner.shared.errors import ClocheError
@@ -121,7 +122,7 @@ def _explanation(recipe: Recipe) -> Iterator[str]:
         yield " ".join([f"  {number:>3}. [{step.kind:<6}] {step.id}", *filter(None, marks)])
 
 
-def listing(recipes: list[dict[str, Any]]) -> Leaving:
+def listing(recipes: list[ListedRecipe]) -> Leaving:
     rows = [
         f"{each['name']:<30} {each['version']:<10} {' '.join(each['description'].split())[:60]}" for each in recipes
     ]

@@ -1,7 +1,6 @@
 """The API for a caller that is not the operator, as the MCP server's client is not."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from cloche_policy.model import Policy
 from cloche_policy.modes import MCP_SERVER
@@ -45,12 +44,12 @@ class ConfinedRecipes:
         secret_context = self._secret_context.get(record.id, {})
         return running.resume_run(record.id, secret_context, self._policy, self._operator, controls)
 
-    def list_recipes(self) -> list[dict[str, Any]]:
+    def list_recipes(self) -> list[recipes.ListedRecipe]:
         """The project's recipes and the packaged ones, since an agent has no other way to learn of those."""
         own = recipes.list_recipes(caller=self._operator)
         names = {recipe["name"] for recipe in own}
         packaged = catalog.listing(self._confinement.places, search.PACKAGED).recipes
         return own + [recipe for recipe in packaged if recipe["name"] not in names]
 
-    def validate(self, recipe: str) -> dict[str, Any]:
+    def validate(self, recipe: str) -> recipes.Validation:
         return recipes.validate(self._confinement.recipe_path(recipe), caller=self._operator)

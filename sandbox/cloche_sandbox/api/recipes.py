@@ -3,25 +3,40 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from cloche_policy import timeouts
 from cloche_recipe import catalog, search
-from cloche_recipe.catalog import Listing, Verdict
+from cloche_recipe.catalog import Description, ListedRecipe, Listing, Verdict
 from cloche_sandbox.api.arguments import PathArgument, several
 from cloche_sandbox.core.caller import Caller
 
-__all__ = ["Listing", "Verdict", "describe", "list_recipes", "listing", "recipe_names", "validate", "verdict"]
+__all__ = [
+    "Description",
+    "ListedRecipe",
+    "Listing",
+    "Validation",
+    "Verdict",
+    "describe",
+    "list_recipes",
+    "listing",
+    "recipe_names",
+    "validate",
+    "verdict",
+]
+
+
+class Validation(catalog.ValidationReport):
+    warnings: list[str]
 
 
 def list_recipes(
     tags: Sequence[str] = (), *, working_dir: PathArgument = ".", caller: Caller | None = None
-) -> list[dict[str, Any]]:
+) -> list[ListedRecipe]:
     """The recipes on the search path that have every one of `tags`."""
     return catalog.listing(_places(caller or Caller.here(), working_dir), None, several(tags)).recipes
 
 
-def validate(recipe: PathArgument, *, working_dir: PathArgument = ".", caller: Caller | None = None) -> dict[str, Any]:
+def validate(recipe: PathArgument, *, working_dir: PathArgument = ".", caller: Caller | None = None) -> Validation:
     """`valid`, `errors`, `warnings`, and `recipe_name` if it is valid."""
     found = verdict(os.fspath(recipe), caller or Caller.here(), working_dir=working_dir)
     return {**found.report, "warnings": found.warnings}
@@ -39,7 +54,7 @@ def verdict(recipe: str, caller: Caller, *, working_dir: PathArgument = ".", dia
 
 def describe(
     recipe: str, caller: Caller, *, dialect: str | None, steps: bool, context: bool, every_field: bool
-) -> dict[str, Any]:
+) -> Description:
     """A recipe's own fields, with its steps and context if they are asked for."""
     places = _places(caller, dialect=dialect)
     return catalog.description(recipe, places, steps=steps, context=context, every_field=every_field)

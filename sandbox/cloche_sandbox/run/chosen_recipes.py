@@ -12,7 +12,7 @@ from cloche_policy.compile import compile_recipes
 from cloche_policy.model import Policy
 from cloche_recipe import search
 from cloche_recipe.lint import checks
-from cloche_recipe.tree import MAX_FILES, RecipeTree, Walk, with_definitions
+from cloche_recipe.tree import MAX_FILES, RecipeTree, TreeLoader, with_definitions
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.messages import Chosen, Defect
 from cloche_sandbox.channel.messages import Choose
@@ -25,7 +25,7 @@ class _Stored(NamedTuple):
     digests: Mapping[str, str]  # by each recipe's path
 
 
-class _DiscreetWalk(Walk):
+class _DiscreetLoader(TreeLoader):
     """Reads no hidden file, and quotes no file in an error."""
 
     hidden: Collection[Path] = ()
@@ -35,7 +35,7 @@ class _DiscreetWalk(Walk):
             raise search.RecipeNotFound(f"{path} is hidden from runs; --show lets it through")
         return super().read(path)
 
-    def why_not(self, reference: str, error: ClocheError) -> str:
+    def describe_defect(self, reference: str, error: ClocheError) -> str:
         if isinstance(error, search.RecipeNotFound):
             return str(error)
         return f"Sub-recipe '{reference[:200]}' did not load; `cloche recipe validate` on its file says why"
@@ -69,16 +69,16 @@ class ChosenRecipes:
         if question.caller not in self._callers:
             return {"defect": "a recipe that a step started cannot choose a sub-recipe by a value; write its path"}
         try:
-            tree = self._load(self._walk().locate(question.reference, question.caller, parent=False))
+            tree = self._load(self._loader().locate(question.reference, question.caller, parent=False))
             recipes = compile_recipes(tree, self._policy, self._job.request.options)
         except ClocheError as error:
-            return {"defect": self._walk().why_not(question.reference, error)}
+            return {"defect": self._loader().describe_defect(question.reference, error)}
         write_record(self._file, _Stored({key: each.digest for key, each in self._trees.items()}))
         warnings = checks.field_warnings(tree)
         return {"child": tree.key, "recipes": recipes, "definitions": dict(tree.definitions), "warnings": warnings}
 
-    def _walk(self) -> _DiscreetWalk:
-        walk = _DiscreetWalk(self._job.path.parent, self._places)
+    def _loader(self) -> _DiscreetLoader:
+        walk = _DiscreetLoader(self._job.path.parent, self._places)
         walk.hidden = self._hidden
         return walk
 
@@ -86,7 +86,7 @@ class ChosenRecipes:
         if key not in self._trees:
             if len(self._trees) >= MAX_FILES:
                 raise search.RecipeNotFound(f"a run chooses at most {MAX_FILES} sub-recipes; split the run")
-            tree = self._walk().tree(Path(key), key, open_children=True, called_from="amplifier")
+            tree = self._loader().tree(Path(key), key, open_children=True, called_from="amplifier")
             self._trees[key] = with_definitions(tree, self._places)
             self._callers.update(tree.choosers)
         return self._trees[key]

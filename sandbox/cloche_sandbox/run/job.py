@@ -32,7 +32,7 @@ class Job(NamedTuple):
     path: Path  # of the recipe
     digest: str  # of the recipe and all that it can reach
     plan: Plan
-    given: context.Given
+    given: context.StartingContext
     workspace: Workspace
     warnings: Sequence[str]
     # For `resume` and `shell`:
@@ -85,7 +85,7 @@ def make_job(request: Request, policy: Policy, caller: Caller) -> Job:
     return job
 
 
-def workspace_for(places: search.Places, given: context.Given, policy: Policy) -> Workspace:
+def workspace_for(places: search.Places, given: context.StartingContext, policy: Policy) -> Workspace:
     """A `repo_path` adds to the workspace only if it came from the operator, and not from the recipe."""
     repo_path = given.text["repo_path"] if "repo_path" in given.from_operator else None
     workspace = locate(places.run_dir, repo_path, policy, places.environ)
@@ -98,7 +98,7 @@ def git_for(workspace: Workspace, environ: Mapping[str, str]) -> Git:
     return Git(environ, [area.source for area in workspace.areas if area.source])
 
 
-def _warnings(request: Request, tree: RecipeTree, given: context.Given) -> list[str]:
+def _warnings(request: Request, tree: RecipeTree, given: context.StartingContext) -> list[str]:
     warnings = checks.run_warnings(tree, {key: given.text[key] for key in request.context})
     if not request.dry_run:
         undefined = [name for name in agent_references(tree.recipes.values()) if name not in tree.definitions]

@@ -76,7 +76,7 @@ def remember(record: Record, layout: Layout, setup: Setup) -> None:
         **setup,
         "environment": {},
         "fixed": {name: setup["fixed"][name] for name in ("PATH", "HOME", "TMPDIR")},
-        "witness": "/",
+        "proof_of_mount": "/",
         "files": {},
         "proxy": "",
     }
@@ -114,5 +114,5 @@ def _from_old_format(old: Any) -> object:
         "areas": areas,
         "scans": [by_name(row, "hidden checkouts rewritten") for row in old["scans"]],
         "began": old["began"],
-        "setup": {"umask": 0o022, **old["setup"]},
+        "setup": {"umask": 0o022, "proof_of_mount": "/", **old["setup"]},
     }

@@ -24,7 +24,7 @@ def setup_for(run: ActiveRun, prepared: Prepared, network: GuestNetwork) -> Setu
     return {
         "roots": [{"path": area.path, "copied": layout.is_copied or area.source is None} for area in layout.areas],
         "directory": run.job.workspace.directory,
-        "witness": _proof_of_mount(layout),
+        "proof_of_mount": _proof_of_mount(layout),
         "programs": dict(prepared.contents.programs),
         "files": _files(run, prepared, network),
         "proxy": network.proxy,
