@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cloche_sandbox.core import git
-from cloche_sandbox.core.git import QUICK_SECONDS, GitError
+from cloche_sandbox.core.git import QUICK_SECONDS, Git, GitError, untrusted
 from cloche_sandbox.core.paths import ancestors
 from cloche_sandbox.core.repository import Repository, repository_at
 from cloche_sandbox.workspace.hiding.names import SECRET_FOLDERS
@@ -21,13 +20,14 @@ _PLACEHOLDERS = ("/.gitkeep", "/.keep", "/.gitignore")
 class Checkout:
     """One checkout's view of the paths of a tree. Without a repository, nothing is tracked but ignore files count."""
 
-    def __init__(self, root: str, top: str, repository: Repository | None) -> None:
+    def __init__(self, root: str, top: str, repository: Repository | None, git: Git | None = None) -> None:
+        self._git = git or Git(os.environ, untrusted)
         self.repository, self.top = repository, top
         self._root = root
         self._sorted: list[str] = []
         if repository:
             try:
-                listed = git.run(repository, "ls-files", "-z", timeout=QUICK_SECONDS)
+                listed = self._git.run(repository, "ls-files", "-z", timeout=QUICK_SECONDS)
                 self._sorted = sorted(os.fsdecode(listed).split("\0")[:-1])
             except GitError:
                 self.repository = None
@@ -71,7 +71,7 @@ class Checkout:
         arguments = ("check-ignore", "--no-index", "-z", "--stdin")
         with self._any_repository() as repository:
             try:
-                printed = git.run(repository, *arguments, stdin=stdin, ok=(0, 1), timeout=QUICK_SECONDS)
+                printed = self._git.run(repository, *arguments, stdin=stdin, ok=(0, 1), timeout=QUICK_SECONDS)
             except GitError:
                 return set(asked.values()) if self.repository else set()  # without git, nothing is ignored
         return {asked[name] for name in os.fsdecode(printed).split("\0")[:-1]}
@@ -92,7 +92,8 @@ class Checkout:
 class Checkouts:
     """The checkout that answers for each path of a tree: the innermost. Each is read when first asked about."""
 
-    def __init__(self, root: str, repository: Repository | None, tops: Iterable[str]) -> None:
+    def __init__(self, root: str, repository: Repository | None, tops: Iterable[str], git: Git | None = None) -> None:
+        self._git = git
         self._root, self._repository = root, repository
         # What a folder such as `.ssh` tracks in a repository of its own is secret all the same.
         self._tops = {top for top in tops if top and SECRET_FOLDERS.isdisjoint(top.lower().split("/"))}
@@ -111,9 +112,10 @@ class Checkouts:
 
     def _open(self, top: str) -> Checkout:
         if not top:
-            return Checkout(self._root, self._repository.top if self._repository else self._root, self._repository)
+            own_top = self._repository.top if self._repository else self._root
+            return Checkout(self._root, own_top, self._repository, self._git)
         repository = repository_at(Path(self._root, top))
-        return Checkout(self._root, repository.top, repository) if repository else self.of(top)
+        return Checkout(self._root, repository.top, repository, self._git) if repository else self.of(top)
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """The untracked paths among these that git ignores. A folder's path ends in a slash."""
@@ -126,6 +128,7 @@ class Checkouts:
 
 def index_sparing(repository: Repository, tracked: list[str]) -> bytes:
     """The repository's index, with these files marked so that git does not take their absence for a deletion."""
+    git = Git(os.environ, untrusted)
     with tempfile.TemporaryDirectory(prefix="cloche-") as scratch:
         index = shutil.copy2(f"{repository.git_dir}/index", scratch)
         settings = [*git.without_filters(repository), "core.splitIndex=false", "index.sparse=false"]
