@@ -1,6 +1,5 @@
 """The life of a command's process: `--debug`, and the one place where errors become exit codes."""
 
-import gc
 import os
 import sys
 import threading
@@ -18,8 +17,6 @@ _STREAMS = {"stdout": 1, "stderr": 2}
 
 def serve(command: click.Command, name: str) -> NoReturn:
     """Runs a command, and ends the process."""
-    gc.freeze()
-    gc.set_threshold(50_000)  # most of a short run is imports, which make no garbage
     _prepare_streams()
     threading.excepthook = lambda crash: _on_crash(crash.exc_value or crash.exc_type(), command, name)
     code = 1
