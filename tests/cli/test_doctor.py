@@ -16,9 +16,16 @@ def test_each_problem_comes_with_its_fix(project):
     assert "has no runtime 'nosuch'" in project.cloche("doctor", env={"CLOCHE_RUNTIME": "nosuch"}).stdout
 
 
-def test_containment_holds(anyone, transfer):
-    found = states(anyone.cloche("doctor", "--containment", "-f", "json", env=transfer).ok())
-    assert (len(found), set(found.values())) == (13, {"ok"})
+def test_containment_is_shown_as_a_line_for_each_check(project):
+    lines = project.cloche("doctor", "--containment").ok().stdout.splitlines()
+    assert "the workspace can be read" in lines[0]
+    assert all(line.endswith(" holds") for line in lines)
+
+
+def test_containment_needs_an_engine(project):
+    done = project.cloche("doctor", "--containment", env={"DOCKER_HOST": f"unix://{project.base}/none"})
+    assert done.code != 0
+    assert "start Docker" in done.stderr
 
 
 def test_containment_notices_a_guard_that_is_gone(project):
