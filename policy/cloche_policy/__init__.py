@@ -1,1 +1,1 @@
-"""The operator's policy, and the compiler from recipe, context and policy to a plan."""
+"""Holds the operator's policy, and the compiler that makes a plan from a recipe, its context and that policy."""

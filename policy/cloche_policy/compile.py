@@ -1,4 +1,4 @@
-"""Recipe + context + policy -> plan."""
+"""Compiles a recipe, its context and the policy into a plan, which is all that the runner is told."""
 
 from __future__ import annotations
 
@@ -13,13 +13,12 @@ from cloche_runner.shared.values import packed
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
 
     from cloche_policy.model import Policy
     from cloche_recipe.context import StartingContext
-    from cloche_recipe.model import Recipe, Step
+    from cloche_recipe.model import Approval, Loop, Recipe, Step
     from cloche_recipe.tree import RecipeTree
-    from cloche_runner.shared.plan import Denylist, Plan, PlanRecipe, PlanStep, Script
+    from cloche_runner.shared.plan import Denylist, Gate, Plan, PlanLoop, PlanRecipe, PlanStep, Script
 
 # Names that change how a shell, a loader or an interpreter behaves, or that describe the session.
 RESERVED = (
@@ -31,13 +30,15 @@ RESERVED = (
 
 
 class CompileOptions(NamedTuple):
+    """Holds the choices for one run that are not the policy's."""
+
     include_tags: tuple[str, ...] = ()
     exclude_tags: tuple[str, ...] = ()
     auto_stage: bool = True  # False turns it off for every step
 
 
 def compile_plan(tree: RecipeTree, given: StartingContext, policy: Policy, options: CompileOptions) -> Plan:
-    """Raises ClocheError only for a hook that cannot be compiled: it has no step to fail."""
+    """Compiles a tree of recipes. It raises ClocheError only for a hook, which has no step to fail."""
     return {
         "recipes": compile_recipes(tree, policy, options),
         "top": tree.key,
@@ -50,15 +51,16 @@ def compile_plan(tree: RecipeTree, given: StartingContext, policy: Policy, optio
 
 
 def compile_recipes(tree: RecipeTree, policy: Policy, options: CompileOptions) -> dict[str, PlanRecipe]:
-    """Every recipe of a tree, by its key."""
+    """Compiles every recipe of a tree, and returns them by their keys."""
     return {key: _recipe(recipe, tree, policy, options) for key, recipe in tree.recipes.items()}
 
 
 def denylist(reserved: Sequence[str]) -> Denylist:
+    """Lists the variables that context may not set: Cloche's own choice, and those that the policy reserves."""
     entries = sorted({entry.upper() for entry in (*RESERVED, *reserved)})
     return {
         "names": [entry for entry in entries if not entry.endswith("*")],
-        "prefixes": [entry[:-1] for entry in entries if entry.endswith("*")],
+        "prefixes": [entry.removesuffix("*") for entry in entries if entry.endswith("*")],
     }
 
 
@@ -83,30 +85,22 @@ def _hook(recipe: Recipe, name: str) -> Script:
 
 
 def _step(step: Step, dialect: str, tree: RecipeTree, policy: Policy, options: CompileOptions) -> PlanStep:
-    fields = {
-        "id": step.id,
-        "kind": step.kind,
-        "name": step.name,
-        "filtered": _filtered(step.when_tags, options),
-        **_action(step, dialect, tree),
-        "output": step.output,
-        "parse_json": step.parse_json,
-        "parse_json_required": step.parse_json and step.parse_json_required,
-        "working_dir": step.working_dir,
-        "timeout": timeouts.seconds_for(step, policy.timeouts.step, policy.timeouts.network_floor),
-        "tolerated": step.tolerated,
-        "env": dict(step.env),
-        "exit_code_output": step.exit_code_output,
-        "skips_rest": step.on_error == "skip_remaining",
-        "stage": step.stage,
-        "gate": step.approval and step.approval._asdict(),
-        "group": step.parallel_group,
-        "auto_stage": options.auto_stage and (step.kind == "agent" if step.auto_stage is None else step.auto_stage),
-    }
+    planned = _common_fields(step, policy, options)
+    if step.kind == "bash":
+        _add_bash_fields(planned, step, dialect)
+    elif step.kind == "agent":
+        _add_agent_fields(planned, step)
+    elif step.kind == "recipe":
+        _add_recipe_fields(planned, step, dialect, tree)
+    if step.stage:
+        planned["stage"] = step.stage
+    if step.approval:
+        planned["gate"] = _gate(step.approval)
     if step.loop:
         body = [_step(member, dialect, tree, policy, options) for member in step.loop.body]
-        fields["loop"] = {**step.loop._asdict(), "body": body, "updates": dict(step.loop.updates)}
-    planned = cast("PlanStep", {name: value for name, value in fields.items() if value})
+        planned["loop"] = _loop(step.loop, body)
+    planned = _without_empty_fields(planned)
+    # These two mean something when they are empty or false.
     if step.condition is not None:  # an empty one is an error, which the runner reports
         planned["condition"] = step.condition
     if step.idempotent is not None:
@@ -114,38 +108,97 @@ def _step(step: Step, dialect: str, tree: RecipeTree, policy: Policy, options: C
     return planned
 
 
-def _filtered(tags: Sequence[str], options: CompileOptions) -> bool:
+def _common_fields(step: Step, policy: Policy, options: CompileOptions) -> PlanStep:
+    return {
+        "id": step.id,
+        "kind": step.kind,
+        "name": step.name or "",
+        "filtered": _is_filtered_out(step.when_tags, options),
+        "output": step.output or "",
+        "parse_json": step.parse_json,
+        "parse_json_required": step.parse_json and step.parse_json_required,
+        "working_dir": step.working_dir or "",
+        "timeout": timeouts.seconds_for(step, policy.timeouts.step, policy.timeouts.network_floor) or 0,
+        "tolerated": step.tolerated,
+        "env": dict(step.env),
+        "exit_code_output": step.exit_code_output or "",
+        "skips_rest": step.on_error == "skip_remaining",
+        "group": step.parallel_group or "",
+        "auto_stage": _is_auto_staged(step, options),
+    }
+
+
+def _add_bash_fields(planned: PlanStep, step: Step, dialect: str) -> None:
+    if step.lack:
+        planned["defect"] = _missing_field(step)
+        return
+    try:
+        planned["script"] = compile_script(step.command or "", splits=dialect == "amplifier")
+    except ClocheError as error:
+        planned["defect"] = f"{error} ({step.origin.at('command')})"
+
+
+def _add_agent_fields(planned: PlanStep, step: Step) -> None:
+    planned["models"] = by_cli(step.preferences)
+    planned["agent"] = step.agent or ""
+    planned["prompt"] = step.prompt or ""
+    planned["model"] = step.model or ""
+    planned["mode"] = step.mode or ""
+    planned["defect"] = _missing_field(step)
+
+
+def _add_recipe_fields(planned: PlanStep, step: Step, dialect: str, tree: RecipeTree) -> None:
+    call = call_of(step)
+    planned["recipe"] = step.recipe or ""
+    planned["child"] = tree.children.get(call, "")
+    if is_chosen(step, dialect):
+        planned["chosen_from"] = step.origin.source
+    planned["context"] = packed(dict(step.context))
+    planned["recover"] = step.recovery_on_failure
+    planned["defect"] = _missing_field(step) or tree.defects.get(call, "")
+
+
+def _missing_field(step: Step) -> str:
+    """Says which required field the step is without. It is empty for a complete step."""
+    if not step.lack:
+        return ""
+    return f"{step.lack} ({step.origin.at()}); add one, or check the spelling of its fields"
+
+
+def _gate(approval: Approval) -> Gate:
+    return {"prompt": approval.prompt, "timeout": approval.timeout, "approves": approval.approves}
+
+
+def _loop(loop: Loop, body: list[PlanStep]) -> PlanLoop:
+    return {
+        "body": body,
+        "items": loop.items,
+        "variable": loop.variable,
+        "collect": loop.collect,
+        "at_once": loop.at_once,
+        "width": loop.width,
+        "most": loop.most,
+        "condition": loop.condition,
+        "break_when": loop.break_when,
+        "updates": dict(loop.updates),
+    }
+
+
+def _without_empty_fields(planned: PlanStep) -> PlanStep:
+    return cast("PlanStep", {name: value for name, value in planned.items() if value})
+
+
+def _is_filtered_out(tags: Sequence[str], options: CompileOptions) -> bool:
     if any(tag in options.exclude_tags for tag in tags):
         return True
-    return bool(tags and options.include_tags) and not any(tag in options.include_tags for tag in tags)
+    if not tags or not options.include_tags:
+        return False
+    return not any(tag in options.include_tags for tag in tags)
 
 
-def _action(step: Step, dialect: str, tree: RecipeTree) -> dict[str, Any]:
-    """The fields that belong to the step's kind."""
-    lack = step.lack and f"{step.lack} ({step.origin.at()}); add one, or check the spelling of its fields"
-    if step.kind in ("loop", "approval"):
-        return {}
-    if step.kind == "agent":
-        return {
-            "models": by_cli(step.preferences),
-            "agent": step.agent,
-            "prompt": step.prompt,
-            "model": step.model,
-            "mode": step.mode,
-            "defect": lack,
-        }
-    if step.kind == "recipe":
-        return {
-            "recipe": step.recipe,
-            "child": tree.children.get(call_of(step)),
-            "chosen_from": step.origin.source if is_chosen(step, dialect) else None,
-            "context": packed(dict(step.context)),
-            "recover": step.recovery_on_failure,
-            "defect": lack or tree.defects.get(call_of(step)),
-        }
-    try:
-        return (
-            {"defect": lack} if lack else {"script": compile_script(step.command or "", splits=dialect == "amplifier")}
-        )
-    except ClocheError as error:
-        return {"defect": f"{error} ({step.origin.at('command')})"}
+def _is_auto_staged(step: Step, options: CompileOptions) -> bool:
+    if not options.auto_stage:
+        return False
+    if step.auto_stage is None:
+        return step.kind == "agent"
+    return step.auto_stage

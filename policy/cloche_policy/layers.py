@@ -1,103 +1,159 @@
-"""Flags, over variables, over a file, over a built-in. Nothing is ever read from the working directory unasked."""
+"""Makes one policy from its layers: flags, over variables, over a file, over a built-in.
+
+Nothing is ever read from the working directory unasked.
+"""
 
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cloche_policy.folders import cache_folder, config_folder
-from cloche_policy.model import Policy, from_data, to_data
+from cloche_policy.folders import config_folder, expand_home
+from cloche_policy.model import VARIABLE_DELIMITER, VARIABLE_PREFIX, Policy, from_data, to_data
 from cloche_recipe import yaml_text
 from cloche_runner.shared.errors import ClocheError
 
-BUILT_IN: dict[str, dict[str, Any]] = {
+BUILT_IN: Mapping[str, Mapping[str, object]] = {
     "default": {},
     "ci": {"extends": "ci", "image": "standard", "workspace": {"changes": "apply"}},
 }
 RUN_TIMEOUT_VARIABLE = "AMPLIHACK_RECIPE_RUNNER_TIMEOUT_SECS"
 
+_BUILT_IN_IMAGES = ("auto", "host", "standard")
+_CREDENTIALS = "credentials."  # how the dotted key of each credential begins
+
 
 class Layer(NamedTuple):
-    origin: str
-    values: dict[str, Any]
+    """Holds the values that one source sets, nested as in a file."""
+
+    origin: str  # such as a file's path, `$CLOCHE_IMAGE` or `--image`
+    values: Mapping[str, object]
     adds: bool = False  # its lists add to those below instead of replacing them
 
 
+class Row(NamedTuple):
+    """Gives one value of a policy, and where it came from."""
+
+    key: str  # dotted, such as `limits.memory`
+    value: object
+    origin: str
+
+
 class Settled(NamedTuple):
+    """Holds the policy in force, and where its values came from."""
+
     policy: Policy
-    origins: dict[str, str]  # dotted key -> where its value came from
+    origins: Mapping[str, str]  # by dotted key
 
-    def rows(self) -> Iterator[tuple[str, Any, str]]:
-        for key, value in _leaves(to_data(self.policy)):
-            yield (
-                key,
-                value,
-                self.origins.get(key)
-                or self.origins.get(key.rpartition(".")[0] * key.startswith("credentials."), "built-in default"),
-            )
+    def rows(self) -> Iterator[Row]:
+        """Yields every value, with the defaults."""
+        return self._rows_under("", to_data(self.policy))
 
+    def _rows_under(self, prefix: str, section: Mapping[str, object]) -> Iterator[Row]:
+        for name, value in section.items():
+            key = prefix + name
+            if isinstance(value, dict) and value:
+                yield from self._rows_under(f"{key}.", value)
+            else:
+                yield Row(key, value, self._origin_of(key))
 
-def flag(name: str, key: str, value: Any) -> Layer:
-    """The layer of one command-line flag."""
-    for part in reversed(key.split(".", 2)):
-        value = {part: value}
-    return Layer(name, value, adds=True)
-
-
-def default_file(environ: Mapping[str, str]) -> Path:
-    return config_folder(environ) / "policy.yaml"
-
-
-def is_policy_variable(name: str) -> bool:
-    return name.startswith("CLOCHE_") and name[7:].split("__")[0].lower() in {each.name for each in fields(Policy)}
+    def _origin_of(self, key: str) -> str:
+        if key in self.origins:
+            return self.origins[key]
+        # The defaults of a credential come from whatever named it.
+        parent, _, _ = key.rpartition(".")
+        if key.startswith(_CREDENTIALS) and parent in self.origins:
+            return self.origins[parent]
+        return "built-in default"
 
 
 def settle(
     choice: str | None, flags: list[Layer], environ: Mapping[str, str], cwd: Path, own: Layer | None = None
 ) -> Settled:
-    """`choice` is a built-in's name or a file; `own` takes its place for a run that is resumed."""
-    choice = choice or environ.get("CLOCHE_POLICY")
-    layers = [*([own] if own else _chosen(choice, environ, cwd)), *_variables(environ), *flags]
-    base = next((layer.values["extends"] for layer in reversed(layers) if "extends" in layer.values), "default")
+    """Returns the policy in force. `choice` is a built-in's name or a file; `own` replaces it for a resumed run."""
+    chosen = own or _chosen_layer(choice or environ.get("CLOCHE_POLICY"), environ, cwd)
+    layers = [*_variable_layers(environ), *flags]
+    if chosen:
+        layers.insert(0, chosen)
     merged: dict[str, Any] = {}
     origins: dict[str, str] = {}
-    for layer in [Layer(f"built-in {base}", BUILT_IN[base]), *layers]:
-        _merge(merged, layer.values, layer, origins, "")
-    if (image := merged.get("image", "").lower()) in ("auto", "host", "standard"):
+    for layer in [_built_in_under(layers), *layers]:
+        _merge(merged, layer.values, layer, origins, prefix="")
+    image = merged.get("image", "").lower()
+    if image in _BUILT_IN_IMAGES:
         merged["image"] = image
     for name, credential in merged.get("credentials", {}).items():
-        if (name != "github" or credential.get("hosts")) and not (
-            credential.get("from_env") and credential.get("hosts")
-        ):
-            raise ClocheError(
-                f"The credential '{name}' needs from_env and hosts in the policy; only github is built in."
-            )
+        _check_complete(name, credential)
     try:
         return Settled(from_data(merged), origins)
     except ValueError as error:
         raise ClocheError(f"Invalid option: {error}") from None
 
 
+def flag(name: str, key: str, value: object) -> Layer:
+    """Makes the layer of one command-line flag, which sets a dotted key."""
+    *sections, last = key.split(".", 2)  # no key is deeper, so a further dot is part of a name
+    values = {last: value}
+    for section in reversed(sections):
+        values = {section: values}
+    return Layer(name, values, adds=True)
+
+
+def default_file(environ: Mapping[str, str]) -> Path:
+    """Returns the path of the file that is read when none is chosen."""
+    return config_folder(environ) / "policy.yaml"
+
+
+def write_starter(path: Path) -> None:
+    """Writes a commented policy file. It never overwrites one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x") as file:
+            file.write(Path(__file__).with_name("starter.yaml").read_text())
+    except FileExistsError:
+        raise ClocheError(f"{path} exists already; edit it, or name another file") from None
+
+
+def is_policy_variable(name: str) -> bool:
+    """Tells whether a variable sets part of the policy, without importing pydantic. Other `CLOCHE_*` ones do not."""
+    if not name.startswith(VARIABLE_PREFIX):
+        return False
+    top_key, _, _ = name.removeprefix(VARIABLE_PREFIX).partition(VARIABLE_DELIMITER)
+    return any(each.name == top_key.lower() for each in fields(Policy))
+
+
 def digest(policy: Policy) -> str:
-    return "sha256:" + hashlib.sha256(json.dumps(to_data(policy), sort_keys=True).encode()).hexdigest()
+    """Returns a hash that is the same for policies with the same values."""
+    text = json.dumps(to_data(policy), sort_keys=True)
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
 
-def _chosen(choice: str | None, environ: Mapping[str, str], cwd: Path) -> Iterator[Layer]:
-    if choice and (name := choice.lower()) in BUILT_IN:
-        yield Layer(f"built-in {name}", {"extends": name})
-    elif choice and "/" not in choice and not choice.endswith((".yaml", ".yml")):
-        raise ClocheError(f"No built-in policy is named '{choice}'. Use {' or '.join(BUILT_IN)}, or a file's path.")
-    elif choice:
-        yield _file((cwd / choice).absolute(), environ)
-    elif os.path.lexists(path := default_file(environ)):
-        yield _file(path, environ)
+def _built_in_under(layers: Sequence[Layer]) -> Layer:
+    """Returns the built-in that the highest layer with an `extends` names."""
+    name = "default"
+    for layer in layers:
+        name = str(layer.values.get("extends", name))
+    return Layer(f"built-in {name}", BUILT_IN[name])
 
 
-def _file(path: Path, environ: Mapping[str, str]) -> Layer:
+def _chosen_layer(choice: str | None, environ: Mapping[str, str], cwd: Path) -> Layer | None:
+    if not choice:
+        path = default_file(environ)
+        return _file_layer(path, environ) if os.path.lexists(path) else None
+    name = choice.lower()
+    if name in BUILT_IN:
+        return Layer(f"built-in {name}", {"extends": name})
+    if "/" in choice or choice.endswith((".yaml", ".yml")):
+        return _file_layer((cwd / choice).absolute(), environ)
+    raise ClocheError(f"No built-in policy is named '{choice}'. Use {' or '.join(BUILT_IN)}, or a file's path.")
+
+
+def _file_layer(path: Path, environ: Mapping[str, str]) -> Layer:
+    from cloche_policy import validation_cache
+
     try:
         content = yaml_text.read(path)
     except OSError as error:
@@ -105,69 +161,61 @@ def _file(path: Path, environ: Mapping[str, str]) -> Layer:
     except yaml_text.TooLarge:
         raise ClocheError(f"{path}: a policy file may have at most 1,000,000 bytes") from None
     data = yaml_text.parse_as_text(content, str(path))
-    values = _checked("file_layer", environ, {} if data is None else data, str(path))
-    if mounts := values.get("workspace", {}).get("mounts"):
-        # Relative to the file: the directory that a run starts in must not choose what is mounted.
-        mounts[:] = [mount if mount.startswith("~") else str(path.parent / mount) for mount in mounts]
-    if (mode := values.get("agents", {}).get("mode")) and ("/" in mode or mode.endswith(".md")):
-        values["agents"]["mode"] = str(path.parent / os.path.expanduser(mode))
+    if data is None:  # the file is empty
+        data = {}
+    values = validation_cache.file_values(data, str(path), environ)
+    _resolve_paths(values, path.parent, environ)
     return Layer(str(path), values)
 
 
-def _variables(environ: Mapping[str, str]) -> Iterator[Layer]:
+def _resolve_paths(values: dict[str, Any], folder: Path, environ: Mapping[str, str]) -> None:
+    """Makes a file's paths start from its folder. The directory that a run starts in must not choose what they are."""
+    if mounts := values.get("workspace", {}).get("mounts"):
+        values["workspace"]["mounts"] = [mount if mount.startswith("~") else str(folder / mount) for mount in mounts]
+    if mode := values.get("agents", {}).get("mode"):
+        from cloche_policy import modes
+
+        if modes.is_path(mode):
+            values["agents"]["mode"] = str(folder / expand_home(mode, environ))
+
+
+def _variable_layers(environ: Mapping[str, str]) -> Iterator[Layer]:
     if seconds := environ.get(RUN_TIMEOUT_VARIABLE, "").strip():
         if not seconds.isdecimal():
             raise ClocheError(f"${RUN_TIMEOUT_VARIABLE} must be a whole number of seconds")
         yield Layer(f"${RUN_TIMEOUT_VARIABLE}", {"timeouts": {"run": int(seconds)}})
-    for name in sorted(environ):
+    for name in sorted(environ):  # so CLOCHE_LIMITS__PIDS lies over CLOCHE_LIMITS
         if is_policy_variable(name) and environ[name]:
-            yield Layer(f"${name}", _checked("variable_layer", environ, name, environ[name]))
+            from cloche_policy import validation_cache
+
+            yield Layer(f"${name}", validation_cache.variable_values(name, environ))
 
 
-def _checked(check: str, environ: Mapping[str, str], *given: Any) -> dict[str, Any]:
-    """What a function of `validation` returns. That is remembered, since its imports take half as long as a run."""
-    modules = ("model", "validation", "conversion", "hosts")
-    code = [os.stat(Path(__file__).with_name(f"{name}.py")).st_mtime_ns for name in modules]
-    path = cache_folder(environ) / "policies" / hashlib.sha256(ascii((code, check, given)).encode()).hexdigest()
-    with suppress(OSError, ValueError):
-        return dict(json.loads(path.read_bytes()))
-    from cloche_policy import validation
-
-    values: dict[str, Any] = getattr(validation, check)(*given)
-    with suppress(OSError):
-        if not values.get("env", {}).get("set"):  # which may hold a secret
-            path.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
-            path.parent.mkdir(0o700, exist_ok=True)
-            path.write_text(json.dumps(values))
-    return values
-
-
-def _merge(into: dict[str, Any], values: dict[str, Any], layer: Layer, origins: dict[str, str], prefix: str) -> None:
-    for written, value in values.items():
-        key = "github" if prefix == "credentials." and written.lower() == "github" else written
+def _merge(
+    merged: dict[str, Any], section: Mapping[str, object], layer: Layer, origins: dict[str, str], prefix: str
+) -> None:
+    """Lays a section of a layer over the same section of `merged`, and notes the origin of each value."""
+    is_credentials = prefix == _CREDENTIALS
+    for written, value in section.items():
+        name = written
+        if is_credentials and written.lower() == "github":
+            name = "github"
+        key = prefix + name
         if isinstance(value, dict):
-            if not value and prefix == "credentials." and key not in into:
-                origins[prefix + key] = layer.origin
-            _merge(into.setdefault(key, {}), value, layer, origins, f"{prefix}{key}.")
-        elif layer.adds and isinstance(value, list) and into.get(key):
-            into[key] = [*into[key], *value]
-            origins[prefix + key] += f" + {layer.origin}"
+            if is_credentials and not value and name not in merged:
+                origins[key] = layer.origin
+            _merge(merged.setdefault(name, {}), value, layer, origins, f"{key}.")
+        elif layer.adds and isinstance(value, list) and merged.get(name):
+            merged[name] = [*merged[name], *value]
+            origins[key] += f" + {layer.origin}"
         else:
-            into[key], origins[prefix + key] = value, layer.origin
+            merged[name] = value
+            origins[key] = layer.origin
 
 
-def _leaves(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in data.items():
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-def write_starter(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("x") as file:
-            file.write(Path(__file__).with_name("starter.yaml").read_text())
-    except FileExistsError:
-        raise ClocheError(f"{path} exists already; edit it, or name another file") from None
+def _check_complete(name: str, credential: Mapping[str, object]) -> None:
+    """Checks a credential once it is merged, since its keys may come from different layers."""
+    if name == "github" and not credential.get("hosts"):
+        return
+    if not credential.get("from_env") or not credential.get("hosts"):
+        raise ClocheError(f"The credential '{name}' needs from_env and hosts in the policy; only github is built in.")

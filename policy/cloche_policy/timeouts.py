@@ -1,4 +1,4 @@
-"""When a step is timed out, and which timeouts are likely to end healthy work."""
+"""Decides when a step is timed out, and warns of timeouts that are likely to end healthy work."""
 
 from collections.abc import Iterator
 
@@ -9,19 +9,35 @@ ADVISED_NETWORK_FLOOR = 1800
 
 
 def seconds_for(step: Step, cap: int | None, network_floor: int | None) -> int | None:
-    """A cap of 0 lifts every timeout. Any other wins over the floor, and spares recipe steps: it bounds their steps."""
+    """Returns a step's timeout under the policy, or None if it has none.
+
+    A cap of 0 lifts every timeout. Any other wins over the floor, and spares recipe steps, since it bounds their steps.
+    """
     if cap == 0:
         return None
-    own = step.timeout or None
-    if own and network_floor and own < network_floor and step.kind == "bash" and uses_network(step.command or ""):
-        own = network_floor
-    return own if cap is None or step.kind not in ("bash", "agent") else min(own or cap, cap)
+    own = _with_floor(step, network_floor)
+    if cap is None or step.kind not in ("bash", "agent"):
+        return own
+    if own is None:
+        return cap
+    return min(own, cap)
+
+
+def _with_floor(step: Step, network_floor: int | None) -> int | None:
+    if not step.timeout:
+        return None
+    is_below_floor = network_floor and step.timeout < network_floor
+    if is_below_floor and step.kind == "bash" and uses_network(step.command or ""):
+        return network_floor
+    return step.timeout
 
 
 def warnings(recipe: Recipe) -> Iterator[str]:
-    """A rule for `lint.warnings`."""
+    """Yields a warning for each doubtful timeout in a recipe. It is a rule for `lint.warnings`."""
     for step in every_step(recipe.steps):
-        if step.timeout and (concern := _concern(step, step.timeout)):
+        if not step.timeout:
+            continue
+        if concern := _concern(step, step.timeout):
             field = "timeout" if "timeout" in step.origin.lines else "timeout_seconds"
             yield f"{step.origin.at(field)}: step '{step.id}' has a timeout of {step.timeout}s {concern}"
 

@@ -11,6 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 _ALNUM = "[A-Za-z0-9]"
 _HEX = "[A-Fa-f0-9]"
@@ -18,7 +19,8 @@ _URL_SAFE = "[A-Za-z0-9_-]"
 _BASE64 = "[A-Za-z0-9+/=]"
 _URL_PATH = "[A-Za-z0-9_/@%=+-]"
 
-# Prefixes, and what follows them. These count even in the middle of a word.
+# Each row of these tables is a pair: prefixes with spaces between them, and an expression for what follows.
+# These count even in the middle of a word.
 _DISTINCT = (
     ("ghp_ gho_ ghu_ ghs_ ghr_", f"{_ALNUM}{{30}}{_URL_SAFE}*"),
     ("github_pat_", f"{_URL_SAFE}{{20,}}"),
@@ -64,6 +66,7 @@ _WEBHOOKS = (
 # Each of the rest has a clue that is quick to look for. Where there is a group, it is the secret.
 _IN_LONG_WORDS = (
     ("PuTTY-User-Key-File-", r"(?s)PuTTY-User-Key-File-\d: .*"),
+    # `-----BEGIN … PRIVATE` in base64, at each alignment.
     ("LS0tLS1CRUdJTi", f"LS0tLS1CRUdJTi{_BASE64}{{0,16}}(?:UklWQVRF|SSVZBVEU|BSSVZBVE|FBSSVZB|UFJJVkFU){_BASE64}*"),
     (".eyJ", rf"eyJ(?:(?!eyJ){_URL_SAFE}){{8,4096}}\.eyJ{_URL_SAFE}+(?:\.{_URL_SAFE}*)?"),  # a JSON web token
     ("Q~", r"[\w~.]{3}\dQ~[\w~.-]{31,}"),  # Microsoft Entra
@@ -73,7 +76,7 @@ _OTHERS = (
     ("PRIVATE KEY", r"(?s)-----BEGIN[ A-Z0-9]{0,40} PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END[ A-Z0-9]{0,60}-----|\Z)"),
     (":AA", rf"(?<!\d)\d{{8,10}}:AA{_URL_SAFE}{{32,}}"),  # Telegram
     ("sig=", f"[?&]sig=({_URL_PATH}{{40,}})"),  # Azure's signed URLs, which Teams' webhooks now are
-    # `$NAME`, `{name}`, `<name>`, `%s` and `***` stand for a password, and are not one.
+    # A password in a URL. `$NAME`, `{name}`, `<name>`, `%s` and `***` stand for a password, and are not one.
     ("@", r"""://[^\s/:"'?#]{0,256}+:(?!\$[{(A-Z_]|[{<]|%[s(]|#\{|\*+@)([^\s/"]{1,2048})@"""),
 )
 # A program's name or an option, and what comes between it and a password on a command line.
@@ -91,75 +94,101 @@ _BEFORE_PASSWORD = (
     ("-pass", r"(?:(?<=--pass)(?:word|wd|phrase)?[ =]|(?:in|out)? pass:)"),
     ("pass ", r"(?:(?<=-storepass )|(?<=-keypass ))"),
 )
+# One argument of a command: in double quotes, which may be escaped, in single quotes, or bare and not an option.
 _ARGUMENT = r"""(?:\\?"([^"\n]{1,200}?)\\?"|'([^'\n]{1,200})'|((?!-)(?:\\[^\s"]|[^\s"'`\\]){1,200}))"""
 
 _FEW_WORDS = 100  # characters; not worth compiling the search for any prefix, which start-up would pay for
 _WORD_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.~+/="
+# Turns each byte that a token may have into `w`, and any other into a space.
 _WORD_MASK = bytes(ord("w") if byte in _WORD_BYTES else ord(" ") for byte in range(256))
+_LONG_WORD = b"w" * 15 + b"+"  # spelt out, since a literal is found much faster than `w{15,}`
+
+
+class Span(NamedTuple):
+    """Says where a secret stands in a text."""
+
+    start: int
+    end: int
 
 
 def holds_token(text: str) -> bool:
-    """Whether there is a private key, a known kind of token, a webhook URL or a URL with a password in the text."""
+    """Tells whether a text has a private key, a known kind of token, a webhook URL or a URL with a password."""
     return next(_spans(text), None) is not None
 
 
 def tokens_in(text: str) -> list[str]:
-    """Each secret in the text, once, in order. Of a URL that has a password, the secret is the password."""
-    secrets, reached = [], 0
-    for start, end in sorted(_spans(text), key=lambda span: (span[0], -span[1])):
-        if end > reached:
-            secrets.append(text[start:end])
-            reached = end
+    """Lists each secret in a text, once, in order. Of a URL that has a password, the secret is the password."""
+    secrets = []
+    reached = 0
+    # The longest first, so that a secret which lies within another is left out.
+    for span in sorted(_spans(text), key=lambda span: (span.start, -span.end)):
+        if span.end > reached:
+            secrets.append(text[span.start : span.end])
+            reached = span.end
     return list(dict.fromkeys(secrets))
 
 
 def passwords_in_commands(text: str) -> Iterator[tuple[int, int]]:
-    """Where a command line gives a password as an argument, as in `mysql -pWORD`. It may be a variable or a default."""
+    """Finds each password that a command line gives, as in `mysql -pWORD`. It may be a variable or a default."""
     for clue, between in _BEFORE_PASSWORD:
         if clue in text:
-            for match in re.finditer(clue + between + _ARGUMENT, text):
-                yield match.span(match.lastindex or 0)
+            yield from _spans_of(clue + between + _ARGUMENT, text)
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
+def _spans(text: str) -> Iterator[Span]:
     for expression in _expressions_for(text):
-        for match in re.finditer(expression, text):
-            yield match.span(match.lastindex or 0)
+        yield from _spans_of(expression, text)
+
+
+def _spans_of(expression: str, text: str) -> Iterator[Span]:
+    for match in re.finditer(expression, text):
+        group = match.lastindex or 0  # where there is no group, the whole match is the secret
+        yield Span(match.start(group), match.end(group))
 
 
 def _expressions_for(text: str) -> Iterator[str]:
-    """The expressions whose prefix or clue is in the text."""
+    """Yields the expressions whose prefix or clue is in the text."""
     words = _long_words(text)
-    if words and (len(words) < _FEW_WORDS or _any_prefix().search(words)):
+    if _may_have_prefix(words):
         yield from (expression for prefix, expression in _prefixed() if prefix in words)
     yield from (expression for clue, expression in _OTHERS if clue in text)
 
 
+def _may_have_prefix(words: str) -> bool:
+    if not words:
+        return False
+    return len(words) < _FEW_WORDS or _any_prefix().search(words) is not None
+
+
 @cache
 def _prefixed() -> list[tuple[str, str]]:
-    """Each prefix, with the expression for the tokens that have it."""
+    """Pairs each prefix with the expression for the tokens that have it."""
     found = list(_IN_LONG_WORDS)
     for prefixes, rest in (*_DISTINCT, (_WEBHOOKS, f"{_URL_PATH}{{8,}}")):
         found += [(prefix, re.escape(prefix) + rest) for prefix in prefixes.split()]
     for prefixes, rest in _AT_WORD_START:
-        for prefix in prefixes.split():
-            start = re.escape(prefix)
-            # A word also starts after an escape such as `\n` or `%20`.
-            found.append((prefix, rf"{start}(?:(?<!{_ALNUM}{start})|(?<=\\[nrt]{start})|(?<=%..{start})){rest}"))
+        found += [(prefix, _at_word_start(prefix) + rest) for prefix in prefixes.split()]
     return found
+
+
+def _at_word_start(prefix: str) -> str:
+    """Writes an expression for a prefix that begins a word. A word also starts after an escape such as `%20`."""
+    start = re.escape(prefix)
+    return rf"{start}(?:(?<!{_ALNUM}{start})|(?<=\\[nrt]{start})|(?<=%..{start}))"
 
 
 @cache
 def _any_prefix() -> re.Pattern[str]:
-    """Finds any prefix in one pass. Grouping them by their first letter makes that several times quicker."""
+    """Compiles a search for any prefix in one pass. Grouping them by first letter makes it several times quicker."""
     endings = defaultdict(list)
-    for prefix, _ in _prefixed():
+    for prefix, _expression in _prefixed():
         endings[re.escape(prefix[0])].append(re.escape(prefix[1:]))
-    return re.compile("|".join(f"{first}(?:{'|'.join(rest)})" for first, rest in endings.items()))
+    groups = [f"{first}(?:{'|'.join(rest)})" for first, rest in endings.items()]
+    return re.compile("|".join(groups))
 
 
 def _long_words(text: str) -> str:
-    """The words that are long enough to be a token: far less to search for a hundred prefixes."""
+    """Keeps the words that are long enough to be a token, which leaves far less to search for a hundred prefixes."""
     data = text.encode("ascii", "replace")
-    runs = re.finditer(b"w" * 15 + b"+", data.translate(_WORD_MASK))
-    return b" ".join({data[run.start() : run.end()] for run in runs}).decode()
+    matches = re.finditer(_LONG_WORD, data.translate(_WORD_MASK))
+    return b" ".join({data[match.start() : match.end()] for match in matches}).decode()

@@ -1,12 +1,24 @@
 """Rules about addresses are tested with an injected resolver and dialler, so a broken guard sends nothing."""
 
 from contextlib import suppress
+from ipaddress import ip_address
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche_policy.hosts import Target, bracketed, parse_rules, parse_target, rule_for
+from cloche_policy.hosts import (
+    Rule,
+    Target,
+    address_refusal,
+    bracketed,
+    flag_for,
+    loopback_advice,
+    parse_rules,
+    parse_target,
+    reach,
+    rule_for,
+)
 from cloche_sandbox.gateway.dial import Dialler
 from cloche_sandbox.gateway.peer import Refusal
 
@@ -29,9 +41,7 @@ from cloche_sandbox.gateway.peer import Refusal
     ],
 )
 def test_matching(rule, yes, no):
-    assert [bool(rule_for(parse_target(text, None), parse_rules(rule))) for text in yes + no] == [True] * len(yes) + [
-        False
-    ] * len(no)
+    assert [text for text in yes + no if rule_for(parse_target(text, None), parse_rules(rule))] == yes
 
 
 BAD_RULES = {
@@ -39,7 +49,18 @@ BAD_RULES = {
         *("", "*", "a.*.com", "https://a.com", "a.com/x", "u@a.com", "a.com:0", "a.com:65536"),
         *("a.com\n", "a.com\0.b.com", "bücher.de"),
     ],
-    "is not a host name or a plain address": ["a..com", "0x7f.1", "2130706433", "127.1", "010.0.0.1"],
+    "is not a host name or a plain address": [
+        "a..com",
+        "0x7f.1",
+        "2130706433",
+        "127.1",
+        "010.0.0.1",
+        "0x7f000001",
+        "a.b.0x",
+        "-a.com",
+        "a-.com",
+        "a" * 64 + ".com",
+    ],
     "anyone can have a name under": ["*.com", "*.co.uk", "*.github.io", "*.1.2.3.4", "*.docker.internal:80"],
     "is never dialled": ["169.254.169.254", "[fe80::1]", "[::ffff:169.254.0.1]", "0.0.0.0"],
     "needs a port": ["host.docker.internal"],
@@ -55,6 +76,121 @@ def test_bad_rules(text, reason):
 def test_the_more_specific_rule_decides_and_then_the_stricter():
     rules = parse_rules("*.example.com", read_only=True) + parse_rules("a.example.com") + parse_rules("*.example.com")
     assert [rule_for(Target(f"{name}.example.com", 443), rules).read_only for name in "ab"] == [False, True]
+
+
+def test_an_exact_rule_outranks_a_wildcard_of_the_same_length_and_a_longer_wildcard_a_shorter():
+    exact = Rule("a.example.com", (443,))
+    deep = Rule("*.b.example.com", (443,))
+    rules = [Rule("*.example.com", (443,), read_only=True), exact, deep]
+    assert rule_for(Target("a.example.com", 443), rules) == exact
+    assert rule_for(Target("a.b.example.com", 443), rules) == deep
+
+
+@pytest.mark.parametrize(
+    ("text", "host", "ports"),
+    [
+        ("Example.COM.", "example.com", (443, 80)),
+        ("example.com:65535", "example.com", (65535,)),
+        ("*.example.com", "*.example.com", (443, 80)),
+        ("1.example.com", "1.example.com", (443, 80)),
+        ("_a-b.example:1", "_a-b.example", (1,)),
+        ("10.0.0.1", "10.0.0.1", (443, 80)),
+        ("[2001:DB8:0::1]", "2001:db8::1", (443, 80)),
+        ("host.docker.internal:8080", "host.docker.internal", (8080,)),
+    ],
+)
+def test_a_rule_is_parsed_to_its_usual_form(text, host, ports):
+    assert parse_rules(text) == [Rule(host, ports, read_only=False, private=False)]
+    assert parse_rules(text, read_only=True, private=True) == [Rule(host, ports, read_only=True, private=True)]
+
+
+@pytest.mark.parametrize(
+    ("preset", "hosts"),
+    [
+        ("pypi", "pypi.org files.pythonhosted.org"),
+        ("npm", "registry.npmjs.org"),
+        ("crates", "crates.io index.crates.io static.crates.io"),
+        (
+            "GitHub",
+            "github.com api.github.com uploads.github.com codeload.github.com raw.githubusercontent.com "
+            "objects.githubusercontent.com release-assets.githubusercontent.com",
+        ),
+    ],
+)
+def test_a_preset_allows_its_hosts_over_https_with_the_options_of_its_entry(preset, hosts):
+    assert parse_rules(preset, read_only=True, private=True) == [
+        Rule(host, (443,), True, True) for host in hosts.split()
+    ]
+
+
+def test_a_target_takes_the_default_port_and_needs_one():
+    assert parse_target("example.com", 80) == Target("example.com", 80)
+    assert parse_target("example.com:22", 80) == Target("example.com", 22)
+    with pytest.raises(ValueError, match=r"^'example\.com' has no port$"):
+        parse_target("example.com", None)
+
+
+@pytest.mark.parametrize(("text", "quoted"), [("a/b", "a/b"), ("a..b", "a..b"), ("/" * 200, "/" * 80)])
+def test_an_error_quotes_only_the_start_of_a_bad_host(text, quoted):
+    with pytest.raises(ValueError, match=f"^'{quoted}' is not a host"):
+        parse_rules(text)
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        ("93.184.216.34", "public"),
+        ("2606:2800::1", "public"),
+        ("64:ff9b::5db8:d822", "public"),  # NAT64 of a public address
+        ("64:ff9b::a00:1", "private"),
+        ("fec0::1", "private"),  # site-local
+        ("::1", "private"),
+        ("::2", "private"),
+        ("::255.255.255.255", "private"),
+        ("::1:0:0", "public"),  # the first address that is too long to be an IPv4 one
+        ("64:ff9b::a9fe:1", "never"),
+        ("64:ff9b:1::a9fe:1", "never"),
+        ("::ffff:0:a9fe:1", "never"),
+        ("2002:a9fe:1::", "never"),  # 6to4
+        ("2001:0:a9fe:1::a247:27dd", "never"),  # Teredo, by its server
+        ("2001:0:5db8:d822::5601:fffe", "never"),  # Teredo, by its client
+    ],
+)
+def test_an_address_counts_as_the_worst_of_those_in_it(address, expected):
+    assert reach(ip_address(address)) == expected
+
+
+def test_the_refusal_of_a_private_answer_names_the_flag_for_it():
+    target = Target("example.com", 8443)
+    assert address_refusal(target, ip_address("fd00::1"), Rule("example.com", (8443,)), []) == (
+        "example.com resolves to the private address fd00::1. To allow that: --allow-host [fd00::1]:8443"
+    )
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "flag"),
+    [
+        ("example.com", 443, "example.com"),
+        ("example.com", 80, "example.com"),
+        ("example.com", 8443, "example.com:8443"),
+        ("2001:db8::1", 443, "[2001:db8::1]"),
+        ("host.docker.internal", 80, "host.docker.internal:80"),
+        ("pypi.org", 443, "pypi.org (or --allow-host pypi)"),
+        ("pypi.org", 80, "pypi.org"),
+        ("github", 80, "github:80"),  # without its port it would allow the preset, and not this host
+    ],
+)
+def test_the_advised_flag_allows_the_target(host, port, flag):
+    target = Target(host, port)
+    assert flag_for(target) == f"--allow-host {flag}"
+    assert rule_for(target, parse_rules(flag.split()[0]))
+
+
+def test_the_advice_for_loopback_keeps_the_port():
+    assert loopback_advice(Target("localhost", 8000)) == (
+        "in a step, localhost is the container itself. For a server on this machine, "
+        "use host.docker.internal:8000 in the URL, with --allow-host host.docker.internal:8000"
+    )
 
 
 class Dialled(Exception):

@@ -1,10 +1,16 @@
+import os
+import pwd
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from cloche_policy.hosts import parse_rules
 from cloche_policy.layers import flag, settle, write_starter
-from cloche_policy.model import Policy
+from cloche_policy.model import Limits, Policy
 from cloche_runner.shared.errors import ClocheError
 
 
@@ -21,7 +27,7 @@ def load(tmp_path):
 
 
 def rows(settled):
-    return {key: (value, origin) for key, value, origin in settled.rows()}
+    return {row.key: (row.value, row.origin) for row in settled.rows()}
 
 
 def test_each_layer_wins_over_those_below(load, tmp_path):
@@ -56,12 +62,55 @@ def test_the_choice_of_policy(load):
         ("LIMITS", '{"pids": 64}', "limits.pids", 64),
         ("WORKSPACE__SCRATCH", "true", "workspace.scratch", True),
         ("WORKSPACE__HIDE", '["*.db"]', "workspace.hide", ["*.db"]),
+        ("RUNTIME", "null", "runtime", None),
+        ("Limits__Pids", "64", "limits.pids", 64),
         ("ENV__SET", '{"Ab": "c"}', "env.set.Ab", "c"),
         *[("ENV__SET__My__Name", text, "env.set.My__Name", text) for text in ("1.10", "null", "[x")],
     ],
 )
 def test_variables(load, name, text, key, value):
     assert rows(load(**{f"CLOCHE_{name}": text}))[key] == (value, f"$CLOCHE_{name}")
+
+
+def test_a_credential_can_be_given_in_variables(load):
+    settled = load(CLOCHE_CREDENTIALS__MINE__FROM_ENV="KEY", CLOCHE_CREDENTIALS__MINE__HOSTS='["a.test"]')
+    assert rows(settled)["credentials.mine.hosts"] == (["a.test"], "$CLOCHE_CREDENTIALS__MINE__HOSTS")
+    assert list(load(CLOCHE_CREDENTIALS__GITHUB="{}").policy.credentials) == ["github"]
+
+
+def test_the_processs_own_variables_are_not_used(load, monkeypatch):
+    monkeypatch.setenv("CLOCHE_LIMITS__PIDS", "99")
+    monkeypatch.setenv("cloche_image", "theirs")
+    assert load(CLOCHE_LIMITS__MEMORY="2g").policy == Policy(limits=Limits(memory="2g"))
+
+
+def test_threads_settle_their_own_variables(load):
+    def settled(number):
+        policy = load(CLOCHE_LIMITS__PIDS=str(100 + number % 4), CLOCHE_ENV__SET__N=str(number)).policy
+        return policy.limits.pids, policy.env.set
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(settled, range(32))) == [(100 + number % 4, {"N": str(number)}) for number in range(32)]
+
+
+def test_pydantic_is_imported_only_for_something_new(tmp_path):
+    (tmp_path / "policy.yaml").write_text("image: mine")
+    code = (
+        "import os, pathlib, sys; from cloche_policy.layers import settle;"
+        "settle(None, [], os.environ, pathlib.Path.cwd()); print('pydantic' in sys.modules)"
+    )
+
+    def imports_pydantic(**variables):
+        environ = {"HOME": str(tmp_path), **variables}
+        return subprocess.check_output([sys.executable, "-c", code], env=environ, text=True) == "True\n"
+
+    new = {"CLOCHE_POLICY": str(tmp_path / "policy.yaml"), "CLOCHE_LIMITS__PIDS": "64"}
+    assert [imports_pydantic(), imports_pydantic(**new), imports_pydantic(**new)] == [False, True, False]
+
+
+def test_a_value_that_is_set_for_steps_is_never_cached(load, tmp_path):
+    load("env: {set: {A: made-up-secret}}", CLOCHE_ENV__SET__B="made-up-secret", CLOCHE_IMAGE="mine")
+    assert [entry.read_text() for entry in (tmp_path / ".cache/cloche/policies").iterdir()] == ['{"image": "mine"}']
 
 
 def test_empty_and_unrelated_variables_are_ignored(load):
@@ -75,7 +124,11 @@ def test_empty_and_unrelated_variables_are_ignored(load):
         ("LIMITS__MEMORY", "lots", "'lots' is not a size"),
         ("LIMITS__MEMORY", "9" * 400, "too large"),
         ("LIMITS", "null", "write a map"),
+        ("LIMITS", "[1]", "write a map"),
         ("ENV__PASS", "A,B", "write a list as JSON"),
+        ("ENV__PASS", "null", "write a list as JSON"),
+        ("ENV__PASS", "[" * 5000, "write a list as JSON"),
+        ("CREDENTIALS__MINE", "x", "credentials.mine: Input should be a mapping"),
         ("TIMEOUTS__STEP", "soon", "timeouts.step: .* integer"),
         ("TIMEOUTS__STEP", "-1", "at least 0"),
         ("IMAGE", "null", "image: .* string"),
@@ -121,15 +174,25 @@ def test_the_starter_is_the_defaults_even_when_uncommented(load, tmp_path):
     write_starter(path := tmp_path / "starter.yaml")
     heading, rest = path.read_text().split("\n", 1)
     assert load(f"{heading}\n{rest}").policy == Policy()
-    assert (
-        load("\n".join(line.replace("# ", "", line.lstrip()[:1] == "#") for line in rest.split("\n"))).policy
-        == Policy()
-    )
+    uncommented = re.sub(r"(?m)^( *)# ", r"\1", rest)
+    assert uncommented != rest
+    assert load(uncommented).policy == Policy()
     assert load("").policy == Policy()
 
 
 def test_mounts_are_relative_to_the_file(load, tmp_path):
     assert load("workspace: {mounts: [data, ~/x]}").policy.workspace.mounts == (str(tmp_path / "cloche/data"), "~/x")
+
+
+def test_a_modes_file_is_relative_to_the_policy_or_to_the_given_home(load, tmp_path):
+    def mode(written, **variables):
+        return load(f"agents: {{mode: {written}}}", XDG_CACHE_HOME=str(tmp_path), **variables).policy.agents.mode
+
+    assert mode("careful") == "careful"
+    assert mode("mine.md") == str(tmp_path / "cloche/mine.md")
+    assert [mode("~/mine.md", HOME=home) for home in ("/one", "/two")] == ["/one/mine.md", "/two/mine.md"]
+    user = pwd.getpwuid(os.getuid())
+    assert mode(f"~{user.pw_name}/mine.md") == str(Path(user.pw_dir, "mine.md"))
 
 
 @pytest.mark.parametrize(

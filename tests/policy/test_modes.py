@@ -63,8 +63,9 @@ def test_recipe_runner_admits_only_its_own_servers_tools_and_the_todo_list():
 def test_a_second_mode_only_narrows():
     wide, narrow = mode("default_action: allow", "wide"), mode("tools: {confirm: [x]}", "narrow")
     for both in ([wide, narrow], [narrow, wide]):
-        assert modes.rule_on("x", both, set())[:2] == ("confirm", "narrow")
-        assert modes.rule_on("y", both, set())[:2] == ("block", "narrow")
+        for tool, action in (("x", "confirm"), ("y", "block")):
+            ruling = modes.rule_on(tool, both, set())
+            assert (ruling.action, ruling.mode) == (action, "narrow")
 
 
 def test_warn_refuses_each_tool_once_and_never_skips_consent():

@@ -1,7 +1,6 @@
-"""`cloche recipe plan`."""
+"""Defines `cloche recipe plan`, and lays out what it prints."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import click
 
@@ -9,10 +8,12 @@ from cloche_cli.commands.common import caller, recipe_argument
 from cloche_cli.commands.policy_flags import policy_options
 from cloche_cli.display.output import columns, emit, format_option, one_line, warn
 from cloche_sandbox.api import Policy, planning
+from cloche_sandbox.api.planning import SECTIONS, NeedData, Needs, StepRulesData
 from cloche_sandbox.api.values import parse_pairs
 
 _GRANTED = {True: "granted", False: "not granted", None: "cannot tell"}
 _RETRY = {"transient": "if transient", "never": "never"}
+_STEP_HEADINGS = ("STEP", "TYPE", "TIMEOUT", "RETRY", "REASON")
 
 
 @click.command("plan")
@@ -23,41 +24,47 @@ _RETRY = {"transient": "if transient", "never": "never"}
 @format_option
 def plan_command(recipe: str, pairs: tuple[str, ...], working_dir: str, policy: Policy, output_format: str) -> None:
     """Show what RECIPE appears to need, beside what the policy grants. Runs nothing."""
-    plan = planning.plan(recipe, parse_pairs(pairs), working_dir, policy, caller())
-    for warning in plan["warnings"]:
+    needs = planning.plan(recipe, parse_pairs(pairs), working_dir, policy, caller())
+    for warning in needs["warnings"]:
         warn(f"Warning: {one_line(warning.removeprefix('Warning: '))}")
-    emit(plan, output_format, lambda: _lines(plan))
+    emit(needs, output_format, lambda: _lines(needs))
 
 
-def _lines(plan: dict[str, Any]) -> Iterator[str]:
-    yield f"Recipe: {one_line(plan['recipe'])}"
-    yield from ("", "Steps:")
-    rows = [
-        (
-            f"{s['recipe']}/{s['id']}",
-            s["type"],
-            f"{s['timeout']}s" if s["timeout"] else "none",
-            _RETRY[s["retry"]],
-            s["reason"],
-        )
-        for s in plan["steps"]
-    ]
-    yield from (f"  {line}" for line in columns([("STEP", "TYPE", "TIMEOUT", "RETRY", "REASON"), *rows]))
-    lacking = False
-    for section in ("hosts", "credentials", "programs", "agents"):
-        yield from ("", f"{section.title()}:" if plan[section] else f"{section.title()}: none")
-        items = [
-            (item["name"], _GRANTED[item["granted"]], _users(item["steps"]), item["note"]) for item in plan[section]
-        ]
-        yield from (f"  {line}" for line in columns(items))
-        lacking |= not all(item["granted"] for item in plan[section])
+def _lines(needs: Needs) -> Iterator[str]:
+    yield f"Recipe: {one_line(needs['recipe'])}"
     yield ""
-    if plan["flags"]:
-        yield f"To grant the rest: {one_line(plan['flags'])}"
-    else:
-        yield "No flag is known to grant the rest." if lacking else "The policy grants all of this."
-    yield plan["advice"]
+    yield "Steps:"
+    yield from _table([_STEP_HEADINGS, *map(_step_row, needs["steps"])])
+    for section in SECTIONS:
+        yield ""
+        if needs[section]:
+            yield f"{section.title()}:"
+            yield from _table(map(_need_row, needs[section]))
+        else:
+            yield f"{section.title()}: none"
+    yield ""
+    yield _conclusion(needs)
+    yield needs["advice"]
 
 
-def _users(steps: list[str]) -> str:
-    return steps[0] + (f" and {len(steps) - 1} more" if steps[1:] else "")
+def _table(rows: Iterable[tuple[str, ...]]) -> list[str]:
+    return [f"  {line}" for line in columns(rows)]
+
+
+def _step_row(step: StepRulesData) -> tuple[str, ...]:
+    timeout = f"{step['timeout']}s" if step["timeout"] else "none"
+    return f"{step['recipe']}/{step['id']}", step["type"], timeout, _RETRY[step["retry"]], step["reason"]
+
+
+def _need_row(need: NeedData) -> tuple[str, ...]:
+    first, *others = need["steps"]
+    users = f"{first} and {len(others)} more" if others else first
+    return need["name"], _GRANTED[need["granted"]], users, need["note"]
+
+
+def _conclusion(needs: Needs) -> str:
+    if needs["flags"]:
+        return f"To grant the rest: {one_line(needs['flags'])}"
+    if all(need["granted"] for section in SECTIONS for need in needs[section]):
+        return "The policy grants all of this."
+    return "No flag is known to grant the rest."

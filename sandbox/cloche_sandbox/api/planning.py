@@ -1,14 +1,15 @@
 """Tells what a recipe needs, beside what a policy grants."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from cloche_policy.model import Policy
 from cloche_sandbox.core.caller import Caller
-from cloche_sandbox.diagnose.needs import forecast
+from cloche_sandbox.diagnose.needs import SECTIONS, NeedData, Needs, StepRulesData, needs_of
 from cloche_sandbox.run.request import Request
 
+__all__ = ["SECTIONS", "NeedData", "Needs", "StepRulesData", "plan"]
 
-def plan(recipe: str, context: Mapping[str, str], working_dir: str, policy: Policy, caller: Caller) -> dict[str, Any]:
-    """What `cloche recipe plan -f json` prints. Nothing is run."""
-    return forecast(Request(recipe, context, working_dir), policy, caller)
+
+def plan(recipe: str, context: Mapping[str, str], working_dir: str, policy: Policy, caller: Caller) -> Needs:
+    """Returns what `cloche recipe plan -f json` prints. Nothing is run."""
+    return needs_of(Request(recipe, context, working_dir), policy, caller)

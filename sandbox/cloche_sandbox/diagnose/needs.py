@@ -1,20 +1,20 @@
-"""What a recipe appears to need, beside what the policy and this machine would give it. Starts no container."""
+"""Sets what a recipe appears to need beside what the policy and this machine would give it. It starts no sandbox."""
 
 import os
 import re
 import shlex
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, TypedDict
 
-from cloche_policy import hosts, needs, network
-from cloche_policy.hosts import PRESETS, Target
+from cloche_policy import hosts, network
+from cloche_policy.hosts import HTTP_PORT, HTTPS_PORT, PRESETS, Target
 from cloche_policy.model import Policy
-from cloche_policy.needs import Need
+from cloche_policy.needs import Need, StepRules, survey
 from cloche_recipe import context, search
 from cloche_recipe.tree import load_tree
+from cloche_runner.shared.plan import StepKind
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.core.git import QUICK_SECONDS, GitError
@@ -22,180 +22,287 @@ from cloche_sandbox.engines.base import may_be_host_image
 from cloche_sandbox.guest.agent_cli import choose_cli
 from cloche_sandbox.run.job import git_for, workspace_for
 from cloche_sandbox.run.request import Request, places_for
-from cloche_sandbox.workspace import areas, programs
+from cloche_sandbox.workspace import programs
+from cloche_sandbox.workspace.areas import Workspace
 
 ADVICE = "This is advice, from a reading of shell text: scripts, tools and agents may need more, skipped steps less."
-_SECTIONS = ("hosts", "credentials", "programs", "agents")
+
+Section = Literal["hosts", "credentials", "programs", "agents"]
+SECTIONS: tuple[Section, ...] = ("hosts", "credentials", "programs", "agents")
+
+_END_OF_AUTHORITY = r"/|(?<!\$\{)\?|#"  # the `?` in `${?}` begins no query
+_SCP_STYLE_REMOTE = r"(?:[^/@:]+@)?(?P<host>[\w.-]+):(?!//)"  # such as `git@example.com:a/b.git`
+_GITHUB_OVER_SSH = ("git@github.com:", "ssh://git@github.com/")
+_REMOTE_URL_KEY = r"^remote\..*\.(push)?url$"  # in git's configuration
 
 
-class Item(NamedTuple):
-    section: str
+class NeedData(TypedDict):
+    """Describes one host, credential, program or agent that is needed."""
+
     name: str
     granted: bool | None  # None: it cannot be told before the run
+    note: str
+    steps: list[str]  # those that need it, as `recipe/step`
+
+
+class StepRulesData(TypedDict):
+    """Describes how one step would be timed and retried."""
+
+    recipe: str
+    id: str
+    type: StepKind
+    timeout: int | None  # seconds
+    retry: Literal["transient", "never"]
+    reason: str
+
+
+class Needs(TypedDict):
+    """Holds what `cloche recipe plan` prints."""
+
+    recipe: str
+    hosts: list[NeedData]
+    credentials: list[NeedData]
+    programs: list[NeedData]
+    agents: list[NeedData]
+    steps: list[StepRulesData]
+    flags: str  # those that would grant the rest, quoted for a shell
+    warnings: list[str]
+    advice: str
+
+
+class _Flag(NamedTuple):
+    option: str
+    value: str
+
+
+class _Finding(NamedTuple):
+    """Says whether one thing that is needed is granted."""
+
+    section: Section
+    name: str
+    granted: bool | None
     note: str = ""
-    flag: tuple[str, ...] = ()
+    flag: _Flag | None = None  # that would grant it
 
 
-def forecast(request: Request, policy: Policy, caller: Caller) -> dict[str, Any]:
-    environ = caller.environ
+def needs_of(request: Request, policy: Policy, caller: Caller) -> Needs:
+    """Reads a recipe and those that it calls, and says which of their needs are granted."""
     places = places_for(request, caller)
     tree = load_tree(search.find(request.recipe, places), places)
-    given = context.resolve(tree, request.context, environ)
-    located = workspace_for(places, given, policy)
-    survey = needs.survey(tree, given, policy)
-    judge = _Judge(policy, located, caller)
-    users: dict[Item, dict[str, None]] = defaultdict(dict)
-    for need, steps in survey.needs.items():
-        for item in judge.items(need):
-            users[item] |= dict.fromkeys(steps)
-    items = sorted(users, key=lambda item: (_SECTIONS.index(item.section), item.name))
+    given = context.resolve(tree, request.context, caller.environ)
+    workspace = workspace_for(places, given, policy)
+    surveyed = survey(tree, given, policy)
+    checker = _Checker(policy, workspace, caller)
+    users: dict[_Finding, list[str]] = defaultdict(list)
+    for need, steps in surveyed.needs.items():
+        for finding in checker.check(need):
+            users[finding] += steps
+    findings = sorted(users, key=lambda finding: (SECTIONS.index(finding.section), finding.name))
+
+    def listed(section: Section) -> list[NeedData]:
+        return [_need_data(finding, users[finding]) for finding in findings if finding.section == section]
+
     return {
         "recipe": tree.top.name,
-        **{
-            section: [
-                {"name": item.name, "granted": item.granted, "note": item.note, "steps": list(users[item])}
-                for item in items
-                if item.section == section
-            ]
-            for section in _SECTIONS
-        },
-        "steps": survey.steps,
-        "flags": _flags(items),
-        "warnings": survey.warnings + judge.warnings + judge.access.warnings,
+        "hosts": listed("hosts"),
+        "credentials": listed("credentials"),
+        "programs": listed("programs"),
+        "agents": listed("agents"),
+        "steps": [_step_data(step) for step in surveyed.steps],
+        "flags": _flags_to_grant(findings),
+        "warnings": surveyed.warnings + checker.warnings,
         "advice": ADVICE,
     }
 
 
-def _flags(items: Iterable[Item]) -> str:
-    flags = dict.fromkeys(item.flag for item in items if item.flag)
-    if ("--credential", "github") in flags:  # it brings its hosts
+def _need_data(finding: _Finding, steps: list[str]) -> NeedData:
+    return {"name": finding.name, "granted": finding.granted, "note": finding.note, "steps": list(dict.fromkeys(steps))}
+
+
+def _step_data(step: StepRules) -> StepRulesData:
+    return {
+        "recipe": step.recipe,
+        "id": step.id,
+        "type": step.kind,
+        "timeout": step.timeout,
+        "retry": "transient" if step.verdict.again else "never",
+        "reason": step.verdict.reason,
+    }
+
+
+def _flags_to_grant(findings: Iterable[_Finding]) -> str:
+    flags = dict.fromkeys(finding.flag for finding in findings if finding.flag)
+    if _Flag("--credential", "github") in flags:  # it brings its hosts
         for name in ("github", *PRESETS["github"]):
-            flags.pop(("--allow-host", name), None)
-    return shlex.join(word for flag in flags for word in flag)
+            flags.pop(_Flag("--allow-host", name), None)
+    return " ".join(shlex.join([flag.option, flag.value]) for flag in flags)
 
 
-class _Judge:
-    def __init__(self, policy: Policy, located: areas.Workspace, caller: Caller) -> None:
-        environ = caller.environ
-        self.policy, self.located, self.environ = policy, located, environ
-        self.grants, self.warnings = network.grants(policy, environ)
-        self.access = network.access(policy, self.grants)
-        self.granted = programs.grants(located, policy, list(policy.workspace.tools), caller)
-        areas = [area.path for area in (*located.areas, *self.granted.areas)]
-        self.visible = [*programs.host_binds(located, environ)[0], *self.granted.files, *areas]
-        self._remotes: dict[str, list[str]] | None = None
+class _Checker:
+    """Checks needs against one policy, on this machine."""
 
-    def items(self, need: Need) -> list[Item]:
-        if need.kind == "url":
-            return self._url(need.name)
-        if need.kind == "remote":
-            return self._remote(need.name, need.pushes)
-        if need.kind == "program":
-            # A relative path names a file of the project's.
-            return [] if "/" in need.name and not need.name.startswith("/") else [self._program(need.name)]
-        return [{"service": self._service, "credential": self._credential, "agent": self._agent}[need.kind](need.name)]
+    def __init__(self, policy: Policy, workspace: Workspace, caller: Caller) -> None:
+        self._policy = policy
+        self._workspace = workspace
+        self._environ = caller.environ
+        self._credentials = network.grants(policy, caller.environ)
+        self._access = network.access(policy, self._credentials.usable)
+        self._tools = programs.grants(workspace, policy, list(policy.workspace.tools), caller)
+        host_paths, _variables = programs.host_binds(workspace, caller.environ)
+        area_paths = [area.path for area in (*workspace.areas, *self._tools.areas)]
+        self._visible_paths = [*host_paths, *self._tools.files, *area_paths]
+        self._remotes: dict[str, list[str]] | None = None  # git is asked only if a step names a remote
+        self.warnings = self._credentials.warnings + self._access.warnings
 
-    def _url(self, url: str) -> list[Item]:
-        scheme, marked, rest = url.partition("://")
-        scheme, rest = (scheme.lower(), rest) if marked else ("http", url)
-        if scheme == "file":
-            return []
-        authority = re.split(r"/|(?<!\$\{)\?|#", rest)[0].rpartition("@")[2]
-        if "${" in scheme + authority or not authority:
-            return [_unknown("a URL that is only known when the step runs")]
-        if scheme not in ("http", "https"):
-            return [Item("hosts", authority, False, f"the gateway does not carry {scheme[:20]}")]
-        try:
-            target = hosts.parse_target(authority, 443 if scheme == "https" else 80)
-        except ValueError:
-            return [_unknown("a URL whose host cannot be read")]
-        if target.host in hosts.OWN_LOOPBACK:  # it needs no grant, and works only if a step starts that server
-            return [Item("hosts", str(target), None, hosts.loopback_advice(target))]
-        return [self._host(target)]
+    def check(self, need: Need) -> list[_Finding]:
+        """Lists what a need calls for, which may be nothing or several things."""
+        match need.kind:
+            case "url":
+                return _check_url(need.name, self._access)
+            case "remote":
+                return self._check_remote(need.name, pushes=need.pushes)
+            case "service":
+                return [_check_service(need.name, self._access)]
+            case "credential":
+                return [self._check_credential(need.name)]
+            case "program":
+                is_project_file = "/" in need.name and not need.name.startswith("/")
+                return [] if is_project_file else [self._check_program(need.name)]
+            case "agent":
+                return [self._check_agent(need.name)]
 
-    def _host(self, target: Target) -> Item:
-        # With its port, a host that is called `github` is not taken for the preset.
-        plain = target.port in hosts.WEB_PORTS and target.host not in (*PRESETS, hosts.LOOPBACK_NAME)
-        name = hosts.bracketed(target.host) if plain else str(target)
-        if rule := self.access.rule_for(target):
-            return Item("hosts", name, True, "read only" if rule.read_only else "")
-        if remedy := self.access.missing_secret(target):
-            return Item("hosts", name, False, remedy)
-        try:
-            hosts.parse_rules(name)
-        except ValueError as error:
-            return Item("hosts", name, False, str(error))
-        return Item("hosts", name, False, flag=("--allow-host", name))
-
-    def _service(self, name: str) -> Item:
-        if name not in PRESETS:
-            return _unknown("a tool that picks its own hosts")
-        rules = [rule for host in PRESETS[name] if (rule := self.access.rule_for(Target(host, 443)))]
-        if len(rules) < len(PRESETS[name]):
-            targets = [Target(host, 443) for host in PRESETS[name]]
-            remedies = [self.access.missing_secret(target) for target in targets if not self.access.rule_for(target)]
-            if all(remedies):
-                return Item("hosts", name, False, remedies[0])
-            return Item("hosts", name, False, "only some of its hosts" if rules else "", ("--allow-host", name))
-        return Item("hosts", name, True, "read only" if any(rule.read_only for rule in rules) else "")
-
-    def _remote(self, name: str, pushes: bool) -> list[Item]:
-        urls = [name] if re.search(r"[:/]", name) else self._remote_urls().get(name)
+    def _check_remote(self, name: str, *, pushes: bool) -> list[_Finding]:
+        urls = self._urls_of_remote(name)
         if not urls:
-            return [_unknown("a git remote whose URL is not known")]
-        items = []
-        for url in urls:
-            if url.startswith(("git@github.com:", "ssh://git@github.com/")):  # the credential turns these to HTTPS
-                items += [self._host(Target("github.com", 443)), self._credential("github")]
-            elif over_ssh := re.match(r"(?:[^/@:]+@)?([\w.-]+):(?!//)", url):
-                items += self._url(f"ssh://{over_ssh[1]}")
-            elif "://" in url or url.startswith("${"):
-                items += (found := self._url(url))
-                if pushes and any(item.name == "github.com" for item in found):
-                    items.append(self._credential("github"))
-        return items
+            return [_unknown_host("a git remote whose URL is not known")]
+        return [finding for url in urls for finding in self._check_remote_url(url, pushes=pushes)]
 
-    def _remote_urls(self) -> dict[str, list[str]]:
+    def _urls_of_remote(self, name: str) -> list[str]:
+        if ":" in name or "/" in name:  # it is a URL or a path itself
+            return [name]
         if self._remotes is None:
-            self._remotes = defaultdict(list)
-            for repository in (area.repository for area in self.located.areas if area.repository):
-                with suppress(GitError):
-                    query = ("config", "-z", "--get-regexp", r"^remote\..*\.(push)?url$")
-                    printed = git_for(self.located, self.environ).run(
-                        repository, *query, ok=(0, 1), timeout=QUICK_SECONDS
-                    )
-                    for entry in os.fsdecode(printed).split("\0")[:-1]:
-                        key, _, url = entry.partition("\n")
-                        self._remotes[key.removeprefix("remote.").rpartition(".")[0]].append(url)
-        return self._remotes
+            self._remotes = _configured_remotes(self._workspace, self._environ)
+        return self._remotes.get(name, [])
 
-    def _credential(self, name: str) -> Item:
-        if name not in self.policy.credentials:
-            return Item("credentials", name, False, flag=("--credential", name))
-        usable = any(grant.name == name for grant in self.grants)
-        return Item("credentials", name, usable, "" if usable else "the policy names it, but it has no usable secret")
+    def _check_remote_url(self, url: str, *, pushes: bool) -> list[_Finding]:
+        if url.startswith(_GITHUB_OVER_SSH):  # the credential turns these to HTTPS
+            return [_check_host(Target("github.com", HTTPS_PORT), self._access), self._check_credential("github")]
+        if over_ssh := re.match(_SCP_STYLE_REMOTE, url):
+            return _check_url(f"ssh://{over_ssh['host']}", self._access)
+        if "://" not in url and not url.startswith("${"):  # a path
+            return []
+        findings = _check_url(url, self._access)
+        if pushes and any(finding.name == "github.com" for finding in findings):
+            findings.append(self._check_credential("github"))
+        return findings
 
-    def _program(self, name: str) -> Item:
-        if name in self.granted.programs:
-            return Item("programs", name, True)
-        if not may_be_host_image(self.policy.image):
-            return Item("programs", name, None, f"if the image {self.policy.image} lacks it, add --tool")
-        if "\0" in name:
-            return Item("programs", name, False, "not installed here")
-        inside = shutil.which(name, path=programs.search_path(self.visible, self.environ))
-        roots = tuple(f"{os.path.realpath(path)}/" for path in self.visible)
-        if inside and f"{os.path.realpath(inside)}/".startswith(roots):
-            return Item("programs", name, True)
-        if find_program(name, self.environ):
-            return Item("programs", name, False, flag=("--tool", name))
-        return Item("programs", name, False, "not installed here")
+    def _check_credential(self, name: str) -> _Finding:
+        if name not in self._policy.credentials:
+            return _Finding("credentials", name, False, flag=_Flag("--credential", name))
+        if any(grant.name == name for grant in self._credentials.usable):
+            return _Finding("credentials", name, True)
+        return _Finding("credentials", name, False, "the policy names it, but it has no usable secret")
 
-    def _agent(self, name: str) -> Item:
-        if self.policy.agents.cli:
-            return Item("agents", name, True)
-        cli = "auto" if self.environ.get("AMPLIHACK_AGENT_BINARY") else choose_cli("auto", self.environ)
-        return Item("agents", name, False, flag=("--agent", cli))
+    def _check_program(self, name: str) -> _Finding:
+        if name in self._tools.programs:
+            return _Finding("programs", name, True)
+        if not may_be_host_image(self._policy.image):
+            return _Finding("programs", name, None, f"if the image {self._policy.image} lacks it, add --tool")
+        if "\0" not in name:  # which no file's name has
+            if self._is_in_host_image(name):
+                return _Finding("programs", name, True)
+            if find_program(name, self._environ):
+                return _Finding("programs", name, False, flag=_Flag("--tool", name))
+        return _Finding("programs", name, False, "not installed here")
+
+    def _is_in_host_image(self, program: str) -> bool:
+        found = shutil.which(program, path=programs.search_path(self._visible_paths, self._environ))
+        if not found:
+            return False
+        # It may be a link to something that steps do not see.
+        roots = tuple(f"{os.path.realpath(path)}/" for path in self._visible_paths)
+        return f"{os.path.realpath(found)}/".startswith(roots)
+
+    def _check_agent(self, name: str) -> _Finding:
+        if self._policy.agents.cli:
+            return _Finding("agents", name, True)
+        cli = "auto" if self._environ.get("AMPLIHACK_AGENT_BINARY") else choose_cli("auto", self._environ)
+        return _Finding("agents", name, False, flag=_Flag("--agent", cli))
 
 
-def _unknown(note: str) -> Item:
-    return Item("hosts", "unknown", None, note)
+def _check_url(url: str, access: network.Access) -> list[_Finding]:
+    if "://" not in url:
+        url = f"http://{url}"
+    scheme, _, rest = url.partition("://")
+    scheme = scheme.lower()
+    if scheme == "file":
+        return []
+    with_user = re.split(_END_OF_AUTHORITY, rest)[0]
+    _user, _, authority = with_user.rpartition("@")
+    if "${" in scheme + authority or not authority:
+        return [_unknown_host("a URL that is only known when the step runs")]
+    if scheme not in ("http", "https"):
+        return [_Finding("hosts", authority, False, f"the gateway does not carry {scheme[:20]}")]
+    try:
+        target = hosts.parse_target(authority, HTTPS_PORT if scheme == "https" else HTTP_PORT)
+    except ValueError:
+        return [_unknown_host("a URL whose host cannot be read")]
+    if target.host in hosts.OWN_LOOPBACK:  # it needs no grant, and works only if a step starts that server
+        return [_Finding("hosts", str(target), None, hosts.loopback_advice(target))]
+    return [_check_host(target, access)]
+
+
+def _check_host(target: Target, access: network.Access) -> _Finding:
+    entry = hosts.entry_for(target)
+    if rule := access.rule_for(target):
+        return _Finding("hosts", entry, True, "read only" if rule.read_only else "")
+    if remedy := access.missing_secret(target):
+        return _Finding("hosts", entry, False, remedy)
+    try:
+        hosts.parse_rules(entry)
+    except ValueError as error:  # no policy may allow it
+        return _Finding("hosts", entry, False, str(error))
+    return _Finding("hosts", entry, False, flag=_Flag("--allow-host", entry))
+
+
+def _check_service(name: str, access: network.Access) -> _Finding:
+    """Checks a tool's use of a service, such as pip's of PyPI, which needs every host of a preset."""
+    if name not in PRESETS:
+        return _unknown_host("a tool that picks its own hosts")
+    rules = []
+    refused = []
+    for host in PRESETS[name]:
+        target = Target(host, HTTPS_PORT)
+        if rule := access.rule_for(target):
+            rules.append(rule)
+        else:
+            refused.append(target)
+    if not refused:
+        return _Finding("hosts", name, True, "read only" if any(rule.read_only for rule in rules) else "")
+    remedies = [access.missing_secret(target) for target in refused]
+    if all(remedies):
+        return _Finding("hosts", name, False, remedies[0])
+    return _Finding("hosts", name, False, "only some of its hosts" if rules else "", _Flag("--allow-host", name))
+
+
+def _unknown_host(note: str) -> _Finding:
+    return _Finding("hosts", "unknown", None, note)
+
+
+def _configured_remotes(workspace: Workspace, environ: Mapping[str, str]) -> dict[str, list[str]]:
+    """Returns the URLs of the remotes in the workspace's repositories, by name."""
+    urls = defaultdict(list)
+    query = ("config", "-z", "--get-regexp", _REMOTE_URL_KEY)
+    for area in workspace.areas:
+        if not area.repository:
+            continue
+        try:
+            printed = git_for(workspace, environ).run(area.repository, *query, ok=(0, 1), timeout=QUICK_SECONDS)
+        except GitError:
+            continue
+        *entries, _after_last = os.fsdecode(printed).split("\0")
+        for entry in entries:
+            key, _, url = entry.partition("\n")
+            name, _, _field = key.removeprefix("remote.").rpartition(".")
+            urls[name].append(url)
+    return urls
