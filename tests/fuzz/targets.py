@@ -118,14 +118,15 @@ def judged_changes(lines):
                 }
                 with suppress(FrameError):  # a run would end here, but the later lines are worth trying too
                     freezer.take(messages.decode(entry, os.fsencode(rest).replace(b"SECRET", b"")))
-            frozen = freezer.finish(scans, [baseline], 0, Git(os.environ, []))
+            git = Git(os.environ, [])
+            frozen = freezer.finish(scans, [baseline], 0, git)
         except FrameError:  # the lines contradict each other, so each half is tried alone
             half = len(lines) // 2
             return judged_changes(lines[:half]) + judged_changes(lines[half:]) if half else []
         finally:
             freezer.close()
         assert b"SECRET" not in (base / "blobs").read_bytes()
-        flagged = protected.find(frozen, frozen.changes, [])
+        flagged = protected.find(frozen, frozen.changes, [], git)
         for change in frozen.changes:
             assert os.path.normpath(f"/r/{change.path}") == f"/r/{change.path}"
             assert not is_git_path(change.path)
@@ -135,7 +136,7 @@ def judged_changes(lines):
                 assert f"{os.path.normpath(os.path.join('/r/r', os.path.dirname(change.path), change.after.content))}/".startswith(
                     "/r/r/"
                 )
-            b"".join(patch.exact([versions.of_change(change, change.path)], Blobs(base)))
+            b"".join(patch.exact([versions.of_change(change, change.path)], Blobs(base), git))
         return [change.path for change in frozen.changes]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cloche_sandbox.changes.model.change_set import load
 from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.records.store import Record
@@ -40,9 +41,9 @@ def test_another_directory_gets_the_changes_only_when_it_is_named(project):
 def test_the_changes_can_be_read_wherever_the_workspace_is(project):
     record = Record(project.state, project.run("touch new").json["run_id"])
     project.sh("mv project second", cwd=project.base)
-    frozen, (line,) = moved.for_reading(record, Caller(project.env, project.base))
+    frozen, (line,) = moved.for_reading(record, Caller(project.env, project.base), load(record.folder))
     assert (frozen.workspaces(), "has been moved or removed" in line) == ([str(project.dir)], True)
-    frozen, (line,) = moved.for_reading(record, Caller(project.env, project.base / "second"))
+    frozen, (line,) = moved.for_reading(record, Caller(project.env, project.base / "second"), load(record.folder))
     assert (frozen.workspaces(), "has moved from" in line) == ([f"{project.base}/second"], True)
     shown = project.cloche("runs", "diff", "--stat", cwd=project.base / "second").ok().stdout
     assert "has moved from" in shown and "new" in shown

@@ -1,6 +1,7 @@
 """`runs diff`: all that would land can be read first, in each form."""
 
 import json
+import os
 import random
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 import yaml
 
 from cloche_sandbox.changes.review import hunks
+from cloche_sandbox.core.git import Git
 from tests.support.programs import require
 from tests.support.project import CLOCHE, REPOSITORY, snapshot
 from tests.support.servers import Web, git_backend
@@ -482,7 +484,7 @@ def test_hunks_are_gits_own(tmp_path, monkeypatch, has_git):
         monkeypatch.setitem(sys.modules, "pygit2", None)
     else:
         monkeypatch.setenv("PATH", "/nowhere")
-    assert hunks.between(pairs) == expected
+    assert hunks.between(pairs, Git(os.environ, [])) == expected
 
 
 def test_diff_loads_nothing_that_only_a_run_needs():

@@ -85,9 +85,9 @@ def _ignored(review: Review, place: str, changes: list[Change], to_name: set[Key
 
 def in_git(review: Review) -> Iterator[Part]:
     """What happens to each ref, and then all that the repositories would gain."""
-    for work in review.git:
+    for work in review.git_work:
         yield from (f"git: {line}" for line in _moves(review, work))
-    for work in review.git:
+    for work in review.git_work:
         place = _place(review, work)
         empty = empty_stash_parts(work)
         for commit in work.commits:
@@ -192,7 +192,7 @@ def in_files(review: Review) -> Iterator[Part]:
         remarks.append(f"Staged as shown below: {_named(review, sorted(diff.path for diff in rest.staged))}")
     if remarks:
         yield from ("", *remarks)
-    if review.git and rest.files:
+    if review.git_work and rest.files:
         yield from ("", "Uncommitted, and other changes to your files:")
     yield from with_renames(rest.files)
 
@@ -200,7 +200,7 @@ def in_files(review: Review) -> Iterator[Part]:
 def rendered(review: Review, parts: Iterable[Part], *, stat: bool = False, colour: bool = False) -> Iterator[str]:
     """Blocks of whole lines, masked and unable to drive a terminal."""
     parts = list(parts if stat else _without_repeats(review, parts))
-    compared = compare((part for part in parts if isinstance(part, FileDiff)), review.blobs)
+    compared = compare((part for part in parts if isinstance(part, FileDiff)), review.blobs, review.git)
     for are_rows, group in groupby(parts, lambda part: stat and isinstance(part, FileDiff | Renamed)):
         if are_rows:
             rows = (_stat_row(review, part if isinstance(part, Renamed) else next(compared)) for part in group)

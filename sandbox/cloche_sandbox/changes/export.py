@@ -17,11 +17,13 @@ from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.repos import made
 from cloche_sandbox.changes.repos.bundle import write_bundle
 from cloche_sandbox.changes.repos.store import BadObjects, opened
+from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.changes.rules.ignored import by_folder
 from cloche_sandbox.changes.rules.protected import link_leaves
 from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import explained
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.wording import name_some
 from cloche_sandbox.records import logs, results
 from cloche_sandbox.records.outcome import read_outcome
@@ -46,9 +48,10 @@ def export(
     state = record.read()
     has_files = state.changes_are("held", "applied", "none")
     frozen = change_set.load(record.folder) if has_files else ChangeSet([], [], [], [])
-    frozen, notes = _chosen(frozen, exclude, with_ignored=with_ignored)
+    git = moved.git_for_reading(record, caller, frozen)
+    frozen, notes = _chosen(frozen, exclude, git, with_ignored=with_ignored)
     with explained(caller.environ, target):
-        written = _write(record, frozen, target)
+        written = _write(record, frozen, target, git)
     notes += written.notes
     if state.changes_are("discarded"):
         return [*notes, "There are no files, since the policy discarded the run's changes."]
@@ -72,20 +75,20 @@ def _missing(summary: ChangeSummary | None, frozen: ChangeSet, unread: list[str]
     return ""
 
 
-def _chosen(frozen: ChangeSet, exclude: Sequence[str], *, with_ignored: bool) -> tuple[ChangeSet, list[str]]:
+def _chosen(frozen: ChangeSet, exclude: Sequence[str], git: Git, *, with_ignored: bool) -> tuple[ChangeSet, list[str]]:
     """Less what is excluded and, unless it is asked for, what git ignores; and a note on the latter."""
     selection = Selection(frozen, exclude)
     chosen = frozen._replace(changes=selection.changes(frozen.changes), git=selection.histories())
     if with_ignored:
         return chosen, []
     ignored = {frozen.name(each) for each in chosen.changes if each.ignored and each.after}
-    folders = [name for name, inside in by_folder(chosen).items() if any(each.after for each in inside)]
+    folders = [name for name, inside in by_folder(chosen, git).items() if any(each.after for each in inside)]
     histories = [each for each in chosen.git if each.repository or frozen.short(each.top) not in ignored]
     kept = chosen._replace(changes=[each for each in chosen.changes if not each.ignored], git=histories)
     return kept, [f"Left out what git ignores: {name_some(folders)}. --ignored exports that too."] if folders else []
 
 
-def _write(record: Record, frozen: ChangeSet, target: Path) -> Written:
+def _write(record: Record, frozen: ChangeSet, target: Path, git: Git) -> Written:
     result = results.result_of(read_outcome(record))
     target.mkdir(parents=True, exist_ok=True)
     target = target.resolve()
@@ -101,7 +104,7 @@ def _write(record: Record, frozen: ChangeSet, target: Path) -> Written:
     if (record.folder / ARTIFACTS).is_dir():
         shutil.copytree(record.folder / ARTIFACTS, report / ARTIFACTS)
     roots = [report / f"workspace-{index}" if index else target for index in range(len(frozen.areas))]
-    written = Written(_files(frozen, roots, Blobs(record.folder)), _repositories(frozen, roots, record, report))
+    written = Written(_files(frozen, roots, Blobs(record.folder)), _repositories(frozen, roots, record, report, git))
     hand_over(str(target), str(target.parent))
     return written
 
@@ -123,25 +126,25 @@ def _files(frozen: ChangeSet, roots: list[Path], blobs: Blobs) -> list[str]:
     return notes
 
 
-def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: Path) -> list[str]:
+def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: Path, git: Git) -> list[str]:
     """A repository that the run made is made again. Commits to the user's own become a bundle.
 
     Returns the fault of each repository whose commits could not be read.
     """
     blobs, unread = Blobs(record.folder), []
 
-    def moved(top: str) -> str:
+    def exported(top: str) -> str:
         index = next(index for index, area in enumerate(frozen.areas) if Path(top).is_relative_to(area.path))
         return str(roots[index] / os.path.relpath(top, frozen.areas[index].path))
 
     for number, each in enumerate(frozen.git, 1):
         try:
-            with opened(each, blobs) as store, tempfile.TemporaryDirectory(dir=report) as scratch:
+            with opened(each, blobs, git) as store, tempfile.TemporaryDirectory(dir=report) as scratch:
                 if each.repository:
                     write_bundle(store, report / f"commits-{number}.bundle")
                     made.install(made.lfs_objects(each, blobs, Path(scratch), str(report)), str(report))
                     continue
-                checkouts = [checkout._replace(top=moved(checkout.top)) for checkout in store.history.checkouts]
+                checkouts = [checkout._replace(top=exported(checkout.top)) for checkout in store.history.checkouts]
                 for built, path in made.repository(
                     store.history._replace(checkouts=checkouts), store, blobs, Path(scratch)
                 ):

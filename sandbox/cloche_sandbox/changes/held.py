@@ -18,7 +18,7 @@ from cloche_sandbox.records.store import Record
 from cloche_sandbox.workspace.areas import ARTIFACTS
 
 
-def keep(record: Record, state: RunState, frozen: ChangeSet, redaction: Redaction, host_git: Git) -> RunState:
+def keep(record: Record, state: RunState, frozen: ChangeSet, redaction: Redaction, git: Git) -> RunState:
     """Stores the changes and artifacts, and returns the state with what it must say of them."""
     frozen = _with_secrets_named(frozen, record, redaction)
     frozen.save(record.folder)
@@ -26,7 +26,7 @@ def keep(record: Record, state: RunState, frozen: ChangeSet, redaction: Redactio
     if frozen.git and not redaction.is_idle:
         from cloche_sandbox.changes.review.secrets import secrets_in_git
 
-        state = state._replace(secrets_in_git=secrets_in_git(frozen, record, state, redaction.files))
+        state = state._replace(secrets_in_git=secrets_in_git(frozen, record, state, redaction.files, git))
     if withheld := _write_artifacts(record, frozen, redaction):
         line = f"Artifacts withheld: {name_some(withheld)}. Files in the workspace are always kept."
         state = state._replace(withheld=line)

@@ -23,10 +23,10 @@ Migration = Callable[[dict[str, Any]], object]
 
 def write_record(path: Path, record: NamedTuple, *, durable: bool = False) -> None:
     """Stores a record by its field names. A reader sees the old file or the new one."""
-    write_json(path, to_data(record), durable=durable)
+    _write_json(path, to_data(record), durable=durable)
 
 
-def write_json(path: Path, data: Any, *, durable: bool = False) -> None:
+def _write_json(path: Path, data: Any, *, durable: bool = False) -> None:
     partial = path.with_suffix(".partial")
     try:
         with partial.open("w") as file:
@@ -54,11 +54,6 @@ def read_record(path: Path, kind: type[T], migrate: Migration | None = None) -> 
         raise ClocheError(
             f"{path} is missing or damaged; `cloche runs rm {path.parent.name[:8]}` removes the run."
         ) from None
-
-
-def read_json(path: Path) -> Any:
-    """For the files that are not yet read as records."""
-    return read_record(path, object)
 
 
 def by_name(row: list[object] | None, names: str) -> dict[str, object] | None:

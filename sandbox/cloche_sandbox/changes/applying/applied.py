@@ -1,15 +1,16 @@
 """`applied.json`: what `apply` did, which is what `undo` reverses."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from cloche_sandbox.changes.applying import old_formats
 from cloche_sandbox.changes.applying.originals import Original
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet, Key
-from cloche_sandbox.changes.model.nodes import Node
 from cloche_sandbox.changes.repos import update
 from cloche_sandbox.changes.rules import moved
-from cloche_sandbox.records.files import read_json, write_json
+from cloche_sandbox.records.files import read_record, write_record
 
 FILE = "applied.json"
 
@@ -21,30 +22,34 @@ class Applied(NamedTuple):
     made: dict[str, str]  # each git directory or `.git` file that was built, with a repository's fingerprint
 
 
+class _StoredOriginal(NamedTuple):
+    area: int
+    path: str
+    original: Original
+
+
+class _Stored(NamedTuple):
+    changes: Sequence[Change]
+    originals: Sequence[_StoredOriginal]
+    updates: Sequence[update.Update]
+    made: dict[str, str]
+    workspaces: Sequence[str]  # where they were then, which is what the absolute paths here go by
+
+
 def save(folder: Path, frozen: ChangeSet, done: Applied) -> None:
-    numbers = {change.key: number for number, change in enumerate(frozen.changes)}
-    data = {
-        "changes": [numbers[change.key] for change in done.changes],
-        "sides": [(change.before, change.after) for change in done.changes],
-        "originals": [(*key, *original) for key, original in done.originals.items()],
-        "settings": update.to_stored(done.updates),
-        "made": done.made,
-        "workspaces": frozen.workspaces(),
-    }
-    write_json(folder / FILE, data, durable=True)
+    """Stores what `apply` is about to do in the workspaces where `frozen` has them."""
+    originals = [_StoredOriginal(area, path, original) for (area, path), original in done.originals.items()]
+    stored = _Stored(done.changes, originals, done.updates, done.made, frozen.workspaces())
+    write_record(folder / FILE, stored, durable=True)
 
 
-def load(folder: Path, frozen: ChangeSet, first_places: Sequence[str]) -> Applied:
-    """For the workspaces where `frozen` has them. Format version 1 knew only `first_places`, where the run was."""
-    data = read_json(folder / FILE)
-    changes = [frozen.changes[number] for number in data["changes"]]
-    for index, (before, after) in enumerate(data.get("sides", ())):
-        changes[index] = changes[index]._replace(before=before and Node(*before), after=after and Node(*after))
-    moves = moved.Moves(data.get("workspaces", first_places), frozen.workspaces())
-    updates = update.from_stored(data["settings"])
+def load(folder: Path, as_run: ChangeSet, workspaces: Sequence[str]) -> Applied:
+    """Reads what `apply` did, for the workspaces at the places that they have now."""
+    stored = read_record(folder / FILE, _Stored, partial(old_formats.applied, as_run=as_run))
+    moves = moved.Moves(stored.workspaces, workspaces)
     return Applied(
-        changes,
-        {(area, path): Original(*rest) for area, path, *rest in data.get("originals", ())},
-        [each._replace(repository=moves.repository(each.repository)) for each in updates],
-        {moves.path(path): fingerprint for path, fingerprint in data["made"].items()},
+        stored.changes,
+        {(each.area, each.path): each.original for each in stored.originals},
+        [each._replace(repository=moves.repository(each.repository)) for each in stored.updates],
+        {moves.path(path): fingerprint for path, fingerprint in stored.made.items()},
     )

@@ -21,6 +21,7 @@ from cloche_sandbox.changes.rules import conflicts, moved, protected
 from cloche_sandbox.changes.rules.conflicts import Verdict
 from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.records.state import ChangeSummary
 from cloche_sandbox.records.store import Record
 
@@ -39,18 +40,21 @@ def _apply(
     summary = changes_of(state, "held")
     workspaces = moved.places(record, caller, to)
     with all_or_nothing(record, caller, workspaces, "applied"), ExitStack() as held:
-        frozen = moved.follow(load(record.folder), workspaces)
+        as_run = load(record.folder)
+        untrusted = moved.all_places(record, as_run, workspaces)
+        git = Git(caller.environ, untrusted)
+        frozen = moved.follow(as_run, workspaces)
         selection = Selection(frozen, exclude)
         changes = [change for change in selection.changes(frozen.changes) if change.problem != YOURS_STAYS]
         histories = selection.histories()
         _require_places(record, frozen, changes, histories)
-        stores = [held.enter_context(opened(history, Blobs(record.folder))) for history in histories]
+        stores = [held.enter_context(opened(history, Blobs(record.folder), git)) for history in histories]
 
         verdict = conflicts.judge(frozen, changes, EDITED)
-        guarded = {} if allow_protected else protected.find(frozen, verdict.going, stores, selection.has)
+        guarded = {} if allow_protected else protected.find(frozen, verdict.going, stores, git, selection.has)
         _refuse(conflicts_in_git(frozen, stores, selection) | verdict.faults, guarded)
 
-        transaction = Transaction(record, "applied")
+        transaction = Transaction(record, "applied", git, untrusted)
         notes = moved.notes(record, workspaces) + _notes_on_files(frozen, verdict)
         notes += _prepare(transaction, frozen, verdict, stores, selection)
 
@@ -112,7 +116,7 @@ def _prepare(
         back = _prepare_history(transaction, frozen, store, stores, selection)
         notes += back.notes
         for built in back.made:
-            fingerprints[built.target] = made.fingerprint(built.path) if built.path.endswith("/.git") else ""
+            fingerprints[built.target] = made.fingerprint(built.path, store.git) if built.path.endswith("/.git") else ""
             staging.add_built(built, _home_of(frozen, store.history))
     kept = originals.keep(folder, frozen, changes)
     left_out = [change for change in frozen.changes if not selection.has(frozen.absolute(change))]

@@ -9,18 +9,22 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cloche_policy.folders import JOURNALS
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.applying import originals
+from cloche_sandbox.changes.applying import old_formats, originals, transaction_files
 from cloche_sandbox.changes.applying.transaction import roll_back
+from cloche_sandbox.changes.applying.transaction_files import FilePlan, GitPlan, Stages
 from cloche_sandbox.changes.repos import update
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
-from cloche_sandbox.records.files import read_json
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.records.files import Migration, read_record
 from cloche_sandbox.records.store import Record, Store
+
+T = TypeVar("T")
 
 LOCKS = "locks"  # in the state folder
 
@@ -58,35 +62,42 @@ def _locked(store: Store, workspaces: Iterable[str], mode: int) -> Iterator[None
         yield
 
 
-def _settle(record: Record) -> bool:
+def _read_if_written(path: Path, kind: type[T], migrate: Migration | None = None) -> T | None:
+    return read_record(path, kind, migrate) if path.exists() else None
+
+
+def _settle(record: Record, caller: Caller) -> bool:
     """Leave the old state or the new one, and no journal. Returns whether it is the old."""
     journal, state = record.store_folder / JOURNALS / record.id, ""
     with suppress(ClocheError):
         changes = record.read().changes
         state = changes.state if changes else ""
 
-    def part(name: str) -> dict[str, Any] | None:
-        return read_json(journal / name) if (journal / name).exists() else None
-
-    moves, git, stages = part("moves.json"), part("git.json"), part("stages.json")
-    is_unfinished = any(each and each["goal"] != state for each in (moves, git))
+    moves = _read_if_written(journal / transaction_files.MOVES, FilePlan, old_formats.file_plan)
+    in_git = _read_if_written(journal / transaction_files.GIT, GitPlan, old_formats.git_plan)
+    staging = _read_if_written(journal / transaction_files.STAGES, Stages)
+    stages = staging.stages if staging else ()
+    is_unfinished = any(plan and plan.goal != state for plan in (moves, in_git))
     if moves and is_unfinished:
-        for folder in map(os.path.dirname, stages["stages"] if stages else ()):
+        for folder in map(os.path.dirname, stages):
             if not os.path.isdir(folder):
                 raise ClocheError(f"{folder} has been moved or removed; move it back.")
         roll_back(moves)
     if moves:
-        (journal / "moves.json").replace(journal / "moved.json")  # the files are settled, and git is still to be
-    if (opened := part("opened.json")) and opened["goal"] != state:
+        (journal / transaction_files.MOVES).replace(journal / transaction_files.MOVED)
+    opened = _read_if_written(journal / transaction_files.OPENED, FilePlan, old_formats.file_plan)
+    if opened and opened.goal != state:
         roll_back(opened)
     # Before git's values are put back, since that needs the space.
-    for stage in stages["stages"] if stages else ():
+    for stage in stages:
         file_tree.remove(stage)
-    updates = update.from_stored(git["settings"]) if git else []
-    for each in updates:
-        update.release(each.repository, record.id)
-    if is_unfinished and (journal / "moved.json").exists():  # git changes only once the files have begun to move
-        update.take_back(updates, record.id)
+    if in_git:
+        for each in in_git.updates:
+            update.release(each.repository, record.id)
+        # Git changes only once the files have begun to move.
+        if is_unfinished and (journal / transaction_files.MOVED).exists():
+            git = Git(caller.environ, [*_workspaces(record), *in_git.untrusted])
+            update.take_back(in_git.updates, record.id, git)
     if state == "held":
         originals.discard(record.folder)
     file_tree.remove(str(journal))
@@ -110,7 +121,7 @@ def settle_all(store: Store, caller: Caller) -> Settled:
     for record in map(store.record, store.ids(JOURNALS)):
         try:
             with _locked(store, _workspaces(record), fcntl.LOCK_EX | fcntl.LOCK_NB):
-                if _settle(record):
+                if _settle(record, caller):
                     settled.rolled_back.append(record.id)
         except BlockingIOError:
             continue
@@ -136,6 +147,6 @@ def exclusive(record: Record, caller: Caller, workspaces: Sequence[str]) -> Iter
             yield
         finally:
             try:
-                _settle(record)
+                _settle(record, caller)
             except (ClocheError, OSError) as error:
                 raise ClocheError(_stuck(record, error, caller).message) from None

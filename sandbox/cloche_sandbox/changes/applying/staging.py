@@ -7,6 +7,7 @@ from contextlib import suppress
 from cloche_sandbox.changes.applying import originals, times
 from cloche_sandbox.changes.applying.originals import Original
 from cloche_sandbox.changes.applying.transaction import Transaction
+from cloche_sandbox.changes.applying.transaction_files import Modes
 from cloche_sandbox.changes.model import databases
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet, Key
 from cloche_sandbox.changes.model.host_tree import HostTree, hand_over
@@ -16,6 +17,10 @@ from cloche_sandbox.changes.rules.conflicts import Verdict
 from cloche_sandbox.core.paths import ancestors
 
 MAX_SYNCED_SINGLY = 200
+
+
+def _folder_mode(node: Node | None) -> int | None:
+    return node.mode if node and node.type == "dir" else None
 
 
 class Staging:
@@ -35,8 +40,7 @@ class Staging:
         changes = self._verdict.going
         for change in changes:
             if is_folder(change.before) or is_folder(change.after):
-                sides = (change.before, change.after)
-                modes = [node.mode if node and node.type == "dir" else None for node in sides]
+                modes = Modes(_folder_mode(change.before), _folder_mode(change.after))
                 self._transaction.modes[self._frozen.absolute(change)] = modes
             if change.after and not (is_folder(change.before) and is_folder(change.after)):
                 self._put(change, change.after)
@@ -105,7 +109,8 @@ class Staging:
             if not change.before or (is_folder(change.before) and is_folder(change.after)):
                 continue
             if is_folder(change.before) and not all(f"{path}/{name}" in taken for name in os.listdir(path)):
-                self._transaction.modes[path][1] = change.before.mode  # it keeps what the run did not see, and so stays
+                # It keeps what the run did not see, and so stays.
+                self._transaction.modes[path] = Modes(change.before.mode, change.before.mode)
             else:
                 self._transaction.take(path, self._frozen.areas[change.area].path)
                 self._transaction.expected[path] = self._verdict.marks[change.key]
@@ -132,7 +137,7 @@ class Staging:
         if not self._files:
             return {}
         changes = self._verdict.going
-        outdated = times.of_outdated(self._frozen, changes, limit)
+        outdated = times.of_outdated(self._frozen, changes, limit, self._transaction.git)
         touched = [each for each in touched if each.key not in self._files]
         now = self._transaction.disk_time()
         dates = times.in_order([*changes, *touched], now, is_output_mixed=bool(self._verdict.staying))

@@ -13,6 +13,7 @@ from cloche_sandbox.changes.applying.transaction import STAGE_PREFIX
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet, Key
 from cloche_sandbox.changes.model.host_tree import HostTree
 from cloche_sandbox.changes.rules.ignoring import surely_ignored
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.workspace.areas import Area
 
 # What builds that go by times read.
@@ -38,7 +39,7 @@ def in_order(changes: Sequence[Change], now: int, *, is_output_mixed: bool) -> d
     return {key: now + ranks[place] for key, place in places.items()}
 
 
-def of_outdated(frozen: ChangeSet, changes: Sequence[Change], limit: int | None) -> dict[Key, int]:
+def of_outdated(frozen: ChangeSet, changes: Sequence[Change], limit: int | None, git: Git) -> dict[Key, int]:
     """Output keeps its age if a source that is not being written is newer. Its age is taken as `limit` at most.
 
     An ignored file of code, such as `config.h`, is a source itself where the user has built something since.
@@ -52,7 +53,7 @@ def of_outdated(frozen: ChangeSet, changes: Sequence[Change], limit: int | None)
     for index in {area for area, _ in built}:
         own = {path: mtime for (area, path), mtime in built.items() if area == index}
         changing = {change.path for change in changes if change.area == index}
-        newest = _newest(frozen.areas[index], changing, min(own.values()))
+        newest = _newest(frozen.areas[index], changing, min(own.values()), git)
         for path, mtime in own.items():
             may_be_built_from = path.endswith(_CODE) and mtime < newest.output
             if mtime < newest.source and not may_be_built_from:
@@ -68,7 +69,7 @@ def built_from_source_of(frozen: ChangeSet, left_out: Sequence[Change]) -> int |
     return min(filter(None, [frozen.began, *moments]), default=None)
 
 
-def _newest(area: Area, changing: Collection[str], since: int) -> _Newest:
+def _newest(area: Area, changing: Collection[str], since: int, git: Git) -> _Newest:
     """Among the files that are not `changing`. Neither time is before `since`."""
     later, tops = {}, []
     for path, info in file_tree.walk(area.path):
@@ -77,7 +78,7 @@ def _newest(area: Area, changing: Collection[str], since: int) -> _Newest:
         elif info.st_mtime_ns > since and stat.S_ISREG(info.st_mode) and "/.git/" not in f"/{path}":
             later[path] = info.st_mtime_ns
     paths = [path for path in later if path not in changing and f"/{STAGE_PREFIX}" not in f"/{path}"]
-    ignored = surely_ignored(area, tops, paths)
+    ignored = surely_ignored(area, tops, paths, git)
     return _Newest(
         source=max((later[path] for path in paths if path not in ignored), default=since),
         output=max((later[path] for path in ignored), default=since),

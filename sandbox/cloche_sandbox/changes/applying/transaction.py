@@ -6,17 +6,19 @@ can be reversed. A journal in the state directory says what to reverse; the run'
 
 import os
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from cloche_policy.folders import JOURNALS
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.changes.applying import transaction_files
+from cloche_sandbox.changes.applying.transaction_files import FilePlan, GitPlan, Modes, Rename, Stages
 from cloche_sandbox.changes.model.host_tree import Mark, mark_of
 from cloche_sandbox.changes.repos import made, update
-from cloche_sandbox.records.files import write_json
-from cloche_sandbox.records.state import RunState
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.records.files import write_record
+from cloche_sandbox.records.state import ChangeState, RunState
 from cloche_sandbox.records.store import Record
 
 STAGE_PREFIX = ".cloche-"  # of a staging folder's name
@@ -27,16 +29,21 @@ class Overtaken(ClocheError):
 
 
 class Transaction:
-    def __init__(self, record: Record, goal: str) -> None:
-        """`goal` is the state of the record's changes once this has succeeded."""
+    def __init__(self, record: Record, goal: ChangeState, git: Git, untrusted: Sequence[str]) -> None:
+        """`goal` is the state of the record's changes once this has succeeded.
+
+        `untrusted` has the folders from which `git` takes no program, for the command that settles this after a kill.
+        """
         self.record, self.goal = record, goal
+        self.git = git
+        self._untrusted = untrusted
         self.journal = record.store_folder / JOURNALS / record.id
         self.stages: dict[int, str] = {}
         self.takes: list[tuple[str, str, bool]] = []  # a path, its place in a staging folder, whether with content
         self.expected: dict[str, Mark | None] = {}  # what a path to be taken had when it was judged
         self.output: set[str] = set()  # paths that a build may write at any moment, which then stay as it left them
         self.puts: list[tuple[str, str]] = []
-        self.modes: dict[str, list[int | None]] = {}  # a directory's mode before and after
+        self.modes: dict[str, Modes] = {}  # by directory
         self.opened: dict[str, int] = {}  # the true mode of each directory that is open only while this lasts
         self.updates: list[update.Update] = []
         self.objects: list[tuple[list[made.Built], str]] = []  # each with the git directory that gets them
@@ -52,7 +59,7 @@ class Transaction:
                 folder = os.path.dirname(folder)
             self.stages[device] = f"{folder}/{STAGE_PREFIX}{self.record.id}"
             self.journal.mkdir(exist_ok=True)
-            write_json(self.journal / "stages.json", {"stages": list(self.stages.values())}, durable=True)
+            write_record(self.journal / transaction_files.STAGES, Stages(list(self.stages.values())), durable=True)
             os.mkdir(self.stages[device], 0o700)
         self._count += 1
         return f"{self.stages[device]}/{self._count}"
@@ -68,9 +75,9 @@ class Transaction:
         if stat.S_IMODE(info.st_mode) != mode or info.st_uid != os.geteuid():
             return
         self.opened[folder] = mode
-        self.modes[folder] = [mode, mode]
+        self.modes[folder] = Modes(mode, mode)
         self.journal.mkdir(exist_ok=True)
-        write_json(self.journal / "opened.json", {"goal": self.goal, "moves": [], "modes": self.modes}, durable=True)
+        write_record(self.journal / transaction_files.OPENED, FilePlan(self.goal, [], self.modes), durable=True)
         _chmod(folder, mode | 0o700)
 
     def disk_time(self) -> int:
@@ -82,38 +89,39 @@ class Transaction:
     def commit(self, state: RunState) -> None:
         """Nothing moves until git's locks are held. The record's new `state` is what makes it final."""
         self.journal.mkdir(exist_ok=True)
-        write_json(
-            self.journal / "git.json", {"goal": self.goal, "settings": update.to_stored(self.updates)}, durable=True
-        )
-        with update.locked(self.updates, self.record.id):
+        plan = GitPlan(self.goal, self.updates, self._untrusted)
+        write_record(self.journal / transaction_files.GIT, plan, durable=True)
+        with update.locked(self.updates, self.record.id, self.git):
             self._move_files()
             for built, git_dir in self.objects:
                 made.install(built, git_dir)
             for each in self.updates:
-                update.put(each)
-            _set_modes(self.modes, 1)
+                update.put(each, self.git)
+            _set_modes({folder: modes.after for folder, modes in self.modes.items()})
             self.record.write(state, durable=True)
 
     def _move_files(self) -> None:
-        moves = [(path, place, False) for path, place, _ in sorted(self.takes, reverse=True)]
+        moves = [Rename(path, place, is_put=False) for path, place, _ in sorted(self.takes, reverse=True)]
         whole = {path for path, _, with_content in self.takes if with_content}
-        moves += [(path, place, True) for path, place in self.puts]
-        for folder in {os.path.dirname(path) for path, _, _ in moves} - self.modes.keys():
+        moves += [Rename(path, place, is_put=True, mark=_mark(place)) for path, place in self.puts]
+        for folder in {os.path.dirname(move.path) for move in moves} - self.modes.keys():
             with suppress(FileNotFoundError, NotADirectoryError):
                 if (mode := stat.S_IMODE(os.lstat(folder).st_mode)) & 0o700 != 0o700:
-                    self.modes[folder] = [mode, mode]
-        marked = [(*move, _mark(move[1]) if move[2] else None) for move in moves]
+                    self.modes[folder] = Modes(mode, mode)
         inside = [mark_of(info) for _, place in self.puts if _is_folder(place) for _, info in file_tree.walk(place)]
-        plan = {"goal": self.goal, "moves": marked, "modes": self.modes, "inside": inside}
-        write_json(self.journal / "moves.json", plan, durable=True)
+        plan = FilePlan(self.goal, moves, self.modes, inside)
+        write_record(self.journal / transaction_files.MOVES, plan, durable=True)
         _open_up(self.modes)
-        for path, place, is_put in moves:
-            _check_parent(path)
+        for move in moves:
+            _check_parent(move.path)
             try:
-                self._require_as_judged(path, is_put=is_put, is_whole=path in whole)
-                os.rename(*((place, path) if is_put else (path, place)))
+                self._require_as_judged(move.path, is_put=move.is_put, is_whole=move.path in whole)
+                if move.is_put:
+                    os.rename(move.place, move.path)
+                else:
+                    os.rename(move.path, move.place)
             except (Overtaken, FileNotFoundError):
-                if path not in self.output:
+                if move.path not in self.output:
                     raise
 
     def _require_as_judged(self, path: str, *, is_put: bool, is_whole: bool) -> None:
@@ -146,39 +154,38 @@ def _chmod(folder: str, mode: int) -> None:
         os.chmod(folder, mode)
 
 
-def _open_up(modes: dict[str, list[int | None]]) -> None:
+def _open_up(modes: Mapping[str, Modes]) -> None:
     for folder in sorted(modes):
         if _is_folder(folder):
             _chmod(folder, stat.S_IMODE(os.lstat(folder).st_mode) | 0o700)
 
 
-def _set_modes(modes: dict[str, list[int | None]], side: int) -> None:
+def _set_modes(modes: Mapping[str, int | None]) -> None:
     for folder in sorted(modes, reverse=True):
-        if (mode := modes[folder][side]) is not None:
+        if (mode := modes[folder]) is not None:
             _chmod(folder, mode)
 
 
-def roll_back(plan: Mapping[str, Any]) -> None:
+def roll_back(plan: FilePlan) -> None:
     """Reverse as much as was done of a journal's moves."""
-    modes = plan["modes"]
-    inside = {tuple(mark) for mark in plan.get("inside", ())}
+    inside = set(plan.inside)
 
     def is_users(info: os.stat_result) -> bool:
-        if "since" in plan:  # format version 1 noted only a time
-            return bool(info.st_ctime_ns > plan["since"])
-        return tuple(mark_of(info) or ()) not in inside
+        if plan.since is not None:
+            return info.st_ctime_ns > plan.since
+        return mark_of(info) not in inside
 
-    _open_up(modes)
-    for path, place, is_put, mark in reversed(plan["moves"]):
-        if is_put and not os.path.lexists(place) and _mark(path) == mark:
-            if _is_folder(path):
-                _keep_strangers(path, is_users)
-            os.rename(path, place)
-        elif not is_put and os.path.lexists(place):
+    _open_up(plan.modes)
+    for move in reversed(plan.moves):
+        if move.is_put and not os.path.lexists(move.place) and _mark(move.path) == move.mark:
+            if _is_folder(move.path):
+                _keep_strangers(move.path, is_users)
+            os.rename(move.path, move.place)
+        elif not move.is_put and os.path.lexists(move.place):
             # Anything that the user has put there since the crash stays, and the old file goes beside it.
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.rename(place, f"{path}.before-cloche" if os.path.lexists(path) else path)
-    _set_modes(modes, 0)
+            os.makedirs(os.path.dirname(move.path), exist_ok=True)
+            os.rename(move.place, f"{move.path}.before-cloche" if os.path.lexists(move.path) else move.path)
+    _set_modes({folder: modes.before for folder, modes in plan.modes.items()})
 
 
 def _keep_strangers(folder: str, is_users: Callable[[os.stat_result], bool]) -> None:

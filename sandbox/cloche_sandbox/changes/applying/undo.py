@@ -13,6 +13,7 @@ from cloche_sandbox.changes.repos import made, returning
 from cloche_sandbox.changes.rules import conflicts, moved
 from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import read_small
 from cloche_sandbox.records.state import ChangeSummary
 from cloche_sandbox.records.store import Record
@@ -32,11 +33,13 @@ def _undo(record: Record, caller: Caller, exclude: Sequence[str], to: str | None
     workspaces = moved.places(record, caller, to)
     with all_or_nothing(record, caller, workspaces, "undone"):
         as_run = load(record.folder)
+        untrusted = moved.all_places(record, as_run, workspaces)
+        git = Git(caller.environ, untrusted)
         frozen = moved.follow(as_run, workspaces)
-        done = applied.load(record.folder, frozen, as_run.workspaces())
+        done = applied.load(record.folder, as_run, frozen.workspaces())
         selection = Selection(frozen, exclude)
         changes = [change.reversed() for change in selection.changes(done.changes)]
-        transaction = Transaction(record, "held")
+        transaction = Transaction(record, "held", git, untrusted)
         for change in done.changes:
             if change.after and change.after.type == "dir":
                 transaction.open_if_closed(frozen.absolute(change), change.after.mode)
@@ -45,8 +48,8 @@ def _undo(record: Record, caller: Caller, exclude: Sequence[str], to: str | None
 
         verdict = conflicts.judge(frozen, changes, CHANGED, also_going=built, opened=transaction.opened)
         had = [commit for history in frozen.git for commit in history.had]
-        reversals, moved_refs = returning.reversal(updates, built, had)
-        worked_in = [path for path, first in built.items() if first and made.fingerprint(path) != first]
+        reversals, moved_refs = returning.reversal(updates, built, had, git)
+        worked_in = [path for path, first in built.items() if first and made.fingerprint(path, git) != first]
         if faults := verdict.faults | dict.fromkeys([*moved_refs, *worked_in], CHANGED):
             raise Refused("Nothing was undone:", faults, ADVICE)
 

@@ -22,6 +22,7 @@ from cloche_sandbox.changes.model.host_tree import HostTree
 from cloche_sandbox.changes.model.nodes import UNKNOWN, Blobs, Node, is_folder, same
 from cloche_sandbox.changes.model.plain_paths import is_git_path
 from cloche_sandbox.changes.rules import ignoring
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.paths import ancestors
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.checkouts import Checkouts
@@ -46,10 +47,12 @@ class Comparison:
         earlier: ChangeSet,
         writer: BlobWriter,
         budget: int,
+        git: Git,
     ) -> None:
         """`earlier` is what a resumed run had frozen. The old content of files goes to `writer`, up to `budget`."""
         self.areas, self.index, self.scan, self.baseline = areas, index, scan, baseline
         self.writer, self.budget = writer, budget
+        self.git = git
         self.host, self.hidden = HostTree(areas[index].source), set(scan.hidden)
         self.rewritten_alike: dict[str, Node] = {}  # files that were reported, and that the user has just the same
         self.seen_earlier = {
@@ -73,7 +76,8 @@ class Comparison:
                 private.append(Change(self.index, path, None, after, problem))
         self.writer.flush()
         changes = _without_idle_folders(changes)
-        changes = _mark_staying(area, self.scan, ignoring.mark(self.areas, self.scan, changes, blobs))
+        changes = ignoring.mark(self.areas, self.scan, changes, blobs, self.git)
+        changes = _mark_staying(area, self.scan, changes, self.git)
         companions = self._companions(changes, blobs)
         return ChangeSet(self.areas, changes, private, [], companions, touched=self._touched_sources(changes))
 
@@ -84,7 +88,9 @@ class Comparison:
             return []
         first = min(written)
         later = {path: node for path, node in self.rewritten_alike.items() if node.mtime > first}
-        ignored = ignoring.surely_ignored(self.areas[self.index], self.scan.checkouts, later) if later else set()
+        ignored = (
+            ignoring.surely_ignored(self.areas[self.index], self.scan.checkouts, later, self.git) if later else set()
+        )
         return [Change(self.index, path, node, node) for path, node in later.items() if path not in ignored]
 
     def _is_hidden(self, path: str) -> bool:
@@ -220,13 +226,13 @@ def _is_same_file(host: HostTree, path: str, node: Node | None) -> bool:
         return False
 
 
-def _mark_staying(area: Area, scan: Scan, changes: list[Change]) -> list[Change]:
+def _mark_staying(area: Area, scan: Scan, changes: list[Change], git: Git) -> list[Change]:
     """A write to a hidden path stops nothing if git ignores the path, or if it is a spare file of a bare repository."""
     if area.source is None or not any(change.problem == HIDDEN for change in changes):
         return changes
     host = HostTree(area.source)
     names = [f"{path}/" if host.is_folder(path) else path for path in scan.hidden]
-    staying = {name.rstrip("/") for name in Checkouts(area.source, area.repository, scan.checkouts).ignored(names)}
+    staying = {name.rstrip("/") for name in Checkouts(area.source, area.repository, scan.checkouts, git).ignored(names)}
     staying |= {
         path
         for path in scan.hidden

@@ -127,7 +127,7 @@ class Freezer:
         scans: Sequence[Scan],
         baselines: Sequence[Baseline],
         began: int,
-        host_git: Git,
+        git: Git,
         unreplaced: Iterable[str] = (),
     ) -> ChangeSet:
         """Compare the report with the workspaces. See `Workspaces.unreplaced` in the runner for `unreplaced`."""
@@ -142,7 +142,7 @@ class Freezer:
         for index, (scan, reported) in enumerate(zip(scans, self.reported, strict=True)):
             prefix = f"{index}/"
             reported.unreplaced.update(name.removeprefix(prefix) for name in unreplaced if name.startswith(prefix))
-            comparison = Comparison(self.areas, index, scan, baselines[index], earlier, self._blobs, self.budget)
+            comparison = Comparison(self.areas, index, scan, baselines[index], earlier, self._blobs, self.budget, git)
             found = comparison.changes(reported, Blobs(self.folder))
             frozen.changes.extend(found.changes)
             frozen.private.extend(found.private)

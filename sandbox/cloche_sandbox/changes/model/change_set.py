@@ -1,15 +1,13 @@
 """A run's frozen changes: `changes.json` lists them, and `blobs` holds each file's content from before and after."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from cloche_sandbox.changes.model import history
+from cloche_sandbox.changes.model import old_formats
 from cloche_sandbox.changes.model.history import History
 from cloche_sandbox.changes.model.nodes import UNKNOWN, Node
-from cloche_sandbox.core.git import untrusted
-from cloche_sandbox.core.repository import Repository
-from cloche_sandbox.records.files import read_json, write_json
+from cloche_sandbox.records.files import read_record, write_record
 from cloche_sandbox.workspace.areas import Area
 
 # Why a change cannot be applied.
@@ -54,7 +52,7 @@ class ChangeSet(NamedTuple):
     touched: Sequence[Change] = ()  # sources that the run wrote after other files, but left with the content they had
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "changes.json", {**self._asdict(), "git": [each.to_stored() for each in self.git]})
+        write_record(folder / "changes.json", self)
 
     def name(self, change: Change) -> str:
         """Relative in the first workspace, and absolute in a second."""
@@ -97,27 +95,6 @@ class ChangeSet(NamedTuple):
         ]
 
 
-def areas_from(data: Iterable[Any]) -> list[Area]:
-    return [Area(path, role, source, repository and Repository(*repository)) for path, role, source, repository in data]
-
-
-def _change_from(row: list[Any]) -> Change:
-    area, path, before, after, *rest = row
-    change = Change(area, path, before and Node(*before), after and Node(*after), *rest)
-    return change._replace(seen=Node(*change.seen)) if isinstance(change.seen, list) else change
-
-
 def load(folder: Path) -> ChangeSet:
-    """Reads a run's changes. From then on, no program in its workspaces is taken for git."""
-    data = read_json(folder / "changes.json")
-    areas = areas_from(data["areas"])
-    untrusted.update(area.path for area in areas if area.role == "workspace")
-    return ChangeSet(
-        areas,
-        [_change_from(row) for row in data["changes"]],
-        [_change_from(row) for row in data["private"]],
-        [history.from_stored(row) for row in data["git"]],
-        [_change_from(row) for row in data.get("companions", ())],
-        data.get("began", 0),
-        [_change_from(row) for row in data.get("touched", ())],
-    )
+    """Reads a run's changes from its record's folder."""
+    return read_record(folder / "changes.json", ChangeSet, old_formats.change_set)

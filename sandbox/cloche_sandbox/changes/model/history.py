@@ -50,6 +50,10 @@ class StashMove(NamedTuple):
     old: Sequence[Stashed] = ()
     new: Sequence[Stashed] = ()
 
+    @property
+    def has_changed(self) -> bool:
+        return list(self.old) != list(self.new)
+
 
 class Checkout(NamedTuple):
     top: str
@@ -107,77 +111,9 @@ class History(NamedTuple):
     def size(self) -> int:
         """The number of things that would change in git."""
         heads = sum(each.head.old != each.head.new for each in self.checkouts)
-        count = len(self.refs) + heads + (self.stash.old != self.stash.new)
+        count = len(self.refs) + heads + (self.stash.has_changed)
         return count or 1  # only an index, say
-
-    def to_stored(self) -> dict[str, Any]:
-        return {**as_stored(self), "checkouts": [as_stored(checkout) for checkout in self.checkouts]}
 
 
 def is_branch(head: str) -> bool:
     return head.startswith("refs/")
-
-
-def as_stored(record: Any) -> dict[str, Any]:
-    """A record's fields by name, as JSON takes them."""
-    return {name: dict(value) if isinstance(value, Mapping) else value for name, value in record._asdict().items()}
-
-
-def moves_from(data: Mapping[str, Any]) -> dict[str, Move]:
-    return {name: Move(*row) for name, row in data.items()}
-
-
-def files_from(data: Mapping[str, Any]) -> dict[str, FileMove]:
-    return {name: FileMove(*row) for name, row in data.items()}
-
-
-def index_from(data: Mapping[str, Any]) -> dict[str, Staged]:
-    return {path: Staged(*(Entry(tuple(row[0]), *row[1:]) for row in sides)) for path, sides in data.items()}
-
-
-def stash_from(data: Sequence[Any]) -> StashMove:
-    return StashMove(*([Stashed(*row) for row in side] for side in data))
-
-
-def _repository(row: Sequence[str] | None) -> Repository | None:
-    return Repository(*row) if row else None
-
-
-def from_stored(data: Any) -> History:
-    return _from_version_1(*data) if isinstance(data, list) else _from_fields(data)
-
-
-def _from_fields(data: Mapping[str, Any]) -> History:
-    checkouts = [
-        Checkout(
-            top=each["top"],
-            repository=_repository(each["repository"]),
-            head=Move(*each["head"]),
-            commit=each["commit"],
-            staged=index_from(each["staged"]),
-            refs=moves_from(each["refs"]),
-            files=files_from(each["files"]),
-            removed_index=each["removed_index"],
-        )
-        for each in data["checkouts"]
-    ]
-    return History(**data)._replace(
-        repository=_repository(data["repository"]),
-        refs=moves_from(data["refs"]),
-        checkouts=checkouts,
-        pack=data["pack"] and Node(*data["pack"]),
-        stash=stash_from(data["stash"]),
-        upstreams=moves_from(data["upstreams"]),
-        lfs=[Node(*row) for row in data["lfs"]],
-    )
-
-
-def _from_version_1(
-    repository: Any, refs: dict[str, str], rows: list[Any], pack: Any, shallow: list[str], prerequisites: list[str]
-) -> History:
-    """That format has only where each ref ended. `store.with_start` adds what can be told of the rest."""
-    checkouts = [Checkout(top, _repository(own), Move(before, head)) for top, own, before, head, _ in rows]
-    moves = {name: Move("", commit) for name, commit in refs.items()}
-    return History(
-        _repository(repository), moves, checkouts, pack and Node(*pack), prerequisites, shallow, knows_start=False
-    )

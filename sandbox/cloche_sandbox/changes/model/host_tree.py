@@ -8,20 +8,34 @@ import stat
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from cloche_runner.shared import file_tree
 from cloche_sandbox.changes.model.nodes import Node, Piece, filled
 
-Mark = list[int]
 _LOCK = struct.Struct("hhqqi4x")  # struct flock
+_MAX_TIME = (1 << 63) - 1  # in nanoseconds; some file systems hold times that are further off than a record can
+
+
+class Mark(NamedTuple):
+    """What identifies a file as it stands. A directory has only its inode."""
+
+    inode: int
+    size: int | None = None
+    mtime: int | None = None
 
 
 def mark_of(info: os.stat_result | None) -> Mark | None:
     """Tells a file from one that has since been edited or put in its place. Renaming or linking it changes nothing."""
     if info is None:
         return None
-    return [info.st_ino] if stat.S_ISDIR(info.st_mode) else [info.st_ino, info.st_size, info.st_mtime_ns]
+    if stat.S_ISDIR(info.st_mode):
+        return Mark(info.st_ino)
+    return Mark(info.st_ino, info.st_size, _storable_mtime(info))
+
+
+def _storable_mtime(info: os.stat_result) -> int:
+    return max(-_MAX_TIME, min(info.st_mtime_ns, _MAX_TIME))
 
 
 class HostTree:
@@ -92,7 +106,7 @@ class HostTree:
                     size += len(data)
                 if keep:
                     keep(piece)
-        return Node("file", mode, digest.hexdigest(), size, 0, info.st_mtime_ns)
+        return Node("file", mode, digest.hexdigest(), size, 0, _storable_mtime(info))
 
 
 def _has_long_name(path: str) -> bool:

@@ -116,7 +116,7 @@ class Written:
 
 
 def capture(
-    frozen: ChangeSet, scans: Sequence[Scan], blobs: Blobs, starts: Starts, inside: Inside, host_git: Git
+    frozen: ChangeSet, scans: Sequence[Scan], blobs: Blobs, starts: Starts, inside: Inside, git: Git
 ) -> list[History]:
     """A history for each repository that the run changed or made."""
     written, known = Written(frozen, blobs), start.repositories(frozen.areas, scans)
@@ -136,7 +136,7 @@ def capture(
         made.sort(key=lambda each: each.git_dir != each.common_dir)  # a repository comes before its worktrees
         existing = [each for each in known if each.common_dir == common]
         existing.sort(key=lambda each: each.top in written.removed_folders)
-        if history := _Capture(common, existing, made, written, starts, inside).history():
+        if history := _Capture(common, existing, made, written, starts, inside, git).history():
             histories.append(history)
     for repository, refs, index in unwritten:
         starts.forget(repository, refs=refs, index=index)
@@ -181,16 +181,18 @@ class _Capture:
         written: Written,
         starts: Starts,
         inside: Inside,
+        git: Git,
     ) -> None:
         self.common, self.existing, self.made = common, existing, made
         self.written, self.starts, self.inside = written, starts, inside
+        self.git = git
         self.repository = existing[0] if existing else None
         self.top = existing[0].top if existing else made[0].top
         self.ask = inside.at(common)
         self.notes: list[str] = []
 
     def history(self) -> History | None:
-        now = start.current(self.repository) if self.repository else Start({}, "", [])
+        now = start.current(self.repository, self.git) if self.repository else Start({}, "", [])
         refs = reading.refs(self.ask)
         if now is None or refs is None:
             return self._unreadable()
@@ -211,7 +213,7 @@ class _Capture:
             lfs=self._lfs_objects(),
             knows_start=knows_start,
         )
-        has_stashed = history.stash.old != history.stash.new
+        has_stashed = history.stash.has_changed
         changed = (
             history.refs or has_stashed or history.upstreams or any(each.has_changed for each in history.checkouts)
         )
@@ -257,7 +259,7 @@ class _Capture:
         """The run can give a branch with no upstream one of the user's own remotes, and drop that of a deleted one."""
         if self.repository is None or f"{self.common}/config" not in self.written.nodes:
             return {}
-        on_host = reading.on_host(self.repository)
+        on_host = reading.on_host(self.repository, self.git)
         users, runs = reading.upstreams(on_host), reading.upstreams(self.ask)
         remotes = {".", *os.fsdecode(on_host("remote") or b"").splitlines()}
         moves: dict[str, Move] = {}
@@ -302,7 +304,11 @@ class _Capture:
         return Checkout(made.top, None, Move("", reading.head(ask)), reading.resolve(ask, "HEAD"), index)
 
     def _checkout(self, repository: Repository) -> Checkout:
-        ask, on_host, folder = self.inside.at(repository.git_dir), reading.on_host(repository), repository.git_dir
+        ask, on_host, folder = (
+            self.inside.at(repository.git_dir),
+            reading.on_host(repository, self.git),
+            repository.git_dir,
+        )
         users_head = reading.head(on_host)
         first = self.starts.of(repository)
         old = first.head if first else users_head
@@ -336,7 +342,10 @@ class _Capture:
     def _index(self, repository: Repository) -> dict[str, Staged]:
         if not self.written.nodes.get(f"{repository.git_dir}/index"):
             return {}
-        runs, users = reading.index(self.inside.at(repository.git_dir)), reading.index(reading.on_host(repository))
+        runs, users = (
+            reading.index(self.inside.at(repository.git_dir)),
+            reading.index(reading.on_host(repository, self.git)),
+        )
         if runs is None or users is None:
             self.notes.append(f"The index of {repository.top} could not be read, so it stays as you have it.")
             return {}
@@ -384,7 +393,7 @@ class _Capture:
     def _pack(self, history: History) -> Node | None:
         blobs = history.staged_blobs()
         if self.repository and blobs:
-            found = reading.on_host(self.repository)("cat-file", "--batch-check", stdin=reading.lines(blobs))
+            found = reading.on_host(self.repository, self.git)("cat-file", "--batch-check", stdin=reading.lines(blobs))
             blobs = re.findall(f"(?m)^({OBJECT_ID}) missing", os.fsdecode(found or b""))
         # The run may have fetched older history, which the user's shallow commits do not stand for.
         edges = [f"--shallow {commit}" for commit in history.shallow]

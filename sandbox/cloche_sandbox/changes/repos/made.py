@@ -12,7 +12,7 @@ from cloche_sandbox.changes.model.host_tree import hand_over
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.repos import reading, update
 from cloche_sandbox.changes.repos.store import ObjectStore, is_sha256
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import Repository
 
 
@@ -53,6 +53,7 @@ def install(built: list[Built], like: str) -> None:
 def repository(history: History, store: ObjectStore, blobs: Blobs, scratch: Path) -> list[Built]:
     """The git directory of a repository that the run made, and the `.git` file of each of its further worktrees."""
     top, common = scratch / "new", f"{history.top}/.git"
+    git = store.git
     git.run(
         None, "init", "-q", "--template=", f"--object-format={'sha256' if is_sha256(history) else 'sha1'}", str(top)
     )
@@ -60,10 +61,10 @@ def repository(history: History, store: ObjectStore, blobs: Blobs, scratch: Path
     if history.shallow:
         (top / ".git/shallow").write_bytes(reading.lines(list(history.shallow)))
     install(objects(history, store, blobs, scratch, new.git_dir), new.git_dir)
-    update.put_refs(new, history.refs)
-    update.put_head(new, history.checkouts[0].head.new)
-    update.put_stashes(new, history.stash)
-    update.write_entries(new, f"{new.git_dir}/index", _entries(history.checkouts[0]))
+    update.put_refs(new, history.refs, git)
+    update.put_head(new, history.checkouts[0].head.new, git)
+    update.put_stashes(new, history.stash, git)
+    update.write_entries(new, f"{new.git_dir}/index", _entries(history.checkouts[0]), git)
     built = [Built(new.git_dir, common)]
     for number, checkout in enumerate(history.checkouts[1:]):
         admin, pointer = _worktree(checkout, checkout.head.new, store, new, common, scratch / f"worktree-{number}", [])
@@ -114,7 +115,7 @@ def _worktree(
         del files["HEAD"]
     for file, text in files.items():
         (admin / file).write_bytes(os.fsencode(f"{text}\n"))
-    update.write_entries(owner._replace(top=str(scratch)), f"{admin}/index", _entries(checkout))
+    update.write_entries(owner._replace(top=str(scratch)), f"{admin}/index", _entries(checkout), store.git)
     (scratch / "pointer").write_bytes(os.fsencode(f"gitdir: {common}/{name}\n"))
     return [Built(str(admin), f"{common}/{name}"), Built(str(scratch / "pointer"), f"{checkout.top}/.git")]
 
@@ -126,12 +127,12 @@ def _head_in_reftable(admin: Path, head: str, store: ObjectStore, owner: Reposit
     (admin / "commondir").write_bytes(os.fsencode(f"{owner.common_dir}\n"))
     command = ("symbolic-ref",) if is_branch(head) else ("update-ref", "--no-deref")
     worktree = Repository(str(admin.parent), str(admin), owner.common_dir)
-    git.run(worktree, *command, "HEAD", head, variables={"GIT_OBJECT_DIRECTORY": f"{store.folder}/objects"})
+    store.git.run(worktree, *command, "HEAD", head, variables={"GIT_OBJECT_DIRECTORY": f"{store.folder}/objects"})
 
 
-def fingerprint(path: str) -> str:
+def fingerprint(path: str, git: Git) -> str:
     """Of a repository that was built here, to tell whether there has been work in it since."""
     made = Repository(os.path.dirname(path), path, path)
     refs = git.run(made, "for-each-ref", "--format=%(objectname) %(refname)")
     state = refs + git.run(made, "ls-files", "-s") + Path(path, "config").read_bytes()
-    return reading.head(reading.on_host(made)) + hashlib.sha256(state).hexdigest()
+    return reading.head(reading.on_host(made, git)) + hashlib.sha256(state).hexdigest()

@@ -13,8 +13,7 @@ from cloche_sandbox.changes.model.history import Checkout, Entry, FileMove, Hist
 from cloche_sandbox.changes.repos import reading, removal, update
 from cloche_sandbox.changes.repos.store import ObjectStore, entry_for
 from cloche_sandbox.changes.repos.update import Update
-from cloche_sandbox.core import git
-from cloche_sandbox.core.git import GitError
+from cloche_sandbox.core.git import Git, GitError
 from cloche_sandbox.core.paths import ancestors
 from cloche_sandbox.core.repository import Repository, repository_at
 
@@ -33,7 +32,7 @@ def plan(history: History, store: ObjectStore, run_id: str, is_wanted: Callable[
     return _Planner(history, history.repository, store, run_id, is_wanted).plan()
 
 
-def checked_out(repository: Repository) -> dict[str, str]:
+def checked_out(repository: Repository, git: Git) -> dict[str, str]:
     """The top of the checkout that has each branch."""
     listing = os.fsdecode(git.run(repository, "worktree", "list", "--porcelain"))
     pairs = re.findall(r"(?m)^worktree (.*)\nHEAD .*\nbranch (.*)", listing)
@@ -41,17 +40,17 @@ def checked_out(repository: Repository) -> dict[str, str]:
     return {name: repository.top if top == repository.common_dir else top for top, name in pairs}
 
 
-def _current_entries(repository: Repository, checkout: Checkout) -> dict[str, Entry]:
-    if (index := reading.index(reading.on_host(repository))) is None:
+def _current_entries(repository: Repository, checkout: Checkout, git: Git) -> dict[str, Entry]:
+    if (index := reading.index(reading.on_host(repository, git))) is None:
         raise GitError(f"git cannot read the index of {checkout.top}; `git status` there says why.")
     return index.entries(set(checkout.staged))
 
 
-def staged_since(checkout: Checkout, is_wanted: Callable[[str], bool]) -> dict[str, str]:
+def staged_since(checkout: Checkout, is_wanted: Callable[[str], bool], git: Git) -> dict[str, str]:
     """The absolute paths where the user has staged something that neither the run saw nor the run left."""
     if checkout.repository is None or not checkout.staged:
         return {}
-    current = _current_entries(checkout.repository, checkout)
+    current = _current_entries(checkout.repository, checkout, git)
     paths = (
         path
         for path, (old, new) in checkout.staged.items()
@@ -60,11 +59,11 @@ def staged_since(checkout: Checkout, is_wanted: Callable[[str], bool]) -> dict[s
     return dict.fromkeys(filter(is_wanted, (f"{checkout.top}/{path}" for path in paths)), STAGED_SINCE)
 
 
-def _has_commit_under_way(repository: Repository) -> bool:
+def _has_commit_under_way(repository: Repository, git: Git) -> bool:
     """A merge, pick or revert, or anything staged. A new merge would take it in, and aborting that would discard it."""
     if any(os.path.lexists(f"{repository.git_dir}/{name}") for name in ("MERGE_HEAD", "MERGE_MSG")):
         return True
-    return reading.on_host(repository)("diff-index", "--cached", "--name-only", "HEAD", "--") != b""
+    return reading.on_host(repository, git)("diff-index", "--cached", "--name-only", "HEAD", "--") != b""
 
 
 def _short(name: str) -> str:
@@ -82,7 +81,8 @@ class _Planner:
     ) -> None:
         self.history, self.repository, self.store = history, repository, store
         self.run_id, self.is_wanted = run_id, is_wanted
-        self.before = reading.refs(reading.on_host(repository)) or {}
+        self.git = store.git
+        self.before = reading.refs(reading.on_host(repository, self.git)) or {}
         self.moves: dict[str, Move] = {}
         self.aside: dict[str, str] = {}  # where each of the run's refs is kept that cannot take its place
         self.notes: list[str] = []
@@ -95,10 +95,10 @@ class _Planner:
         existing = {each.repository: each for each in self.history.checkouts if each.repository}
         going = self._going_worktrees(existing)
         staying = {repository: each for repository, each in existing.items() if not each.removed_index}
-        heads = {repository.top: reading.head(reading.on_host(repository)) for repository in staying}
+        heads = {repository.top: reading.head(reading.on_host(repository, self.git)) for repository in staying}
         going_tops = {worktree.top for worktree in going}
         self._move_refs(
-            {name: top for name, top in checked_out(self.repository).items() if top not in going_tops}, heads
+            {name: top for name, top in checked_out(self.repository, self.git).items() if top not in going_tops}, heads
         )
         own = [self._checkout(repository, each, heads[each.top]) for repository, each in staying.items()]
         self._note_lost_tips({f"The worktree {each.top}": existing[each].head.old for each in going})
@@ -106,7 +106,7 @@ class _Planner:
         for worktree in going:
             files |= removal.files(worktree, self.repository)
         shared = Update(self.repository, stash=self.history.stash, config=self._upstreams(), files=files)
-        shared = update.where_unchanged(shared)._replace(refs=self.moves)
+        shared = update.where_unchanged(shared, self.git)._replace(refs=self.moves)
         return Plan([each for each in (shared, *own) if not each.is_empty], self.after(), self.notes)
 
     def _going_worktrees(self, existing: Mapping[Repository, Checkout]) -> list[Repository]:
@@ -115,7 +115,7 @@ class _Planner:
         for worktree, checkout in existing.items():
             if not checkout.removed_index or repository_at(Path(worktree.top)) != worktree:
                 continue
-            if reason := removal.why_it_stays(checkout, worktree):
+            if reason := removal.why_it_stays(checkout, worktree, self.git):
                 self.notes.append(f"The run removed the worktree {worktree.top}, whose .git stays, since {reason}.")
             else:
                 going.append(worktree)
@@ -128,7 +128,7 @@ class _Planner:
             if not move.new:
                 self._move(name, move, is_free=name in free)
         # A ref that only names another, as `master` may name `main`, is none of `before`, and is never replaced.
-        listed = os.fsdecode(git.run(self.repository, "for-each-ref", "--format=%(refname)")).split("\n")
+        listed = os.fsdecode(self.git.run(self.repository, "for-each-ref", "--format=%(refname)")).split("\n")
         aliases = set(listed).difference(self.before)
         names = {*self.after(), *aliases}
         folders = {folder for name in names for folder in ancestors(name)}
@@ -154,7 +154,7 @@ class _Planner:
         if not (marked := set(self.history.shallow)):
             return {}
         edges = [each.id for each in self.store.commits if each.id in marked]
-        users = git.run(self.repository, "rev-list", "--all").decode().split() if edges else []
+        users = self.git.run(self.repository, "rev-list", "--all").decode().split() if edges else []
         name = os.path.relpath(f"{self.repository.common_dir}/shallow", self.repository.git_dir)
         old = reading.read_state(f"{self.repository.git_dir}/{name}")
         added = sorted(set(edges).difference(users, (old or "").split()))
@@ -247,7 +247,7 @@ class _Planner:
         else:
             own = Update(repository, refs=checkout.refs, files=checkout.files)
         staged = self._index(repository, checkout, follows_commit=ends_at == checkout.commit)
-        return update.where_unchanged(own)._replace(head=head, staged=staged)
+        return update.where_unchanged(own, self.git)._replace(head=head, staged=staged)
 
     def _have_both_added_to(self, branch: str) -> bool:
         """If either side has dropped or rewritten a commit instead, a merge would bring that back."""
@@ -256,7 +256,7 @@ class _Planner:
 
     def _merging(self, repository: Repository, checkout: Checkout, kept: str) -> Update:
         """Both have committed here, to different files. So the index gets both, as after `git merge --no-commit`."""
-        if _has_commit_under_way(repository):
+        if _has_commit_under_way(repository, self.git):
             self.notes.append(
                 f"You have a commit under way in {checkout.top}, so the run's commits show there as staged changes."
             )
@@ -274,7 +274,7 @@ class _Planner:
     def _index(self, repository: Repository, checkout: Checkout, *, follows_commit: bool) -> dict[str, Staged]:
         if not checkout.staged:
             return {}
-        current, changes = _current_entries(repository, checkout), {}
+        current, changes = _current_entries(repository, checkout, self.git), {}
         left_out = {path for path in checkout.staged if not self.is_wanted(f"{checkout.top}/{path}")}
         committed = self.store.tree(checkout.commit) if left_out else {}
         users_commit = self.before.get(checkout.head.old, "" if is_branch(checkout.head.old) else checkout.head.old)

@@ -12,8 +12,7 @@ from typing import Protocol
 
 from cloche_sandbox.changes.model.history import Entry, Stashed
 from cloche_sandbox.changes.model.plain_paths import is_git_path, is_plain
-from cloche_sandbox.core import git
-from cloche_sandbox.core.git import GitError
+from cloche_sandbox.core.git import Git, GitError
 from cloche_sandbox.core.repository import Repository
 
 OBJECT_ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
@@ -33,7 +32,7 @@ class Ask(Protocol):
         """What git printed in one checkout, or None if it failed."""
 
 
-def on_host(repository: Repository, variables: Mapping[str, str] | None = None) -> Ask:
+def on_host(repository: Repository, git: Git, variables: Mapping[str, str] | None = None) -> Ask:
     def ask(*arguments: str, stdin: bytes = b"") -> bytes | None:
         try:
             return git.run(repository, *arguments, stdin=stdin, variables=dict(variables or {}))

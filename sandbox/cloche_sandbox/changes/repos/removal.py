@@ -5,12 +5,13 @@ from pathlib import Path
 
 from cloche_sandbox.changes.model.history import Checkout, FileMove
 from cloche_sandbox.changes.repos import reading
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import Repository
 
 
-def why_it_stays(checkout: Checkout, worktree: Repository) -> str:
+def why_it_stays(checkout: Checkout, worktree: Repository, git: Git) -> str:
     """What removing the worktree now would lose, if anything."""
-    ask = reading.on_host(worktree)
+    ask = reading.on_host(worktree, git)
     index = reading.index(ask)
     if index is None or index.digest() != checkout.removed_index or reading.head(ask) != checkout.head.old:
         return "you have worked in it since"

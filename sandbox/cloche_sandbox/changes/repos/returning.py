@@ -11,7 +11,7 @@ from cloche_sandbox.changes.repos import made, plan, reading, signing, update
 from cloche_sandbox.changes.repos.made import Built
 from cloche_sandbox.changes.repos.store import ObjectStore
 from cloche_sandbox.changes.repos.update import Update
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import Repository
 
 _USERS_WORK = ("refs/heads/", "refs/tags/", "refs/notes/")
@@ -32,7 +32,7 @@ def conflicts(stores: Sequence[ObjectStore], is_wanted: IsWanted) -> dict[str, s
     found: dict[str, str] = {}
     for store in stores:
         for checkout in store.history.checkouts:
-            found |= plan.staged_since(checkout, is_wanted)
+            found |= plan.staged_since(checkout, is_wanted, store.git)
     return found
 
 
@@ -64,7 +64,9 @@ def _submodule_commits(stores: Sequence[ObjectStore]) -> set[str]:
     return {change.new_id for change in changes if change.new_mode == GITLINK}
 
 
-def reversal(updates: Sequence[Update], going: Iterable[str], had: Sequence[str]) -> tuple[list[Update], list[str]]:
+def reversal(
+    updates: Sequence[Update], going: Iterable[str], had: Sequence[str], git: Git
+) -> tuple[list[Update], list[str]]:
     """What undoes these updates, and the refs that stand in the way because the user has worked on them since.
 
     A later fetch or `git add` stops nothing, and stays. `going` has the `.git` of each worktree that the undo removes.
@@ -73,19 +75,19 @@ def reversal(updates: Sequence[Update], going: Iterable[str], had: Sequence[str]
     backs, moved = [], []
     switching = {each.repository.top for each in updates if each.moves_head}
     for wanted in (each.reversed() for each in reversed(updates)):
-        backs.append(back := update.where_unchanged(wanted))
+        backs.append(back := update.where_unchanged(wanted, git))
         moved += [name for name in wanted.refs if name not in back.refs and name.startswith(_USERS_WORK)]
         # A worktree cannot come back where another has taken its folder or its name.
         taken = (name for name in wanted.files.keys() - back.files.keys() if name.endswith(("/.git", "/gitdir")))
         moved += [os.path.normpath(f"{wanted.repository.git_dir}/{name}") for name in taken]
-        moved += _merged_since(back, updates, had)
+        moved += _merged_since(back, updates, had, git)
         if wanted.moves_head and not back.moves_head:
             moved.append("HEAD")
-        moved += _in_use_since(back, updates, {*switching, *(os.path.dirname(path) for path in going)})
+        moved += _in_use_since(back, updates, {*switching, *(os.path.dirname(path) for path in going)}, git)
     return [back for back in backs if not back.is_empty], moved
 
 
-def _merged_since(back: Update, applied: Sequence[Update], had: Sequence[str]) -> list[str]:
+def _merged_since(back: Update, applied: Sequence[Update], had: Sequence[str], git: Git) -> list[str]:
     """The refs that were kept aside, and that the user has merged. An undo would then only stage their reversal."""
     aside = {name: move.old for name, move in back.refs.items() if name.startswith("refs/cloche/") and not move.new}
     checkouts = {each.repository for each in applied if each.repository.common_dir == back.repository.common_dir}
@@ -93,27 +95,27 @@ def _merged_since(back: Update, applied: Sequence[Update], had: Sequence[str]) -
     brought = [move.old for name, move in back.refs.items() if move.old and name not in aside]
     merged = []
     for name, commit in aside.items():
-        if _is_reached(back.repository, commit, [*had, *brought]):
+        if _is_reached(back.repository, commit, [*had, *brought], git):
             continue
-        if any(_is_reached(checkout, commit, ["HEAD"]) for checkout in checkouts if os.path.isdir(checkout.top)):
+        if any(_is_reached(checkout, commit, ["HEAD"], git) for checkout in checkouts if os.path.isdir(checkout.top)):
             merged.append(name)
     return merged
 
 
-def _is_reached(repository: Repository, commit: str, tips: Sequence[str]) -> bool:
+def _is_reached(repository: Repository, commit: str, tips: Sequence[str], git: Git) -> bool:
     revisions = reading.lines([commit, *(f"^{tip}" for tip in tips)])
     return not git.run(repository, "rev-list", "-1", "--ignore-missing", "--stdin", stdin=revisions)
 
 
-def _in_use_since(back: Update, applied: Sequence[Update], leaving: set[str]) -> list[str]:
+def _in_use_since(back: Update, applied: Sequence[Update], leaving: set[str], git: Git) -> list[str]:
     """The branches that an undo would delete from under a checkout, other than those at the tops in `leaving`."""
     if not (deleted := {name for name, move in back.refs.items() if not move.new}):
         return []
     # A checkout that was on the branch before it had a commit only goes back to that.
     was_on = {each.repository.top: each.head.old for each in applied}
-    had_no_refs = set(reading.refs(reading.on_host(back.repository)) or ()) <= deleted
+    had_no_refs = set(reading.refs(reading.on_host(back.repository, git)) or ()) <= deleted
     return [
         name
-        for name, top in plan.checked_out(back.repository).items()
+        for name, top in plan.checked_out(back.repository, git).items()
         if name in deleted and top not in leaving and was_on.get(top) != name and not had_no_refs
     ]

@@ -9,7 +9,6 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.model.history import History, Move, StashMove
 from cloche_sandbox.changes.repos import reading
 from cloche_sandbox.changes.repos.store import Commit, ObjectStore
-from cloche_sandbox.core import git
 from cloche_sandbox.core.git import GitError
 
 # A checkout may be a stranger's, so it can ask for signing and name the key, but only the user's own config names the
@@ -25,7 +24,7 @@ class Signed(NamedTuple):
 def sign(store: ObjectStore, find_pinned: Callable[[], Collection[str]]) -> Signed:
     """The history with its new commits signed. `find_pinned` gives those that a parent repository names."""
     history = store.history
-    ask = reading.on_host(history.repository or store.repository)
+    ask = reading.on_host(history.repository or store.repository, store.git)
     if ask("config", "--type=bool", "commit.gpgsign") != b"true\n":
         return Signed(history, [])
     found = os.fsdecode(ask("config", "-z", "--get-regexp", _FROM_CHECKOUT) or b"")
@@ -84,7 +83,9 @@ def _write_again(store: ObjectStore, commit: Commit, renamed: Mapping[str, str],
         store.repository._replace(top=store.history.repository.top) if store.history.repository else store.repository
     )
     try:
-        printed = git.run(place, *arguments, stdin=commit.message, variables=variables, settings=settings, may_ask=True)
+        printed = store.git.run(
+            place, *arguments, stdin=commit.message, variables=variables, settings=settings, may_ask=True
+        )
     except GitError as error:
         raise ClocheError(
             f"Nothing was applied: your git signs commits, and could not sign the run's ({error}). "

@@ -17,8 +17,7 @@ from cloche_sandbox.changes.model.history import Checkout, Entry, History, Move,
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.repos import reading
 from cloche_sandbox.changes.repos.reading import lines
-from cloche_sandbox.core import git
-from cloche_sandbox.core.git import GitError
+from cloche_sandbox.core.git import Git, GitError
 from cloche_sandbox.core.repository import Repository
 
 # Old histories have these harmless faults, and a run that clones one would otherwise be refused.
@@ -56,12 +55,13 @@ class Commit(NamedTuple):
 
 
 class ObjectStore:
-    def __init__(self, history: History, folder: Path) -> None:
+    def __init__(self, history: History, folder: Path, git: Git) -> None:
         self.history, self.folder = history, folder
+        self.git = git
         self.repository = Repository(str(folder), str(folder), str(folder))
 
     def run(self, *arguments: str, stdin: bytes = b"", ok: Iterable[int] = (0,)) -> bytes:
-        return git.run(self.repository, *arguments, stdin=stdin, ok=ok)
+        return self.git.run(self.repository, *arguments, stdin=stdin, ok=ok)
 
     def walk(self, tips: Iterable[str], known: Iterable[str]) -> dict[str, list[str]]:
         """The parents of each commit that the tips reach and the known ones do not, oldest first."""
@@ -181,13 +181,13 @@ def initialise(folder: Path, history: History) -> None:
 
 
 @contextmanager
-def opened(history: History, blobs: Blobs) -> Iterator[ObjectStore]:
+def opened(history: History, blobs: Blobs, git: Git) -> Iterator[ObjectStore]:
     """Raises BadObjects unless git finds the run's objects sound and whole. Use the store's own `history`."""
     if history.pack is None:
         raise BadObjects(f"The commits in {history.top} could not be read; --exclude .git leaves them out.")
     with tempfile.TemporaryDirectory(prefix="cloche-") as scratch:
         initialise(folder := Path(scratch), history)
-        store = ObjectStore(history, folder)
+        store = ObjectStore(history, folder, git)
         with (folder / "objects/pack/pack-run.pack").open("wb") as file:
             file.writelines(blobs.pieces(history.pack))
         try:
@@ -216,7 +216,7 @@ def _check_whole(store: ObjectStore) -> None:
 
 def _with_start(history: History, store: ObjectStore) -> History:
     """Where the start is not known, the repository as it is now stands for it, and each index follows its HEAD."""
-    now = (reading.refs(reading.on_host(history.repository)) if history.repository else {}) or {}
+    now = (reading.refs(reading.on_host(history.repository, store.git)) if history.repository else {}) or {}
     refs = {name: Move(now.get(name, ""), move.new) for name, move in history.refs.items()}
     ended = now | {name: move.new for name, move in refs.items()}
     checkouts = []

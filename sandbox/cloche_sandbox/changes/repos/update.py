@@ -7,15 +7,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.model import history
 from cloche_sandbox.changes.model.history import NOTHING, Entry, FileMove, Move, Staged, Stashed, StashMove, is_branch
 from cloche_sandbox.changes.model.host_tree import hand_over
 from cloche_sandbox.changes.repos import reading
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import Repository, read_small
 
 LOCK_SECONDS = 2  # an editor's `git status` holds the index's lock for a moment
@@ -38,7 +37,7 @@ class Update(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        has_stashed = list(self.stash.old) != list(self.stash.new)
+        has_stashed = self.stash.has_changed
         return not (self.refs or self.moves_head or self.staged or has_stashed or self.files or self.config)
 
     def reversed(self) -> "Update":
@@ -53,48 +52,9 @@ class Update(NamedTuple):
         )
 
 
-def to_stored(updates: Sequence[Update]) -> list[dict[str, Any]]:
-    return [history.as_stored(update) for update in updates]
-
-
-def from_stored(rows: Sequence[Any]) -> list[Update]:
-    return [_from_version_1(*row) if isinstance(row, list) else _from_fields(row) for row in rows]
-
-
-def _from_fields(data: Mapping[str, Any]) -> Update:
-    return Update(
-        Repository(*data["repository"]),
-        history.moves_from(data["refs"]),
-        Move(*data["head"]),
-        history.index_from(data["staged"]),
-        history.stash_from(data["stash"]),
-        history.files_from(data["files"]),
-        history.moves_from(data["config"]),
-    )
-
-
-def _from_version_1(kind: str, place: list[str], name: str, old: str, new: str) -> Update:
-    """That format has one row for each ref, HEAD or index, and an index's sides as input for `git update-index`."""
-    repository = Repository(*place)
-    if kind == "ref":
-        return Update(repository, refs={name: Move(old, new)})
-    if kind == "head":
-        return Update(repository, head=Move(old, new))
-
-    def entries(text: str) -> dict[str, Entry]:
-        found: dict[str, Entry] = {}
-        for fields, _, path in (line.partition("\t") for line in text.split("\0")[:-1]):
-            stage = " ".join([*fields.split(), "0"][:3])
-            found[path] = Entry() if fields.startswith("0 ") else Entry((*found[path].stages, stage))
-        return found
-
-    before, after = entries(old), entries(new)
-    return Update(repository, staged={path: Staged(before[path], after[path]) for path in after})
-
-
-def where_unchanged(update: Update) -> Update:
+def where_unchanged(update: Update, git: Git) -> Update:
     """The part of an update whose old values are still those of the repository."""
-    repository, ask = update.repository, reading.on_host(update.repository)
+    repository, ask = update.repository, reading.on_host(update.repository, git)
     refs = (reading.refs(ask) or {}) if update.refs else {}
     refs |= {name: reading.resolve(ask, name) for name in update.refs if not name.startswith("refs/")}
     entries = (reading.index(ask) or reading.Index()).entries(set(update.staged)) if update.staged else {}
@@ -106,9 +66,7 @@ def where_unchanged(update: Update) -> Update:
         {name: move for name, move in update.refs.items() if refs.get(name, "") == move.old},
         update.head if update.moves_head and reading.head(ask) == update.head.old else Move("", ""),
         {path: each for path, each in index.items() if entries[path].stages == update.staged[path].old.stages},
-        _with_users_stashes(update.stash, reading.stashes(ask))
-        if update.stash.old != update.stash.new
-        else StashMove(),
+        _with_users_stashes(update.stash, reading.stashes(ask)) if update.stash.has_changed else StashMove(),
         {name: move for name, move in update.files.items() if files[name] == move.old},
         {key: move for key, move in update.config.items() if config.get(key, "") == move.old},
     )
@@ -132,7 +90,7 @@ def _with_users_stashes(move: StashMove, current: list[Stashed]) -> StashMove:
 
 
 @contextmanager
-def locked(updates: Sequence[Update], owner: str) -> Iterator[None]:
+def locked(updates: Sequence[Update], owner: str, git: Git) -> Iterator[None]:
     """Takes each index's lock and builds the next index, and raises ClocheError if a ref is locked or has moved.
 
     While the locks are held, git can neither commit nor check out there. `owner` marks them as one run's.
@@ -143,9 +101,9 @@ def locked(updates: Sequence[Update], owner: str) -> Iterator[None]:
             held.callback(release, repository, owner)
         for update in updates:
             _require_no_links(update)
-            _require_free(update)
+            _require_free(update, git)
             if update.staged:
-                _build_index(update)
+                _build_index(update, git)
         yield
 
 
@@ -188,7 +146,7 @@ def release(repository: Repository, owner: str) -> None:
 def _require_no_links(update: Update) -> None:
     """A checkout may be a stranger's. Through a link for a reflog, git would append the run's text to any file."""
     own, common = update.repository.git_dir, update.repository.common_dir
-    refs = [*update.refs, *(["refs/stash"] if update.stash.old != update.stash.new else [])]
+    refs = [*update.refs, *(["refs/stash"] if update.stash.has_changed else [])]
     paths = [f"{own}/logs/HEAD", f"{own}/reftable", f"{common}/reftable", f"{common}/packed-refs"]
     for name in refs:
         folder = common if name.startswith("refs/") else own
@@ -204,11 +162,11 @@ def _require_no_links(update: Update) -> None:
             )
 
 
-def _require_free(update: Update) -> None:
+def _require_free(update: Update, git: Git) -> None:
     own, common = update.repository.git_dir, update.repository.common_dir
     locks = [f"{own}/HEAD.lock", f"{own}/reftable/tables.list.lock", f"{common}/reftable/tables.list.lock"]
     locks += [f"{common if name.startswith('refs/') else own}/{name}.lock" for name in update.refs]
-    if update.stash.old != update.stash.new:
+    if update.stash.has_changed:
         locks += [f"{common}/refs/stash.lock", f"{common}/packed-refs.lock"]
     if any(not move.new for move in update.refs.values()):
         locks.append(f"{common}/packed-refs.lock")
@@ -216,22 +174,22 @@ def _require_free(update: Update) -> None:
         locks.append(f"{common}/config.lock")
     for lock in locks:
         _await_gone(lock)
-    now = where_unchanged(update._replace(stash=StashMove()))
+    now = where_unchanged(update._replace(stash=StashMove()), git)
     moved = [*(update.refs.keys() - now.refs.keys()), *(update.staged.keys() - now.staged.keys())]
     if moved or now.moves_head != update.moves_head:
         raise ClocheError(f"{min(moved, default='HEAD')} changed in git just now, so nothing was changed; try again.")
 
 
-def _build_index(update: Update) -> None:
+def _build_index(update: Update, git: Git) -> None:
     repository = update.repository
     target = f"{repository.git_dir}/{_NEXT_INDEX}"
     Path(target).unlink(missing_ok=True)  # which a stranger's checkout may have made a link
     with suppress(FileNotFoundError):
         shutil.copy2(f"{repository.git_dir}/index", target)  # with its time, by which git tells what to read again
-    write_entries(repository, target, {path: staged.new for path, staged in update.staged.items()})
+    write_entries(repository, target, {path: staged.new for path, staged in update.staged.items()}, git)
 
 
-def write_entries(repository: Repository, index: str, entries: Mapping[str, Entry]) -> None:
+def write_entries(repository: Repository, index: str, entries: Mapping[str, Entry], git: Git) -> None:
     """Put entries in an index file. No file of the checkout is read."""
     settings = [
         *git.without_filters(repository),
@@ -278,13 +236,13 @@ def _stand_ins(entries: Mapping[str, Entry]) -> Iterator[str]:
         yield folder
 
 
-def put(update: Update) -> None:
+def put(update: Update, git: Git) -> None:
     """Make the change, within `locked`."""
     repository = update.repository
-    put_refs(repository, update.refs)
+    put_refs(repository, update.refs, git)
     if update.moves_head:
-        put_head(repository, update.head.new)
-    put_stashes(repository, update.stash)
+        put_head(repository, update.head.new, git)
+    put_stashes(repository, update.stash, git)
     for key, move in update.config.items():
         git.run(repository, "config", "--local", *((key, move.new) if move.new else ("--unset-all", key)))
     for name, file in update.files.items():
@@ -297,7 +255,7 @@ def put(update: Update) -> None:
         hand_over(f"{repository.git_dir}/{name}", repository.common_dir)
 
 
-def put_refs(repository: Repository, moves: Mapping[str, Move]) -> None:
+def put_refs(repository: Repository, moves: Mapping[str, Move], git: Git) -> None:
     """Each moves only if it still has its old value. Git cannot delete `a` and make `a/b` in one transaction."""
     deletions, others = [], []
     for name, (old, new) in moves.items():
@@ -309,14 +267,14 @@ def put_refs(repository: Repository, moves: Mapping[str, Move]) -> None:
         git.run(repository, "update-ref", *_REASON, "--no-deref", "--stdin", stdin=reading.lines(commands))
 
 
-def put_head(repository: Repository, head: str) -> None:
+def put_head(repository: Repository, head: str, git: Git) -> None:
     if is_branch(head):
         git.run(repository, "symbolic-ref", *_REASON, "HEAD", head)
     else:
         git.run(repository, "update-ref", *_REASON, "--no-deref", "HEAD", head)
 
 
-def put_stashes(repository: Repository, move: StashMove) -> None:
+def put_stashes(repository: Repository, move: StashMove, git: Git) -> None:
     """The list is the reflog of one ref. Entries are dropped down to those that stay, and the rest are added again."""
     old, new = list(move.old), list(move.new)
     while old and old != new[len(new) - len(old) :]:
@@ -346,21 +304,21 @@ def _put_file(repository: Repository, name: str, text: str | None) -> None:
         file_tree.remove(str(folder))  # git takes even an empty folder for a rebase
 
 
-def _stashes_put_back(done: StashMove, repository: Repository) -> StashMove:
+def _stashes_put_back(done: StashMove, repository: Repository, git: Git) -> StashMove:
     """The list is rebuilt entry by entry, so a stash that is missing after a kill is not one that the user dropped."""
-    current = reading.stashes(reading.on_host(repository))
+    current = reading.stashes(reading.on_host(repository, git))
     made_since = [each for each in current if each not in done.old and each not in done.new]
     return StashMove(current, [*made_since, *done.old])
 
 
-def take_back(updates: Sequence[Update], owner: str) -> None:
+def take_back(updates: Sequence[Update], owner: str, git: Git) -> None:
     """Reverse as much as was done of these, after a fault or a kill. What the user has changed since stays."""
     for update in reversed(updates):
         if os.path.isdir(update.repository.git_dir) and os.path.isdir(update.repository.top):
             release(update.repository, owner)
-            back = where_unchanged(update.reversed())
-            if update.stash.old != update.stash.new:
-                back = back._replace(stash=_stashes_put_back(update.stash, update.repository))
+            back = where_unchanged(update.reversed(), git)
+            if update.stash.has_changed:
+                back = back._replace(stash=_stashes_put_back(update.stash, update.repository, git))
             if not back.is_empty:
-                with locked([back], owner):
-                    put(back)
+                with locked([back], owner, git):
+                    put(back, git)

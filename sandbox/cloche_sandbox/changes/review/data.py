@@ -15,9 +15,9 @@ def as_data(review: Review) -> dict[str, Any]:
     """With the run's secrets masked or left out."""
     text = review.screen.text
     listed = [change for change in review.visible if change.before or not change.ignored or not review.folded]
-    with_patch = {*review.rest.files, *(diff for work in review.git for diff in work.diffs())}
+    with_patch = {*review.rest.files, *(diff for work in review.git_work for diff in work.diffs())}
     files = {}
-    for compared in compare(with_patch | set(map(review.diff_of, listed)), review.blobs):
+    for compared in compare(with_patch | set(map(review.diff_of, listed)), review.blobs, review.git):
         files[compared.diff] = summary(compared) | {
             "path": text(compared.diff.path),
             "protected": compared.diff.path in review.guarded,
@@ -36,7 +36,7 @@ def as_data(review: Review) -> dict[str, Any]:
     }
     for move in data["git"]:
         move["name"] = text(move["name"])
-    for work in review.git:
+    for work in review.git_work:
         parts: dict[str, list[dict[str, Any]]] = {
             "refs": [ref._replace(name=text(ref.name))._asdict() for ref in work.refs],
             "stashes": [stash._replace(message=text(stash.message))._asdict() for stash in work.stashes],

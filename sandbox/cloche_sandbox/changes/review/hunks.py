@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.core import git
-from cloche_sandbox.core.git import GitError
+from cloche_sandbox.core.git import Git, GitError
 
 Texts = tuple[bytes, bytes]  # old and new
 
@@ -19,11 +18,11 @@ _UNCONFIGURED = {
 }
 
 
-def between(pairs: Sequence[Texts]) -> list[bytes]:
+def between(pairs: Sequence[Texts], git: Git) -> list[bytes]:
     """The hunks of each pair, from the first `@@` on. One git process serves them all."""
     edited = [(old, new) for old, new in pairs if old and new and old != new]
     try:
-        found = iter(_by_git(edited) if edited else [])
+        found = iter(_by_git(edited, git) if edited else [])
     except (ClocheError, OSError):  # git is missing or too old, or the disk is full
         found = map(_by_libgit2, edited)
     hunks = []
@@ -52,7 +51,7 @@ def _whole(old: bytes, new: bytes) -> bytes:
     return header + sign + lines.replace(b"\n", b"\n" + sign) + (b"\n" if text.endswith(b"\n") else _NO_NEWLINE)
 
 
-def _by_git(pairs: Sequence[Texts]) -> list[bytes]:
+def _by_git(pairs: Sequence[Texts], git: Git) -> list[bytes]:
     with tempfile.TemporaryDirectory(prefix="cloche-") as scratch:
         folders = f"{scratch}/old", f"{scratch}/new"
         for side, folder in enumerate(folders):

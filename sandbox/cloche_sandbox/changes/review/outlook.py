@@ -44,6 +44,7 @@ def as_planned(work: GitWork, run_id: str) -> GitWork:
         for checkout in history.checkouts
         if checkout.repository
         and checkout.repository not in switching
-        and checkout.head.new not in (checkout.head.old, reading.head(reading.on_host(checkout.repository)))
+        and checkout.head.new
+        not in (checkout.head.old, reading.head(reading.on_host(checkout.repository, work.store.git)))
     ]
     return work._replace(refs=[outcome(ref) for ref in work.refs], staying_heads=staying)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.review.versions import Compared, FileDiff, compare, object_id
+from cloche_sandbox.core.git import Git
 
 # What a terminal or a CI runner would act on, by a byte that it must have. A binary patch carries it harmlessly.
 _ACTIVE = {
@@ -81,7 +82,7 @@ def readable(compared: Compared) -> bytes:
     return _joined(lines) + compared.hunks
 
 
-def exact(diffs: Iterable[FileDiff], blobs: Blobs, algorithm: str = "sha1") -> Iterator[bytes]:
+def exact(diffs: Iterable[FileDiff], blobs: Blobs, git: Git, algorithm: str = "sha1") -> Iterator[bytes]:
     """For `git apply`, in a repository that names its objects with `algorithm`."""
     parts = []
     for diff in filter(None, map(_as_git_sees, diffs)):
@@ -89,7 +90,7 @@ def exact(diffs: Iterable[FileDiff], blobs: Blobs, algorithm: str = "sha1") -> I
             parts += [diff._replace(new=None), diff._replace(old=None)]
         else:
             parts.append(diff)
-    for compared in compare(parts, blobs):
+    for compared in compare(parts, blobs, git):
         diff, lines = compared.diff, _header(compared.diff)
         if diff.old and diff.new and diff.old.id == diff.new.id:
             yield _joined(lines)

@@ -17,18 +17,21 @@ from cloche_sandbox.changes.review import commits, patch
 from cloche_sandbox.changes.review.commits import GitWork
 from cloche_sandbox.changes.review.versions import Compared, Version, batches, read_stored
 from cloche_sandbox.core.gaps import Cutter
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.masking import without_tokens
 from cloche_sandbox.core.redaction import from_names
 from cloche_sandbox.records.state import RunState
 from cloche_sandbox.records.store import Record
 
 
-def secrets_in_git(frozen: ChangeSet, record: Record, state: RunState, cutter: Cutter) -> dict[str, Sequence[str]]:
+def secrets_in_git(
+    frozen: ChangeSet, record: Record, state: RunState, cutter: Cutter, git: Git
+) -> dict[str, Sequence[str]]:
     """The names of secrets, by the id of a file or the digest of a text. What was noted before a `resume` stays."""
     blobs = Blobs(record.folder)
     found = dict(state.secrets_in_git)
     for history in frozen.git:
-        with suppress(ClocheError), opened(history, blobs) as store:  # what cannot be read is not shown either
+        with suppress(ClocheError), opened(history, blobs, git) as store:  # what cannot be read is not shown either
             found |= _secrets_in(commits.read(store, frozen, state.started_at), blobs, cutter)
     return found
 

@@ -13,6 +13,7 @@ from cloche_sandbox.changes.model.nodes import Blobs, Node, Piece, filled
 from cloche_sandbox.changes.repos.store import ObjectStore
 from cloche_sandbox.changes.review import hunks
 from cloche_sandbox.changes.review.hunks import Texts
+from cloche_sandbox.core.git import Git
 
 MAX_TEXT_BYTES = 16 << 20
 BATCH_BYTES = 32 << 20
@@ -130,12 +131,12 @@ def read_stored(versions: Iterable[Version]) -> dict[str, bytes]:
     return {name: found.content for store, ids in wanted.items() for name, found in store.read(ids).items()}
 
 
-def compare(diffs: Iterable[FileDiff], blobs: Blobs) -> Iterator[Compared]:
+def compare(diffs: Iterable[FileDiff], blobs: Blobs, git: Git) -> Iterator[Compared]:
     """Each one, in the order given."""
     for batch in batches(diffs, lambda diff: sum(side.size for side in _readable_sides(diff))):
         stored = read_stored(side for diff in batch for side in _readable_sides(diff))
         texts = [_texts(diff, stored, blobs) for diff in batch]
-        found = hunks.between([pair or (b"", b"") for pair in texts])
+        found = hunks.between([pair or (b"", b"") for pair in texts], git)
         yield from map(Compared, batch, texts, found)
 
 

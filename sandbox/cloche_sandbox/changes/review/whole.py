@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.model.change_set import EDITED, Change
+from cloche_sandbox.changes.model.change_set import EDITED, Change, load
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.model.secret_files import secrets_in
 from cloche_sandbox.changes.repos.store import BadObjects, opened
@@ -41,14 +41,14 @@ def review_of(
     with ExitStack() as stores:
         for history in review.frozen.git:
             try:
-                store = stores.enter_context(opened(history, review.blobs))
-                review.git.append(
+                store = stores.enter_context(opened(history, review.blobs, review.git))
+                review.git_work.append(
                     commits.read(
                         store, review.frozen, state.started_at, fold=not with_fetched, was_online=_was_online(record)
                     )
                 )
                 if review.can_look_ahead:
-                    review.git[-1] = outlook.as_planned(review.git[-1], record.id)
+                    review.git_work[-1] = outlook.as_planned(review.git_work[-1], record.id)
             except (BadObjects, GitError, PermissionError) as error:
                 review.unreadable[review.frozen.short(f"{history.top}/.git")] = str(error)
         yield review
@@ -74,11 +74,13 @@ class Review:
             raise ClocheError(f"Run {record.short_id} {state.about_changes()}.")
         self.state = state.changes.state
         self.blobs = Blobs(record.folder)
-        self.frozen, self._on_place = moved.for_reading(record, caller)
+        as_run = load(record.folder)
+        self.git = moved.git_for_reading(record, caller, as_run)
+        self.frozen, self._on_place = moved.for_reading(record, caller, as_run)
         self.visible = self.frozen.visible()
         self.listed = [change for change in self.visible if with_ignored or not change.ignored]
-        self.folded = {} if with_ignored else ignored.by_folder(self.frozen)
-        self.git: list[GitWork] = []
+        self.folded = {} if with_ignored else ignored.by_folder(self.frozen, self.git)
+        self.git_work: list[GitWork] = []
         self.unreadable: dict[str, str] = {}  # why, by the path of the `.git`
         self.can_look_ahead = self.state == "held" and _is_found(record, caller)  # to what `apply` would do now
 
@@ -88,16 +90,16 @@ class Review:
     @cached_property
     def rest(self) -> Remainder:
         """What the commits do not show."""
-        return remainder([self.diff_of(change) for change in self.listed], self.git, self.frozen, self.blobs)
+        return remainder([self.diff_of(change) for change in self.listed], self.git_work, self.frozen, self.blobs)
 
     @cached_property
     def guarded(self) -> dict[str, str]:
-        return protected.find(self.frozen, self.frozen.changes, [work.store for work in self.git])
+        return protected.find(self.frozen, self.frozen.changes, [work.store for work in self.git_work], self.git)
 
     @cached_property
     def _stops(self) -> dict[str, str]:
         try:
-            return outlook.stops(self.frozen, [work.store for work in self.git]) if self.can_look_ahead else {}
+            return outlook.stops(self.frozen, [work.store for work in self.git_work]) if self.can_look_ahead else {}
         except (GitError, OSError) as error:  # `apply` would fail too, and the changes can still be read
             return {".": str(error)}
 
@@ -149,11 +151,11 @@ class Review:
             for change in self.listed
             if change.area == area and change.path not in withheld and not (change.problem and change.before is None)
         )
-        return patch.exact(diffs, self.blobs, "sha256" if "objectformat = sha256" in config else "sha1")
+        return patch.exact(diffs, self.blobs, self.git, "sha256" if "objectformat = sha256" in config else "sha1")
 
     def content(self, prefix: str) -> Iterator[bytes]:
         """The exact bytes of one version of a file, by the id that the review gives it or the start of that."""
-        diffs = [*map(self.diff_of, self.visible), *(diff for work in self.git for diff in work.diffs())]
+        diffs = [*map(self.diff_of, self.visible), *(diff for work in self.git_work for diff in work.diffs())]
         found = [
             (diff, side) for diff in diffs for side in diff.sides if side.type == "file" and side.id.startswith(prefix)
         ]

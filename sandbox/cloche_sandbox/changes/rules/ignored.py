@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.paths import ancestors
 from cloche_sandbox.workspace.hiding.folders import has_mark, has_usual_name, is_always_generated
 
 
-def by_folder(frozen: ChangeSet) -> dict[str, list[Change]]:
+def by_folder(frozen: ChangeSet, git: Git) -> dict[str, list[Change]]:
     """By their topmost ignored directory, whose name ends in a slash. A file that is in none stands alone."""
     changes = [change for change in frozen.visible() if change.ignored]
     ignored = {frozen.name(change) for change in frozen.changes if change.ignored}

@@ -13,7 +13,7 @@ from pathlib import Path
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet
 from cloche_sandbox.changes.model.host_tree import HostTree
 from cloche_sandbox.changes.model.nodes import Blobs, is_folder
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.paths import ancestors, join
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.checkouts import Checkout, Checkouts
@@ -24,15 +24,15 @@ RULES = ".gitignore"
 MAX_RULES_BYTES = 1 << 20
 
 
-def mark(areas: list[Area], scan: Scan, changes: list[Change], blobs: Blobs) -> list[Change]:
+def mark(areas: list[Area], scan: Scan, changes: list[Change], blobs: Blobs, git: Git) -> list[Change]:
     """`changes` are those of one area, parents first."""
     if not changes:
         return changes
     area = areas[changes[0].area]
-    ignored = _by_users_rules(area, scan, changes)
+    ignored = _by_users_rules(area, scan, changes, git)
     added = [change for change in changes if change.before is None and change.path not in ignored]
-    if by_run := _by_runs_rules(changes, added, blobs) | _in_environments(area, added):
-        ignored |= by_run - _must_be_shown(areas, scan, [change for change in changes if change.path in by_run])
+    if by_run := _by_runs_rules(changes, added, blobs, git) | _in_environments(area, added):
+        ignored |= by_run - _must_be_shown(areas, scan, [change for change in changes if change.path in by_run], git)
     ignored |= _self_ignoring(changes, ignored)
     # New rules are read with the rest, unless they are those of a folder that is ignored whole.
     ignored -= {path for path in by_run if _name(path) == RULES and _folder(path) not in ignored}
@@ -51,11 +51,11 @@ def _asked(changes: list[Change]) -> list[str]:
     return [f"{each.path}/" if is_folder(each.before) or is_folder(each.after) else each.path for each in changes]
 
 
-def surely_ignored(area: Area, tops: Sequence[str], paths: Iterable[str]) -> set[str]:
+def surely_ignored(area: Area, tops: Sequence[str], paths: Iterable[str], git: Git) -> set[str]:
     """The untracked paths that the user's rules cover, and none where git fails. `tops` are the area's checkouts."""
     if area.repository and not any(tops):  # one checkout, whose index need not be read whole
         return git.ignored(area.repository, list(paths))
-    checkouts = Checkouts(area.path, area.repository, tops)
+    checkouts = Checkouts(area.path, area.repository, tops, git)
     groups: dict[Checkout, dict[str, str]] = defaultdict(dict)
     for path in paths:
         checkout = checkouts.of(path)
@@ -69,7 +69,7 @@ def surely_ignored(area: Area, tops: Sequence[str], paths: Iterable[str]) -> set
     return found
 
 
-def _by_users_rules(area: Area, scan: Scan, changes: list[Change]) -> set[str]:
+def _by_users_rules(area: Area, scan: Scan, changes: list[Change], git: Git) -> set[str]:
     """Git answers for no path below a link, so a directory that took a link's place goes whole by that link's name."""
     if area.source is None:
         return set()
@@ -81,11 +81,11 @@ def _by_users_rules(area: Area, scan: Scan, changes: list[Change]) -> set[str]:
         elif (is_folder(change.before) or is_folder(change.after)) and host.is_link(change.path):
             links[change.path] = change.path
     asked = _asked([change for change in changes if change.path not in links])
-    found = {name.rstrip("/") for name in surely_ignored(area, scan.checkouts, [*asked, *set(links.values())])}
+    found = {name.rstrip("/") for name in surely_ignored(area, scan.checkouts, [*asked, *set(links.values())], git)}
     return found | {path for path, link in links.items() if link in found}
 
 
-def _by_runs_rules(changes: list[Change], added: list[Change], blobs: Blobs) -> set[str]:
+def _by_runs_rules(changes: list[Change], added: list[Change], blobs: Blobs, git: Git) -> set[str]:
     """Git is asked in a folder that has nothing but the ignore files that the run wrote."""
     written = {each.path: each.after for each in changes if _name(each.path) == RULES and each.after}
     rules = {path: node for path, node in written.items() if node.type == "file" and node.size <= MAX_RULES_BYTES}
@@ -99,7 +99,7 @@ def _by_runs_rules(changes: list[Change], added: list[Change], blobs: Blobs) -> 
                 Path(top, path).write_bytes(blobs.read(node))
         except OSError:  # a path that is too long, say
             return set()
-        return {name.rstrip("/") for name in Checkout(top, top, None).ignored(_asked(made_by_tools))}
+        return {name.rstrip("/") for name in Checkout(top, top, None, git).ignored(_asked(made_by_tools))}
 
 
 def _is_tools_folder(name: str) -> bool:
@@ -118,15 +118,15 @@ def _in_environments(area: Area, added: list[Change]) -> set[str]:
     return {path for path in paths if not tops.isdisjoint([*ancestors(path), path])} if tops else set()
 
 
-def _must_be_shown(areas: list[Area], scan: Scan, changes: list[Change]) -> set[str]:
+def _must_be_shown(areas: list[Area], scan: Scan, changes: list[Change], git: Git) -> set[str]:
     """What needs consent, and what git tracks though its file was missing."""
     from cloche_sandbox.changes.rules import protected
 
     frozen, area = ChangeSet(areas, changes, [], []), areas[changes[0].area]
-    guarded = protected.find(frozen, changes, [])
+    guarded = protected.find(frozen, changes, [], git)
     shown = {change.path for change in changes if frozen.name(change) in guarded}
     if area.source and scan.checkouts:
-        checkouts = Checkouts(area.source, area.repository, scan.checkouts)
+        checkouts = Checkouts(area.source, area.repository, scan.checkouts, git)
         shown |= {change.path for change in changes if checkouts.of(change.path).tracks(change.path)}
     return shown
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.model.change_set import ChangeSet, load
+from cloche_sandbox.changes.model.change_set import ChangeSet
 from cloche_sandbox.changes.model.history import History
 from cloche_sandbox.core.caller import Caller
-from cloche_sandbox.core.git import untrusted
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import Repository
 from cloche_sandbox.records.state import DirectoryId, RunState
 from cloche_sandbox.records.store import Record, Store
@@ -128,15 +128,28 @@ class Moves:
 
 def follow(frozen: ChangeSet, now: Sequence[str]) -> ChangeSet:
     """The same changes, for the workspaces at these places."""
-    untrusted.update(now)
     return Moves(frozen.workspaces(), now).change_set(frozen)
 
 
-def for_reading(record: Record, caller: Caller) -> tuple[ChangeSet, list[str]]:
+def all_places(record: Record, as_run: ChangeSet, now: Sequence[str]) -> list[str]:
+    """Where the workspaces were during the run, were last seen, and are `now`. No program may be taken from there."""
+    first = [area.path for area in as_run.areas if area.role == "workspace"]
+    return sorted({*first, *record.read().workspaces, *now})
+
+
+def git_for_reading(record: Record, caller: Caller, as_run: ChangeSet) -> Git:
+    """The caller's git, which takes no program from the run's workspaces, wherever they are known to have been."""
+    try:
+        now = places(record, caller)
+    except ClocheError:
+        now = []
+    return Git(caller.environ, all_places(record, as_run, now))
+
+
+def for_reading(record: Record, caller: Caller, as_run: ChangeSet) -> tuple[ChangeSet, list[str]]:
     """A run's changes, and lines on where its workspace has gone. They can be read even if it cannot be found."""
-    frozen = load(record.folder)
     try:
         now = places(record, caller)
     except ClocheError as error:
-        return frozen, [str(error)]
-    return follow(frozen, now), notes(record, now)
+        return as_run, [str(error)]
+    return follow(as_run, now), notes(record, now)

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Container, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from cloche_sandbox.changes.model.host_tree import HostTree
 from cloche_sandbox.changes.model.nodes import Node, same
 from cloche_sandbox.changes.model.plain_paths import is_git_path
 from cloche_sandbox.changes.repos.store import NO_FILE, FileChange, ObjectStore
-from cloche_sandbox.core import git
+from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.paths import ancestors, matcher
 from cloche_sandbox.core.repository import repository_at
 
@@ -78,7 +78,7 @@ class Written(NamedTuple):
     is_ignored: bool = False
 
 
-def _reached_indirectly(top: str) -> list[str]:
+def _reached_indirectly(top: str, git: Git) -> list[str]:
     """The paths below a folder that the user's own links and git config turn into hooks and settings."""
     if not os.path.isdir(top):
         return []
@@ -92,7 +92,7 @@ def _reached_indirectly(top: str) -> list[str]:
         resolve(path)
         for path in paths
         if path.name not in _TEMPLATES
-        for resolve in (os.path.abspath, os.path.realpath)
+        for resolve in (os.path.normpath, os.path.realpath)
     )
     return [path[len(top) + 1 :].casefold() for path in named if path.startswith(f"{top}/")]
 
@@ -100,7 +100,7 @@ def _reached_indirectly(top: str) -> list[str]:
 class Judge:
     """The one rule for what needs the operator's consent, be it in a file, a commit or an index."""
 
-    def __init__(self, frozen: ChangeSet, written: Sequence[Written]) -> None:
+    def __init__(self, frozen: ChangeSet, written: Sequence[Written], git: Git) -> None:
         """`written` is all that will be judged, since several paths together can make a repository."""
         self._roots = [area.path for area in frozen.areas if area.role == "workspace"]
         self._links = {each.path: each.link for each in written if each.link is not None}
@@ -113,7 +113,7 @@ class Judge:
             for checkout in history.checkouts
             if history.repository and checkout.repository is None
         }
-        self._indirect = cache(_reached_indirectly)
+        self._indirect = cache(partial(_reached_indirectly, git=git))
         self._tops = cache(self._tops_above)
 
     def _tops_above(self, folder: str) -> list[str]:
@@ -221,6 +221,7 @@ def find(
     frozen: ChangeSet,
     changes: Sequence[Change],
     stores: Sequence[ObjectStore],
+    git: Git,
     is_wanted: Callable[[str], bool] = lambda _: True,
 ) -> dict[str, str]:
     """Each path that needs the operator's consent, by its name, and why.
@@ -233,7 +234,7 @@ def find(
         committed += _in_git(store, store.history.top, [each for commit in store.commits for each in commit.files])
         for checkout in store.history.checkouts:
             staged += [each for each in _in_git(store, checkout.top, store.staged(checkout)) if is_wanted(each.path)]
-    judge = Judge(frozen, [*in_files, *committed, *staged])
+    judge = Judge(frozen, [*in_files, *committed, *staged], git)
     found = {}
     for written in staged:
         if reason := judge.reason(written):
