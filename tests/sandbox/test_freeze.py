@@ -1,13 +1,16 @@
 """What a runner that had been taken over might report."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from cloche_runner.shared.file_tree import MAX_HOLES
 from cloche_runner.shared.frames import FrameError
 from cloche_sandbox.changes.freezing.freezer import Freezer
+from cloche_sandbox.changes.model.host_tree import HostTree, mark_of
 from cloche_sandbox.channel.messages import FileData, FileEntry
+from cloche_sandbox.core.codec import from_data, to_data
 from cloche_sandbox.workspace.areas import Area
 
 FILE = FileEntry(0, "f", "file", 0o644, more=True)
@@ -37,3 +40,12 @@ def test_holes_make_no_room_for_data(freezer):
     freezer.take(FileData(True, 1000))
     with pytest.raises(FrameError, match="more file content"):
         freezer.take(FileData(False, body=bytes(101)))
+
+
+def test_a_file_dated_centuries_ahead_does_not_spoil_the_record(tmp_path, monkeypatch):
+    (tmp_path / "f").touch()
+    real = (tmp_path / "f").stat()
+    far_off = SimpleNamespace(st_mode=real.st_mode, st_ino=real.st_ino, st_size=0, st_mtime_ns=1 << 70)
+    monkeypatch.setattr(HostTree, "info", lambda *_: far_off)  # few file systems can hold such a time
+    for record in (HostTree(str(tmp_path)).node("f"), mark_of(far_off)):
+        assert from_data(type(record), to_data(record)) == record

@@ -1,5 +1,7 @@
 """A workspace that is moved between a run, its `apply` and its `undo`."""
 
+import sys
+
 import pytest
 
 from cloche_sandbox.changes.model.change_set import load
@@ -47,6 +49,33 @@ def test_the_changes_can_be_read_wherever_the_workspace_is(project):
     assert (frozen.workspaces(), "has moved from" in line) == ([f"{project.base}/second"], True)
     shown = project.cloche("runs", "diff", "--stat", cwd=project.base / "second").ok().stdout
     assert "has moved from" in shown and "new" in shown
+
+
+KILLED_APPLY = """
+import os
+from cloche_cli.main import main
+from cloche_sandbox.changes.repos import update
+update.put = lambda *_: os.kill(os.getpid(), 9)
+main()
+"""
+
+
+@pytest.mark.parametrize("place", ["project", "second"], ids=["its old place", "its new place"])
+def test_no_program_is_taken_from_a_workspace_that_has_moved(project, place):
+    """The repository is an inner one, since git is never taken from the checkout that it runs in anyway."""
+    project.sh("git init -q inner; git -C inner commit -q --allow-empty -m first")
+    project.run("cd inner; echo 1 > a; git add a; git commit -qm second").ok()
+    project.sh(f"mv project second; mkdir -p {place}/bin", cwd=project.base)
+    sly = project.base / place / "bin/git"
+    sly.write_text(f"#!/bin/sh\ntouch {project.base}/ran\n")
+    sly.chmod(0o755)
+    project.dir = project.base / "second"
+    env = {"PATH": f"{sly.parent}:{project.env['PATH']}"}
+    assert project.finish(project.popen([sys.executable, "-c", KILLED_APPLY, "runs", "apply"], env=env)).code == -9
+    for command in (["list"], ["diff"], ["export", "../out"], ["apply"], ["undo"]):
+        done = project.cloche("runs", *command, env=env)
+        assert not (project.base / "ran").exists(), command
+        assert done.code == 0 or command[0] == "export"  # which looks for the earlier commits in the old place
 
 
 @pytest.mark.parametrize("setup", ["true", "git init -q"])

@@ -1,10 +1,12 @@
-"""Records in format version 1, as the release that wrote them left them."""
+"""Records in format versions 1 and 2, as the code that wrote them left them."""
 
 import json
 import os
+import sys
 
 import pytest
 
+from tests.support import released
 from tests.support.meanwhile import PAUSE, at_fault
 from tests.support.project import wait_for
 
@@ -180,6 +182,130 @@ def test_a_copied_run_of_its_that_was_killed_opens_and_says_what_was_lost(projec
     shown = project.cloche("runs", "show", "-f", "json")
     assert (shown.statuses[0], shown.json["changes"]["state"]) == ("completed", "lost")
     assert not project.leftovers()
+
+
+VERSION_2 = "f9a69fb"
+# Each kind of thing that a history holds: a commit, a branch, an upstream, a stash, an index and a merge under way.
+IN_GIT = (
+    f"{COMMITTED}; git switch -qc topic --track main; echo 2 > edited; git stash -q; "
+    "mkdir folder; echo s > folder/staged; git add folder; echo message > .git/MERGE_MSG"
+)
+# Kills the command once the files and the refs have moved, and before the index has.
+KILL_BEFORE_THE_INDEX = (
+    "import os, sys; sys.addaudithook("
+    "lambda e, a: e == 'os.rename' and str(a[0]).endswith('/index.cloche') and os.kill(os.getpid(), 9))"
+)
+
+
+@pytest.fixture(scope="session")
+def version_2_cloche(caches):
+    (folder := caches / "version-2").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(released, "COMMIT", VERSION_2)
+        return released.unpack(folder)
+
+
+def stored_files(project):
+    """The JSON of each file in the state folder that has a format version, by its path."""
+    files = {path: json.loads(path.read_text()) for path in project.state.rglob("*.json")}
+    return {path: data for path, data in files.items() if "version" in data}
+
+
+def versions_of(project, *names):
+    stored = stored_files(project)
+    return [next(data["version"] for path, data in stored.items() if path.match(name)) for name in names]
+
+
+def everything(project):
+    """What the user has, in files and in git."""
+    return project.sh(
+        "git log --format=%s; git branch --format='%(HEAD)%(refname:short) %(upstream:short)'; "
+        "git stash list --format=%gd; git status -s; cat .git/MERGE_MSG || true; grep -r . * | sort; ls -A"
+    ).splitlines()
+
+
+def start_with_a_stash(project):
+    project.git_init({"edited": "0\n", "removed": "0\n"})
+    project.sh("echo mine > edited; git stash -q")
+    return everything(project)
+
+
+AFTER_IN_GIT = [
+    *("second", "first", " main ", "*topic main", "stash@{0}", "stash@{1}", "A  folder/staged", "message"),
+    *("added:new", "edited:1", "folder/staged:s", ".git", "added", "edited", "folder"),
+]
+
+
+def kill_an_apply(project, command):
+    *python, code = command
+    assert project.finish(project.popen([*python, f"{KILL_BEFORE_THE_INDEX}\n{code}", "runs", "apply"])).code == -9
+
+
+@pytest.mark.parametrize("applier", ["today", "version 2"])
+def test_changes_of_version_2_are_applied_and_undone(project, version_2_cloche, applier):
+    before = start_with_a_stash(project)
+    project.finish(project.popen([*version_2_cloche, "recipe", "run", project.recipe(IN_GIT)])).ok()
+    assert versions_of(project, "changes.json") == [2]
+    assert "+new" in project.cloche("runs", "diff").ok().stdout
+    inode = (project.dir / "edited").stat().st_ino
+    if applier == "today":
+        project.cloche("runs", "apply").ok()
+    else:
+        project.finish(project.popen([*version_2_cloche, "runs", "apply"])).ok()
+        assert versions_of(project, "applied.json") == [2]
+    assert everything(project) == AFTER_IN_GIT
+    project.cloche("runs", "undo").ok()
+    assert everything(project) == before
+    assert (project.dir / "edited").stat().st_ino == inode
+
+
+def test_a_killed_run_of_version_2_goes_on_from_its_start(project, version_2_cloche):
+    before = start_with_a_stash(project)
+    killed(project, version_2_cloche, f"{COMMITTED}; git stash drop -q", {"CLOCHE_WORKSPACE__TRANSFER": "mount"})
+    assert versions_of(project, "git-start/*.json") == [2]
+    project.cloche("runs", "resume", "--env", "OPEN=1", "--apply").ok()
+    assert contents(project) == ({"added": "new\n", "edited": "1\n", "last": "new\n1\n"}, ["second", "first"])
+    assert project.sh("git stash list") == ""
+    project.cloche("runs", "undo").ok()
+    assert everything(project) == before
+
+
+def test_a_killed_apply_of_version_2_is_rolled_back(project, version_2_cloche):
+    before = start_with_a_stash(project)
+    project.finish(project.popen([*version_2_cloche, "recipe", "run", project.recipe(IN_GIT)])).ok()
+    kill_an_apply(project, version_2_cloche)
+    assert versions_of(project, "stages.json", "git.json", "moves.json") == [2, 2, 2]
+    project.sh("touch folder/users")
+    project.cloche("runs", "list").ok()
+    assert project.sh("ls folder.kept-by-cloche; rm -r folder.kept-by-cloche") == "users"
+    assert everything(project) == before
+    project.cloche("runs", "apply").ok()
+    assert everything(project) == AFTER_IN_GIT
+
+
+def rows_in(data, name=""):
+    """The name of each list that is neither of records nor of texts alone, or that stands for a known record."""
+    if isinstance(data, dict):
+        for key, member in data.items():
+            yield from rows_in(member, key)
+    elif isinstance(data, list):
+        kinds = {type(member) for member in data}
+        # These records have only texts, so their lists would look like any other list of texts.
+        is_record_of_texts = name in ("repository", "head", "stash") or name.startswith(("refs/", "branch.", "MERGE_"))
+        if is_record_of_texts or kinds not in (set(), {dict}, {str}):
+            yield name
+        for member in data:
+            yield from rows_in(member, name)
+
+
+def test_no_file_of_today_has_a_record_as_a_list(project):
+    start_with_a_stash(project)
+    assert project.run(IN_GIT, GATE).code == 1  # a run that can be resumed keeps its `git-start`
+    kill_an_apply(project, [sys.executable, "-c", "from cloche_cli.main import main; main()"])
+    names = ("changes.json", "applied.json", "git-start/*.json", "stages.json", "git.json", "moves.json", "run.json")
+    assert set(versions_of(project, *names)) == {3}
+    rows = [(path.name, name) for path, data in stored_files(project).items() for name in rows_in(data)]
+    assert rows == []
 
 
 EVERY_KEY = """

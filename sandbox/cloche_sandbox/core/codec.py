@@ -29,12 +29,7 @@ def to_data(value: Any) -> Any:
     if type(value) in _PLAIN:
         return value
     if hasattr(value, "_fields"):
-        defaults = value._field_defaults
-        return {
-            name: member if type(member) in _PLAIN else to_data(member)
-            for name, member in zip(value._fields, value, strict=True)
-            if member != defaults.get(name, _NO_DEFAULT)
-        }
+        return _record_data(value)
     if isinstance(value, Mapping):
         return {key: to_data(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
@@ -42,6 +37,22 @@ def to_data(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
     return value
+
+
+def _record_data(record: Any) -> object:
+    """A run's changes can be 100,000 records, so this does as little as it can for each field."""
+    data = {}
+    for index, name, default in _fields_of(type(record)):
+        member = record[index]
+        if member != default:
+            data[name] = member if type(member) in _PLAIN else to_data(member)
+    return data
+
+
+@cache
+def _fields_of(kind: Any) -> list[tuple[int, str, object]]:
+    """The position, the name and the default of each field."""
+    return [(index, name, kind._field_defaults.get(name, _NO_DEFAULT)) for index, name in enumerate(kind._fields)]
 
 
 def from_data(kind: type[T], data: object, *, allow_unknown: bool = False) -> T:
