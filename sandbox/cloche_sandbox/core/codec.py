@@ -42,7 +42,7 @@ def to_data(value: Any) -> Any:
 def _record_data(record: Any) -> object:
     """A run's changes can be 100,000 records, so this does as little as it can for each field."""
     data = {}
-    for index, name, default in _fields_of(type(record)):
+    for index, name, default in _fields_of(record.__class__):
         member = record[index]
         if member != default:
             data[name] = member if type(member) in _PLAIN else to_data(member)

@@ -66,7 +66,7 @@ def _read_if_written(path: Path, kind: type[T], migrate: Migration | None = None
     return read_record(path, kind, migrate) if path.exists() else None
 
 
-def _settle(record: Record, caller: Caller) -> bool:
+def _settle(record: Record, caller: Caller, untrusted: Sequence[str]) -> bool:
     """Leave the old state or the new one, and no journal. Returns whether it is the old."""
     journal, state = record.store_folder / JOURNALS / record.id, ""
     with suppress(ClocheError):
@@ -96,7 +96,7 @@ def _settle(record: Record, caller: Caller) -> bool:
             update.release(each.repository, record.id)
         # Git changes only once the files have begun to move.
         if is_unfinished and (journal / transaction_files.MOVED).exists():
-            git = Git(caller.environ, [*_workspaces(record), *in_git.untrusted])
+            git = Git(caller.environ, [*_workspaces(record), *in_git.untrusted, *untrusted])
             update.take_back(in_git.updates, record.id, git)
     if state == "held":
         originals.discard(record.folder)
@@ -115,13 +115,13 @@ def _stuck(record: Record, error: ClocheError | OSError, caller: Caller) -> Stuc
     )
 
 
-def settle_all(store: Store, caller: Caller) -> Settled:
-    """Every journal whose command has gone."""
+def settle_all(store: Store, caller: Caller, workspaces: Sequence[str] = ()) -> Settled:
+    """Every journal whose command has gone. No program is taken from its workspaces, nor from the caller's own."""
     settled = Settled([], [])
     for record in map(store.record, store.ids(JOURNALS)):
         try:
             with _locked(store, _workspaces(record), fcntl.LOCK_EX | fcntl.LOCK_NB):
-                if _settle(record, caller):
+                if _settle(record, caller, workspaces):
                     settled.rolled_back.append(record.id)
         except BlockingIOError:
             continue
@@ -141,12 +141,12 @@ def exclusive(record: Record, caller: Caller, workspaces: Sequence[str]) -> Iter
     """For one transaction in `workspaces`, which may have moved. However that ends, its journal is settled."""
     store = Store(caller.environ)
     (store.folder / JOURNALS).mkdir(exist_ok=True)
-    require_none(settle_all(store, caller).stuck, workspaces)
+    require_none(settle_all(store, caller, workspaces).stuck, workspaces)
     with _locked(store, [*workspaces, *_workspaces(record)], fcntl.LOCK_EX):
         try:
             yield
         finally:
             try:
-                _settle(record, caller)
+                _settle(record, caller, workspaces)
             except (ClocheError, OSError) as error:
                 raise ClocheError(_stuck(record, error, caller).message) from None
