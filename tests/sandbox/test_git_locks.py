@@ -69,9 +69,9 @@ def test_undo_leaves_a_later_fetch_and_refuses_a_branch_that_is_in_use(project):
 KILLED_IN_STASHES = """
 import os
 from cloche_cli.main import main
-from cloche_sandbox.core import git
-run = git.run
-git.run = lambda *words, **rest: os.kill(os.getpid(), 9) if "--create-reflog" in words else run(*words, **rest)
+from cloche_sandbox.core.git import Git
+run = Git.run
+Git.run = lambda *words, **rest: os.kill(os.getpid(), 9) if "--create-reflog" in words else run(*words, **rest)
 main()
 """
 
