@@ -1,15 +1,14 @@
-"""Which agent CLI a run may start, with which key and mode; or why it may start none."""
+"""Decides which agent CLI a run may start, with which key and mode, or why it may start none."""
 
 import difflib
-import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from cloche_policy import modes
-from cloche_policy.model import Policy
+from cloche_policy.model import AGENT_CLIS, Policy
 from cloche_runner.shared import hook
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.plan import PlanStep
@@ -21,67 +20,121 @@ from cloche_sandbox.guest import portable_python
 from cloche_sandbox.guest.agent_cli import choose_cli
 
 HOOK = shlex.join(portable_python.command("shared.hook"))
+# The CLI waits this much longer than the hook's own limit, so that a slow hook still gets to refuse.
+HOOK_GRACE_SECONDS = 30
+_MAX_MODE_NAME = 80
 
 
 class AgentGrant(NamedTuple):
+    """Holds what a run's agent steps are granted."""
+
     cli: str = ""
     refusal: str = ""  # why agent steps will fail
     key_variable: str = ""
     key: str = ""
     url: str = ""
     model: str = ""
-    mode: modes.Mode | None = None
-    step_modes: Mapping[str, modes.Mode] = {}
+    mode: modes.Mode | None = None  # the operator's, for every step
+    step_modes: Mapping[str, modes.Mode] = {}  # those that steps name
     warnings: tuple[str, ...] = ()
 
 
+def agent_flags() -> str:
+    """Returns the flag for each agent CLI, as alternatives in a sentence."""
+    *others, last = [f"--agent {cli}" for cli in AGENT_CLIS]
+    return f"{', '.join(others)} or {last}"
+
+
 def grant(steps: Iterable[PlanStep], policy: Policy, caller: Caller) -> AgentGrant:
-    """What the policy grants these steps.
+    """Returns what the policy grants these steps.
 
     Raises ClocheError for a mode that cannot be read, so that no agent runs without it.
     """
     environ = caller.environ
     mode = modes.load(policy.agents.mode, environ, caller.cwd) if policy.agents.mode else None
     if not policy.agents.cli:
-        return AgentGrant(
-            refusal="no agent CLI is granted. To grant one: --agent claude, --agent codex or --agent copilot"
-        )
+        return AgentGrant(refusal=f"no agent CLI is granted. To grant one: {agent_flags()}")
     cli = choose_cli(policy.agents.cli, environ)
-    adapter, known = ADAPTERS[cli], modes.files(environ)
-    named = {step.get("mode") for step in steps}
-    step_modes = {name: modes.read(path) for name, path in known.items() if name in named}
+    adapter = ADAPTERS[cli]
+
+    mode_files = modes.files(environ)
+    named_modes = {step["mode"] for step in steps if step.get("mode")}
+    step_modes = {name: modes.read(path) for name, path in mode_files.items() if name in named_modes}
+    warnings = []
+    for each in _every_mode(mode, step_modes):
+        warnings += each.doubts()
+    warnings += _misspelt_modes(named_modes, mode_files)
+
     url = policy.agents.base_url or environ.get(adapter.URL_VARIABLE) or adapter.URL
-    variable, key, refusal = choose_key(cli, url, environ)
+    key = choose_key(cli, url, environ)
+    refusal = key.refusal
     if not re.match("(?i)https?://", url):
         refusal = f"${adapter.URL_VARIABLE} must begin with https:// or http://"
-    model = environ.get(adapter.MODEL_VARIABLE) or (
-        environ.get("AMPLIHACK_DEFAULT_MODEL", "") if cli == "claude" else ""
+    return AgentGrant(
+        cli=cli,
+        refusal=refusal,
+        key_variable=key.variable,
+        key=key.value,
+        url=url,
+        model=_default_model(cli, environ),
+        mode=mode,
+        step_modes=step_modes,
+        warnings=tuple(warnings),
     )
-    warnings = [doubt for each in (mode, *step_modes.values()) if each for doubt in each.doubts()]
-    for name in sorted(filter(None, named - known.keys())):
-        if close := difflib.get_close_matches(name[:80], list(known), 1, 0.8):
-            warnings.append(
-                f"a step's mode '{name[:80]}' names no mode, so it limits nothing; did you mean '{close[0]}'?"
-            )
-    return AgentGrant(cli, refusal, variable, key, url, model, mode, step_modes, tuple(warnings))
 
 
 def on_host(granted: AgentGrant, environ: Mapping[str, str]) -> AgentGrant:
-    """The `host` image has the CLI only if this machine does."""
+    """Returns the grant for the `host` image, which has the CLI only if this machine does."""
     if granted.refusal or find_program(granted.cli, environ):
         return granted
     return granted._replace(refusal=f"{granted.cli} is not on your PATH. Install it, or use --image standard")
 
 
+def hook_seconds(active: Iterable[modes.Mode]) -> int:
+    """Returns how long the hook may take over a ruling, which is longer if the operator may be asked."""
+    if any(mode.tools.get("confirm") for mode in active):
+        return hook.SECONDS_TO_CONFIRM
+    return hook.SECONDS
+
+
 def managed_files(granted: AgentGrant, cache: Path) -> dict[str, str]:
-    """The CLI's administrator settings, which install the hook. No step can change them."""
-    asks = any(mode and mode.tools.get("confirm") for mode in (granted.mode, *granted.step_modes.values()))
-    seconds = hook.SECONDS_TO_CONFIRM if asks else hook.SECONDS
-    path, text = ADAPTERS[granted.cli].managed_config(hook.guarded(HOOK, seconds), seconds + 30)
-    _, etc, top, below = path.split("/", 3)
+    """Writes the CLI's administrator settings, which install the hook. No step can change them.
+
+    Returns the folder that holds them on this machine, under the path at which the sandbox is to see it.
+    """
+    seconds = hook_seconds(_every_mode(granted.mode, granted.step_modes))
+    path, text = ADAPTERS[granted.cli].managed_config(hook.guarded(HOOK, seconds), seconds + HOOK_GRACE_SECONDS)
+    cli_folder, _, below = path.removeprefix("/etc/").partition("/")
 
     def write(folder: Path) -> None:
-        os.makedirs((folder / below).parent, exist_ok=True)
-        (folder / below).write_text(text)
+        settings = folder / below
+        settings.parent.mkdir(parents=True, exist_ok=True)
+        settings.write_text(text)
 
-    return {f"/{etc}/{top}": str(cached_folder(cache, "agent", (path, text), write))}
+    return {f"/etc/{cli_folder}": str(cached_folder(cache, "agent", (path, text), write))}
+
+
+def _every_mode(mode: modes.Mode | None, step_modes: Mapping[str, modes.Mode]) -> list[modes.Mode]:
+    if mode is None:
+        return list(step_modes.values())
+    return [mode, *step_modes.values()]
+
+
+def _misspelt_modes(named: Iterable[str], known: Collection[str]) -> list[str]:
+    """Warns only of a name that is near a mode's, since recipes use the field for other things too."""
+    warnings = []
+    for name in sorted(named):
+        if name in known:
+            continue
+        shown = name[:_MAX_MODE_NAME]
+        for nearest in difflib.get_close_matches(shown, list(known), n=1, cutoff=0.8):
+            warnings.append(f"a step's mode '{shown}' names no mode, so it limits nothing; did you mean '{nearest}'?")
+    return warnings
+
+
+def _default_model(cli: str, environ: Mapping[str, str]) -> str:
+    if model := environ.get(ADAPTERS[cli].MODEL_VARIABLE):
+        return model
+    if cli == "claude":
+        return environ.get("AMPLIHACK_DEFAULT_MODEL", "")
+    return ""

@@ -1,68 +1,110 @@
-"""The model API, as an agent step sees it: inference only, counted, and with the key added here."""
+"""Serves the model API to an agent step: for inference only, counted, and with the key added here.
 
-import json
-from collections.abc import Iterable, Iterator
-from typing import Any
+The step holds a token that stands for the key. `Broker._swap_token_for_key` is the one place where the key goes into
+a request, and `Broker._masker_for` keeps it out of the answer.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 
 import h11
 
 from cloche_policy.hosts import Rule
 from cloche_sandbox.core.masking import Masker
-from cloche_sandbox.gateway import exchange
+from cloche_sandbox.gateway import exchange, model_request
 from cloche_sandbox.gateway.auditor import Asked, Auditor
 from cloche_sandbox.gateway.dial import Dialler
 from cloche_sandbox.gateway.model_access import ModelAccess
 from cloche_sandbox.gateway.peer import Peer, Refusal
-from cloche_sandbox.gateway.proxy import host_header
 
-MAX_REQUEST = 64 << 20
 # A shorter key is one of the words that local servers ask for, such as `ollama`, which a model may well write.
 MIN_UNGUESSABLE_KEY = 20
-# Tools that the CLI carries out. Any other kind runs at the provider, beyond the network policy.
-_LOCAL_TOOLS = (None, "custom", "function", "namespace", "local_shell", "apply_patch")
-_HOSTED_KEYS = ("mcp_servers", "container", "web_search_options", "plugins")
-_OPAQUE = ("input_schema", "parameters", "schema", "format")
+_TOKEN_HEADERS = (b"x-api-key", b"authorization")
+# With a login of its own, a step could send the workspace to another account at the provider.
+_LOGIN_HEADERS = (*_TOKEN_HEADERS, b"api-key", b"cookie")
+_REWRITTEN_HEADERS = (b"host", b"content-length", b"transfer-encoding")
+_ALLOWED_QUERIES = ("", "beta=true")
 
 
-def _hosted(body: dict[str, Any]) -> Iterator[str]:
-    """What in a request would have the provider fetch or run something."""
-    yield from (key for key in _HOSTED_KEYS if body.get(key))
-    yield from (
-        ["a model that searches"] if "search" in str(body.get("model")) or ":online" in str(body.get("model")) else []
-    )
-    pending: list[Any] = [body]
-    while pending:
-        if isinstance(item := pending.pop(), list):
-            pending += item
-        elif isinstance(item, dict) and item.get("type") != "tool_use":
-            for tool in item["tools"] if isinstance(item.get("tools"), list) else ():
-                kind = tool.get("type") if isinstance(tool, dict) else "unknown"
-                if kind not in _LOCAL_TOOLS and not (kind == "tool_search" and tool.get("execution") == "client"):
-                    yield f"the tool {str(kind)[:60]}"
-            addresses = (item.get(key) for key in ("url", "image_url", "file_url"))
-            if any(isinstance(address, str) and not address.startswith("data:") for address in addresses):
-                yield "an input given by URL"
-            pending += [value for key, value in item.items() if key not in _OPAQUE and isinstance(value, dict | list)]
+class Broker:
+    """Answers the requests that are made of the proxy's own address."""
+
+    def __init__(self, access: ModelAccess, dialler: Dialler, auditor: Auditor) -> None:
+        self._access = access
+        self._endpoint = access.endpoint
+        self._dialler = dialler
+        self._auditor = auditor
+
+    def __call__(self, client: Peer, request: h11.Request, upstream: exchange.Upstream, asked: Asked) -> None:
+        """Checks a request, sends it to the provider with the key, and passes the answer back."""
+        path, _, query = request.target.decode("latin-1").partition("?")
+        asked.host = str(self._endpoint.target)
+        asked.path = path[:200]
+        asked.is_for_model = True
+        asked.is_probe = request.method != b"POST"  # the CLIs probe their endpoint, even without a key
+
+        key_headers = self._swap_token_for_key(request)
+        # The key also opens the provider's files, batches and account, which no step is granted.
+        if not self._is_inference(request.method, path, query):
+            raise Refusal(f"{asked.method} {path[:60]} is not one of the model API's inference paths")
+        exchange.check_framing(request)
+        client.invite_body()
+        body = model_request.checked_body(client.body())
+        if too_many := self._access.count_request():
+            raise Refusal(too_many)
+
+        headers = self._outgoing_headers(request, key_headers, len(body))
+        server = self._provider(upstream)
+        outgoing = h11.Request(method="POST", target=self._path_at_provider(path, query), headers=headers)
+        response = exchange.ask(client, server, outgoing, [body])
+        self._auditor.answered(asked, response.status_code)
+        exchange.answer(client, server, response, self._masker_for(response, body))
+
+    def _swap_token_for_key(self, request: h11.Request) -> dict[str, str]:
+        """Returns each header that held a running step's token, with the key in its place. Refuses if none did."""
+        offered = {name.decode(): value.decode("latin-1") for name, value in request.headers if name in _TOKEN_HEADERS}
+        key_headers = {}
+        for name, value in offered.items():
+            token = value.removeprefix("Bearer ")
+            if self._access.accepts(token):
+                key_headers[name] = value.replace(token, self._endpoint.key)
+        if not key_headers:
+            raise Refusal("only an agent step may use the model API, and only while it runs")
+        return key_headers
+
+    def _is_inference(self, method: bytes, path: str, query: str) -> bool:
+        allowed_paths = [f"/v1{each}" for each in self._endpoint.paths]
+        return method == b"POST" and path in allowed_paths and query in _ALLOWED_QUERIES
+
+    def _outgoing_headers(self, request: h11.Request, key_headers: Mapping[str, str], size: int) -> exchange.Headers:
+        endpoint = self._endpoint
+        headers = [
+            (b"Host", exchange.host_header(endpoint.target, secure=endpoint.is_secure)),
+            (b"Content-Length", b"%d" % size),
+            *exchange.passed_on(request.headers.raw_items(), *_LOGIN_HEADERS, *_REWRITTEN_HEADERS),
+        ]
+        if not endpoint.key:  # this provider takes none
+            return exchange.with_secrets(headers, {})
+        return exchange.with_secrets(headers, key_headers)
+
+    def _path_at_provider(self, path: str, query: str) -> str:
+        path = self._endpoint.base + path.removeprefix("/v1")
+        return f"{path}?{query}" if query else path
+
+    def _provider(self, upstream: exchange.Upstream) -> Peer:
+        endpoint = self._endpoint
+        rule = Rule(endpoint.target.host, (endpoint.target.port,), private=True)  # the operator named it
+        return upstream.to(endpoint, lambda: self._dialler.open(endpoint.target, rule, tls=endpoint.is_secure))
+
+    def _masker_for(self, response: h11.Response, request_body: bytes) -> Masker:
+        """Returns what keeps the key out of this answer."""
+        key = self._endpoint.key
+        if response.status_code >= 300:  # a provider's error may quote the key, and is only ever shown
+            return Masker({"key": key})
+        is_known_inside = len(key) < MIN_UNGUESSABLE_KEY or key.encode() in request_body
+        return _ModelAnswerMasker(key, is_secret=not is_known_inside)
 
 
-def checked(client: Peer) -> bytes:
-    """The request's body, written afresh so that the provider reads what was checked."""
-    data = bytearray()
-    for piece in client.body():
-        data += piece
-        if len(data) > MAX_REQUEST:
-            raise Refusal(f"a model request was over {MAX_REQUEST} bytes")
-    try:
-        body = json.loads(data)
-        hosted = next(_hosted(body), "")
-    except (ValueError, RecursionError, AttributeError):
-        raise Refusal("a model request was not a JSON object") from None
-    if hosted:
-        raise Refusal(f"a model request asked for {hosted}, which would run at the provider, outside the policy")
-    return json.dumps(body).encode()
-
-
-class _ModelAnswer(Masker):
+class _ModelAnswerMasker(Masker):
     """Masks the key in an answer's headers, and never changes its body, which the agent may write to a file."""
 
     def __init__(self, key: str, *, is_secret: bool) -> None:
@@ -70,82 +112,20 @@ class _ModelAnswer(Masker):
         self._is_secret = is_secret
 
     def stream(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        """The body as it is. It is broken off before a key that the container does not know."""
+        """Yields the body as it is, but breaks it off before a key that the sandbox does not know."""
         if not self._is_secret:
             yield from pieces
             return
-        held = b""
+        held = b""  # the end of what has come, where the key may be beginning
         for piece in pieces:
-            data = held + piece
+            original = held + piece
             ready, held = self.piece(held, piece)
-            if ready + held != data:
-                raise Refusal("the model's answer held the API key, so it was withheld")
+            _refuse_if_masked(original, ready + held)
             yield ready
-        if self.data(held) != held:
-            raise Refusal("the model's answer held the API key, so it was withheld")
+        _refuse_if_masked(held, self.data(held))
         yield held
 
 
-class Broker:
-    """Answers the requests that are made of the proxy's own address."""
-
-    def __init__(self, access: ModelAccess, dialler: Dialler, auditor: Auditor) -> None:
-        self.access = access
-        self.endpoint = access.endpoint
-        self.dialler = dialler
-        self.auditor = auditor
-
-    def _guard_for(self, response: h11.Response, request_body: bytes) -> Masker:
-        """A provider's error may quote the key, and is only ever shown."""
-        key = self.endpoint.key
-        if response.status_code >= 300:
-            return Masker({"key": key})
-        return _ModelAnswer(key, is_secret=len(key) >= MIN_UNGUESSABLE_KEY and key.encode() not in request_body)
-
-    def __call__(self, client: Peer, request: h11.Request, upstream: exchange.Upstream, asked: Asked) -> None:
-        target, secure, base, paths, key = self.endpoint
-        path, _, query = request.target.decode("latin-1").partition("?")
-        asked.host = str(target)
-        asked.path = path[:200]
-        asked.is_for_model = True
-        offered = {
-            name.decode(): value.decode("latin-1")
-            for name, value in request.headers
-            if name in (b"x-api-key", b"authorization")
-        }
-        added = {
-            name: value.replace(token, key)
-            for name, value in offered.items()
-            if self.access.accepts(token := value.rpartition(" ")[2]) and value in (token, f"Bearer {token}")
-        }
-        if not added:
-            asked.is_probe = request.method != b"POST"  # the CLIs probe their endpoint without a key
-            raise Refusal("only an agent step may use the model API, and only while it runs")
-        if request.method != b"POST" or path not in [f"/v1{each}" for each in paths] or query not in ("", "beta=true"):
-            asked.is_probe = request.method != b"POST"
-            raise Refusal(f"{asked.method} {path[:60]} is not one of the model API's inference paths")
-        exchange.check_framing(request)
-        exchange.let_body_come(client)
-        body = checked(client)
-        if reason := self.access.count_request():
-            raise Refusal(reason)
-        dropped = (
-            b"host",
-            b"x-api-key",
-            b"api-key",
-            b"authorization",
-            b"cookie",
-            b"content-length",
-            b"transfer-encoding",
-        )
-        headers = [(b"Host", host_header(target, secure=secure)), (b"Content-Length", b"%d" % len(body))]
-        headers += exchange.passed_on(request.headers.raw_items(), *dropped)
-        headers = exchange.with_secrets(headers, added if key else {})
-        rule = Rule(target.host, (target.port,), private=True)  # the operator named it
-        server = upstream.to(self.endpoint, lambda: self.dialler.open(target, rule, tls=secure))
-        sent = h11.Request(
-            method="POST", target=base + path.removeprefix("/v1") + f"?{query}" * bool(query), headers=headers
-        )
-        response = exchange.ask(client, server, sent, [body])
-        self.auditor.answered(asked, response.status_code)
-        exchange.answer(client, server, response, self._guard_for(response, body))
+def _refuse_if_masked(original: bytes, masked: bytes) -> None:
+    if masked != original:
+        raise Refusal("the model's answer held the API key, so it was withheld")

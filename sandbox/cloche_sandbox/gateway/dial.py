@@ -15,16 +15,21 @@ CONNECT_SECONDS = 30
 
 
 def resolve(target: Target) -> list[str]:
-    return [str(found[4][0]) for found in socket.getaddrinfo(*target, type=socket.SOCK_STREAM)]
+    """Returns the addresses that this machine's resolver gives for a name."""
+    answers = socket.getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
+    return [str(socket_address[0]) for _family, _type, _protocol, _name, socket_address in answers]
 
 
 def connect(address: str, port: int) -> socket.socket:
+    """Opens a TCP connection that sends small writes at once."""
     connection = socket.create_connection((address, port), CONNECT_SECONDS)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return connection
 
 
 class Dialler:
+    """Reaches hosts directly, or through the proxy that the operator's variables name."""
+
     def __init__(
         self,
         rules: list[Rule],
@@ -32,55 +37,66 @@ class Dialler:
         resolver: Callable[[Target], list[str]] = resolve,
         connector: Callable[[str, int], socket.socket] = connect,
     ) -> None:
-        self.rules, self.environ, self.resolver, self.connector = rules, environ, resolver, connector
-
-    @cached_property
-    def _trust(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(cafile=self.environ.get("SSL_CERT_FILE") or None)
-        context.set_alpn_protocols(["http/1.1"])
-        return context
+        self._rules = rules
+        self._environ = environ
+        self._resolve = resolver
+        self._connect = connector
 
     def open(self, target: Target, rule: Rule, *, tls: bool, scheme: str = "https") -> socket.socket:
-        """Raises Refusal for an address that is not allowed, and OSError for one that does not answer."""
+        """Connects to the target, which `rule` allows. `scheme` picks among the operator's proxy variables.
+
+        Raises Refusal for an address that is not allowed, and OSError for one that does not answer.
+        """
         if target.host == LOOPBACK_NAME:
-            connection = self.connector("127.0.0.1", target.port)
+            connection = self._connect("127.0.0.1", target.port)
         elif proxy := self._proxy_for(target, scheme):
-            connection = self._through(proxy, target)
+            connection = self._dial_through(proxy, target)
         else:
-            connection = self._direct(target, rule)
+            connection = self._dial_directly(target, rule)
         if tls:
-            connection = self._trust.wrap_socket(connection, server_hostname=target.host)
+            connection = self._tls_context.wrap_socket(connection, server_hostname=target.host)
         connection.settimeout(None)
         return connection
 
-    def _direct(self, target: Target, rule: Rule) -> socket.socket:
-        """The name is resolved once, every answer is checked, and only those are dialled."""
-        addresses = [target.host] if address_of(target.host) else self.resolver(target)
+    @cached_property
+    def _tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self._environ.get("SSL_CERT_FILE") or None)
+        context.set_alpn_protocols(["http/1.1"])
+        return context
+
+    def _dial_directly(self, target: Target, rule: Rule) -> socket.socket:
+        """Resolves the name once, checks every answer, and dials only those. A second answer could differ."""
+        addresses = [target.host] if address_of(target.host) else self._resolve(target)
         for address in addresses:
-            if reason := address_refusal(target, ipaddress.ip_address(address), rule, self.rules):
+            if reason := address_refusal(target, ipaddress.ip_address(address), rule, self._rules):
                 raise Refusal(reason)
         failure = OSError(f"{target.host} has no address")
         for address in addresses:
             try:
-                return self.connector(address, target.port)
+                return self._connect(address, target.port)
             except OSError as error:
                 failure = error
         raise failure
 
     def _proxy_for(self, target: Target, scheme: str) -> str:
-        def variable(name: str) -> str:
-            return self.environ.get(name) or self.environ.get(name.upper(), "")
-
+        """Returns the operator's own proxy for the target, or nothing if it is to be dialled directly."""
         if target.host in OWN_LOOPBACK:
             return ""
-        if not (proxy := variable(f"{scheme}_proxy") or variable("https_proxy")):
+        proxy = self._proxy_variable(f"{scheme}_proxy") or self._proxy_variable("https_proxy")
+        if not proxy:
             return ""
+        # The documented `proxy_bypass` would read this process's variables, and not the caller's.
         from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-        return "" if proxy_bypass_environment(str(target), {"no": variable("no_proxy")}) else proxy
+        if proxy_bypass_environment(str(target), {"no": self._proxy_variable("no_proxy")}):
+            return ""
+        return proxy
 
-    def _through(self, proxy: str, target: Target) -> socket.socket:
-        """By name: behind such a proxy, this machine often cannot resolve outside names at all."""
+    def _proxy_variable(self, name: str) -> str:
+        return self._environ.get(name) or self._environ.get(name.upper(), "")
+
+    def _dial_through(self, proxy: str, target: Target) -> socket.socket:
+        """Asks the proxy for the target by name: behind one, this machine often cannot resolve outside names."""
         url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
         if url.scheme != "http" or not url.hostname:
             raise Refusal("$HTTPS_PROXY must be an http:// proxy")
@@ -88,7 +104,7 @@ class Dialler:
         if url.username:
             login = f"{unquote(url.username)}:{unquote(url.password or '')}".encode()
             headers.append(("Proxy-Authorization", f"Basic {base64.b64encode(login).decode()}"))
-        connection = self.connector(url.hostname, url.port or 80)
+        connection = self._connect(url.hostname, url.port or 80)
         try:
             Peer(connection, serving=False).connect_through(str(target), headers)
         except BaseException:

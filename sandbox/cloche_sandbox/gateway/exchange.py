@@ -6,62 +6,101 @@ from collections.abc import Callable, Iterable, Mapping
 
 import h11
 
+from cloche_policy.hosts import Target, bracketed
 from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway.peer import Peer, Refusal
 
 Headers = list[tuple[bytes, bytes]]
 
-_HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"trailer", b"expect")
+HTTP_PORT = 80
+HTTPS_PORT = 443
+# These are about one connection, so they stop at the gateway.
+_HOP_BY_HOP = (
+    b"connection",
+    b"keep-alive",
+    b"proxy-connection",
+    b"proxy-authorization",
+    b"te",
+    b"trailer",
+    b"expect",
+    b"upgrade",
+)
+
+
+def usual_port(*, secure: bool) -> int:
+    """Returns the port that a URL means if it names none."""
+    return HTTPS_PORT if secure else HTTP_PORT
+
+
+def host_header(target: Target, *, secure: bool) -> bytes:
+    """Returns the value of Host for a target, which leaves out the usual port."""
+    if target.port == usual_port(secure=secure):
+        return bracketed(target.host).encode()
+    return str(target).encode()
 
 
 def check_framing(request: h11.Request) -> None:
-    """What two parsers could read differently."""
-    names = {name for name, _ in request.headers}
-    if {b"content-length", b"transfer-encoding"} <= names:
+    """Refuses a request that the gateway and the server could read differently."""
+    headers = dict(request.headers)
+    # With two lengths, what is a body to the gateway could be a second request to the server.
+    if b"content-length" in headers and b"transfer-encoding" in headers:
         raise Refusal("a request had both Content-Length and Transfer-Encoding")
-    if b"websocket" in dict(request.headers).get(b"upgrade", b"").lower() or request.method in (b"TRACE", b"CONNECT"):
+    # What follows a WebSocket's opening or a CONNECT is not HTTP, and TRACE would echo a credential.
+    if b"websocket" in headers.get(b"upgrade", b"").lower() or request.method in (b"TRACE", b"CONNECT"):
         raise Refusal("WebSockets, TRACE and CONNECT do not pass where the gateway reads the requests")
 
 
 def passed_on(headers: Iterable[tuple[bytes, bytes]], *dropped: bytes) -> Headers:
-    return [(name, value) for name, value in headers if name.lower() not in (*_HOP_BY_HOP, b"upgrade", *dropped)]
+    """Returns the headers without the hop-by-hop ones, and without `dropped`, which are in lower case."""
+    unwanted = _HOP_BY_HOP + dropped
+    return [(name, value) for name, value in headers if name.lower() not in unwanted]
 
 
-def with_secrets(headers: Headers, added: Mapping[str, str]) -> Headers:
-    """Whole and uncompressed answers only, or a secret that the server echoes could not be found in them."""
-    own = [(name.encode(), value.encode()) for name, value in {**added, "Accept-Encoding": "identity"}.items()]
-    return passed_on(headers, b"range", b"if-range", *(name.lower() for name, _ in own)) + own
+def with_secrets(headers: Headers, secret_headers: Mapping[str, str]) -> Headers:
+    """Returns the headers with the secret ones in place of any of the same name.
+
+    It asks for a whole and uncompressed answer, or a secret that the server echoes could not be found in it.
+    """
+    wanted = {**secret_headers, "Accept-Encoding": "identity"}
+    added = [(name.encode(), value.encode()) for name, value in wanted.items()]
+    replaced = [name.lower() for name, _ in added]
+    return passed_on(headers, b"range", b"if-range", *replaced) + added
 
 
 class Upstream:
-    """The connection to the server, kept while a client goes on asking the same one."""
+    """Keeps the connection to a server while a client goes on asking the same one."""
 
     def __init__(self) -> None:
-        self._key: object = None
-        self._peer: Peer | None = None
+        self._destination: object = None
+        self._server: Peer | None = None
 
-    def to(self, key: object, dial: Callable[[], socket.socket]) -> Peer:
-        if self._peer:
-            (poll := select.poll()).register(self._peer.socket, select.POLLIN)
-            if key == self._key and self._peer.next_cycle() and not poll.poll(0):  # readable now means closed
-                return self._peer
-            self.close()
-        self._key, self._peer = key, Peer(dial(), serving=False)
-        return self._peer
+    def to(self, destination: object, dial: Callable[[], socket.socket]) -> Peer:
+        """Returns the kept connection if it is to an equal destination and still good, or else dials a new one."""
+        server = self._server
+        if server and destination == self._destination and server.next_cycle() and not _has_hung_up(server):
+            return server
+        self.close()
+        self._server = Peer(dial(), serving=False)
+        self._destination = destination
+        return self._server
 
     def close(self) -> None:
-        if self._peer:
-            self._peer.socket.close()
-        self._peer = None
+        """Closes the kept connection, if there is one."""
+        if self._server:
+            self._server.socket.close()
+        self._server = None
 
 
-def let_body_come(client: Peer) -> None:
-    if client.http.they_are_waiting_for_100_continue:
-        client.send(h11.InformationalResponse(status_code=100, headers=[]))
+def _has_hung_up(server: Peer) -> bool:
+    """Tells it by the socket's being readable, since a server has nothing to say between requests."""
+    poll = select.poll()
+    poll.register(server.socket, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 def ask(client: Peer, server: Peer, request: h11.Request, body: Iterable[bytes]) -> h11.Response:
-    let_body_come(client)
+    """Sends a request to the server, and returns the head of its answer."""
+    client.invite_body()
     try:
         server.send(request)
         for data in body:
@@ -73,16 +112,25 @@ def ask(client: Peer, server: Peer, request: h11.Request, body: Iterable[bytes])
 
 
 def answer(client: Peer, server: Peer, response: h11.Response, masker: Masker | None) -> None:
+    """Passes the server's answer to the client. With a masker, no part of it gets by unmasked."""
+    # h11 frames the body anew, and Alt-Svc would point the client at a way that the gateway does not offer.
     headers = passed_on(response.headers.raw_items(), b"transfer-encoding", b"alt-svc")
     if b"transfer-encoding" in dict(response.headers):
         headers = passed_on(headers, b"content-length")
     reason = response.reason
+    body = server.body()
     if masker:
-        if any(name == b"content-encoding" and value != b"identity" for name, value in response.headers):
-            raise Refusal("a server that was sent a credential compressed its answer, which could hide that secret")
-        headers = [(masker.data(name), masker.data(value)) for name, value in passed_on(headers, b"content-length")]
+        _check_uncompressed(response)
+        headers = passed_on(headers, b"content-length")  # a mask need not be as long as its secret
+        headers = [(masker.data(name), masker.data(value)) for name, value in headers]
         reason = masker.data(reason)
+        body = masker.stream(body)
     client.send(h11.Response(status_code=response.status_code, headers=headers, reason=reason))
-    for data in masker.stream(server.body()) if masker else server.body():
+    for data in body:
         client.send(h11.Data(data=data))
     client.send(h11.EndOfMessage())
+
+
+def _check_uncompressed(response: h11.Response) -> None:
+    if any(name == b"content-encoding" and value != b"identity" for name, value in response.headers):
+        raise Refusal("a server that was sent a credential compressed its answer, which could hide that secret")

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
 import h11
@@ -12,79 +12,112 @@ import h11
 from cloche_recipe.commands.graphql_text import only_queries
 
 MAX_GRAPHQL_BODY = 1 << 20
-_OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
-_GIT_FETCH = r"(?:/(?!\.\.?/)(?:[\w.~+@-]|%20)+)*/git-upload-pack"
+_READING_METHODS = (b"GET", b"HEAD", b"OPTIONS")
+_METHOD_OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
+# A query string that overrides the method, or that begins a `git push`.
+_WRITING_PARAMETER = r"[?&;](?:_method=|service=git-receive-pack)"
+# Plain path segments, none of them `.` or `..`, and then the name of git's service for fetching.
+_GIT_FETCH_PATH = r"(?:/(?!\.\.?/)(?:[\w.~+@-]|%20)+)*/git-upload-pack"
+_GIT_FETCH_TYPE = b"application/x-git-upload-pack-request"
+_JSON_IN_UTF8 = rb"(?i)application/json(?: *; *charset=utf-8)?"
 # At any other path the same JSON could be data for the server to store. A query string could hold a second document.
 _GRAPHQL_PATH = r"(?:/api)?(?:/v\d+)?/graphql/?"
-_GRAPHQL_KEYS = {"query", "variables", "operationName"}
-_NAMES_A_DOCUMENT = {"query", "extensions", "id", "doc_id", "documentId", "queryId"}
+_GRAPHQL_KEYS = frozenset({"query", "variables", "operationName"})
+_DOCUMENT_KEYS = frozenset({"query", "extensions", "id", "doc_id", "documentId", "queryId"})  # each can name one
 
 
 class Checked(NamedTuple):
+    """Says whether a request only reads, and gives back its body."""
+
     is_read: bool
     body: Iterator[bytes]  # all of it, beginning with the very bytes that were checked
 
 
 def may_be_graphql(request: h11.Request, path: str) -> bool:
-    """Whether only its body can tell what the request does."""
-    is_json = re.fullmatch(rb"(?i)application/json(?: *; *charset=utf-8)?", _header(request, b"content-type"))
-    is_encoded = bool(_header(request, b"content-encoding"))
-    return request.method == b"POST" and bool(is_json and re.fullmatch(_GRAPHQL_PATH, path)) and not is_encoded
+    """Returns whether only its body can tell what the request does."""
+    if request.method != b"POST" or _header(request, b"content-encoding"):
+        return False
+    return bool(re.fullmatch(_JSON_IN_UTF8, _header(request, b"content-type")) and re.fullmatch(_GRAPHQL_PATH, path))
 
 
 def check(request: h11.Request, path: str, body: Iterator[bytes]) -> Checked:
-    """Reads the body only if it may be GraphQL."""
-    if any(name.replace(b"_", b"-") in _OVERRIDES for name, _ in request.headers):
-        return Checked(False, body)
+    """Judges a request. It reads the body only if that may be GraphQL."""
+    if _overrides_method(request):
+        return Checked(is_read=False, body=body)
     if not may_be_graphql(request, path):
-        return Checked(_head_only_reads(request, path), body)
-    start = bytearray()
+        return Checked(is_read=_head_only_reads(request, path), body=body)
+    seen = bytearray()
     for piece in body:
-        start += piece
-        if len(start) > MAX_GRAPHQL_BODY:
-            return Checked(False, itertools.chain([bytes(start)], body))
-    return Checked(json_only_queries(bytes(start)), iter([bytes(start)]))
+        seen += piece
+        if len(seen) > MAX_GRAPHQL_BODY:
+            return Checked(is_read=False, body=itertools.chain([bytes(seen)], body))
+    whole = bytes(seen)
+    return Checked(is_read=json_only_queries(whole), body=iter([whole]))
+
+
+def json_only_queries(body: bytes) -> bool:
+    """Returns whether the body is one GraphQL request, or a batch, that holds nothing but queries."""
+    try:
+        sent = json.loads(body.decode(), object_pairs_hook=_without_duplicates)
+    except (ValueError, RecursionError):
+        return False
+    batch = sent if isinstance(sent, list) else [sent]
+    return bool(batch) and all(_is_query(member) for member in batch)
 
 
 def _header(request: h11.Request, wanted: bytes) -> bytes:
     return b", ".join(value for name, value in request.headers if name == wanted)
 
 
+def _overrides_method(request: h11.Request) -> bool:
+    """Takes `_` in a header's name for `-`, as some servers do."""
+    return any(name.replace(b"_", b"-") in _METHOD_OVERRIDES for name, _ in request.headers)
+
+
 def _head_only_reads(request: h11.Request, path: str) -> bool:
-    if re.search(r"[?&;](?:_method=|service=git-receive-pack)", unquote(path)):
+    if re.search(_WRITING_PARAMETER, unquote(path)):
         return False
     if request.method == b"POST":
-        is_fetch = re.fullmatch(_GIT_FETCH, path, re.ASCII)
-        return bool(is_fetch) and _header(request, b"content-type") == b"application/x-git-upload-pack-request"
-    has_body = _header(request, b"transfer-encoding") or int(_header(request, b"content-length") or 0)
-    if has_body or request.method not in (b"GET", b"HEAD", b"OPTIONS"):
+        return _is_git_fetch(request, path)
+    if request.method not in _READING_METHODS or _has_body(request):
         return False
-    # Some servers carry out a mutation that comes in a GET.
+    return not _may_mutate_by_url(path)
+
+
+def _is_git_fetch(request: h11.Request, path: str) -> bool:
+    has_the_path = bool(re.fullmatch(_GIT_FETCH_PATH, path, re.ASCII))
+    return has_the_path and _header(request, b"content-type") == _GIT_FETCH_TYPE
+
+
+def _has_body(request: h11.Request) -> bool:
+    if _header(request, b"transfer-encoding"):
+        return True
+    return int(_header(request, b"content-length") or 0) > 0
+
+
+def _may_mutate_by_url(path: str) -> bool:
+    """Looks for GraphQL in the query string, since some servers carry out a mutation that comes in a GET."""
     endpoint, _, query_string = path.partition("?")
-    fields = parse_qsl(query_string)
-    if unquote(endpoint).lower().rstrip("/").endswith("/graphql") and _NAMES_A_DOCUMENT & dict(fields).keys():
-        return len(dict(fields)) == len(fields) and _is_query(dict(fields))
-    return True
-
-
-def json_only_queries(body: bytes) -> bool:
-    """Whether the body is one GraphQL request, or a batch, that holds nothing but queries."""
-    try:
-        sent = json.loads(body.decode(), object_pairs_hook=_without_duplicates)
-    except (ValueError, RecursionError):
+    if not unquote(endpoint).lower().rstrip("/").endswith("/graphql"):
         return False
-    batch = sent if isinstance(sent, list) else [sent]
-    return bool(batch) and all(map(_is_query, batch))
+    pairs = parse_qsl(query_string)
+    fields = dict(pairs)
+    if _DOCUMENT_KEYS.isdisjoint(fields):
+        return False
+    has_duplicates = len(fields) != len(pairs)
+    return has_duplicates or not _is_query(fields)
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(dict(pairs)) != len(pairs):
+def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields = dict(pairs)
+    if len(fields) != len(pairs):
         raise ValueError("servers differ in which of two equal keys they take")
-    return dict(pairs)
+    return fields
 
 
 def _is_query(fields: object) -> bool:
-    """Any other key could name a stored document that takes the place of this one."""
-    if not isinstance(fields, dict) or not fields.keys() <= _GRAPHQL_KEYS:
+    # Any other key could name a stored document that takes the place of this one.
+    if not isinstance(fields, dict) or not _GRAPHQL_KEYS.issuperset(fields):
         return False
-    return isinstance(document := fields.get("query"), str) and only_queries(document)
+    document = fields.get("query")
+    return isinstance(document, str) and only_queries(document)

@@ -1,4 +1,4 @@
-"""Connections that arrive over the channel, from an engine that cannot hand us its listening socket."""
+"""Carries the sandbox's connections over the channel, for an engine that cannot pass on a listening socket."""
 
 import queue
 import socket
@@ -11,82 +11,124 @@ from cloche_sandbox.channel.messages import RelayClose, RelayCredit, RelayData, 
 from cloche_sandbox.channel.session import Handlers
 from cloche_sandbox.channel.wire import Wire
 
+_OUT_OF_ORDER = "a connection's frames out of order"
+
 
 class _Stream:
-    """Neither side sends more than a window ahead of what the other has passed on."""
+    """Joins one connection in the sandbox to a socket whose other end the proxy serves.
 
-    def __init__(self, number: int, wire: Wire, end: socket.socket) -> None:
-        self.number, self.wire, self.end = number, wire, end
-        self.inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self.received = self.passed = 0
-        self.credit, self.closed = RELAY_WINDOW, False
-        self.changed = threading.Condition()
+    Neither side sends more than a window ahead of what the other has passed on. Empty data ends one direction.
+    """
 
-    def deliver(self) -> None:
-        upward = threading.Thread(target=self._send_back, daemon=True)
-        upward.start()
-        while (data := self.inbox.get()) is not None:
+    def __init__(self, number: int, wire: Wire, to_proxy: socket.socket) -> None:
+        self._number = number
+        self._wire = wire
+        self._to_proxy = to_proxy
+        self._inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None ends it
+        self._bytes_received = 0
+        self._bytes_passed_on = 0
+        self._credit = RELAY_WINDOW  # how much more the runner will take
+        self._is_closed = False
+        self._changed = threading.Condition()
+
+    def start(self) -> None:
+        """Begins to carry data both ways, on threads of its own."""
+        threading.Thread(target=self._carry, daemon=True).start()
+
+    def take(self, data: bytes) -> None:
+        """Queues data from the sandbox. A runner that ignored the window could fill this machine's memory."""
+        self._bytes_received += len(data)
+        if self._bytes_received - self._bytes_passed_on > 2 * RELAY_WINDOW:
+            raise FrameError("more of a connection than it was allowed to")
+        self._inbox.put(data)
+
+    def add_credit(self, size: int) -> None:
+        """Notes that the runner has passed on this many bytes."""
+        with self._changed:
+            self._credit = min(self._credit + size, RELAY_WINDOW)
+            self._changed.notify()
+
+    def close(self) -> None:
+        """Ends the stream, once what is queued has been passed on."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+        self._inbox.put(None)
+
+    def _carry(self) -> None:
+        answers = threading.Thread(target=self._carry_to_sandbox, daemon=True)
+        answers.start()
+        self._carry_to_proxy()
+        with suppress(OSError):
+            self._to_proxy.shutdown(socket.SHUT_RDWR)
+        answers.join()
+        self._to_proxy.close()
+
+    def _carry_to_proxy(self) -> None:
+        for data in iter(self._inbox.get, None):
             with suppress(OSError):
-                self.end.sendall(data) if data else self.end.shutdown(socket.SHUT_WR)
-            self.passed += len(data)
-            self.wire.send("credit", stream=self.number, size=len(data))
-        with suppress(OSError):
-            self.end.shutdown(socket.SHUT_RDWR)
-        upward.join()
-        self.end.close()
+                if data:
+                    self._to_proxy.sendall(data)
+                else:
+                    self._to_proxy.shutdown(socket.SHUT_WR)
+            self._bytes_passed_on += len(data)
+            self._wire.send("credit", stream=self._number, size=len(data))
 
-    def _send_back(self) -> None:
+    def _carry_to_sandbox(self) -> None:
         with suppress(OSError):
-            while not self.closed and (data := self.end.recv(RELAY_WINDOW // 4)):
-                self.wire.send("relay", data, stream=self.number)
-                with self.changed:
-                    self.credit -= len(data)
-                    self.changed.wait_for(lambda: self.credit > 0 or self.closed)
-        self.wire.send("relay", stream=self.number)
-
-    def allow(self, size: int, *, close: bool = False) -> None:
-        with self.changed:
-            self.credit, self.closed = min(self.credit + size, RELAY_WINDOW), self.closed or close
-            self.changed.notify()
-        if close:
-            self.inbox.put(None)
+            while not self._is_closed:
+                data = self._to_proxy.recv(RELAY_WINDOW // 4)
+                if not data:
+                    break
+                self._wire.send("relay", data, stream=self._number)
+                with self._changed:
+                    self._credit -= len(data)
+                    self._changed.wait_for(lambda: self._credit > 0 or self._is_closed)
+        self._wire.send("relay", stream=self._number)
 
 
 class Relay:
-    def __init__(self, wire: Wire, serve: Callable[[socket.socket], None], most: int) -> None:
-        self.wire, self.serve, self.most = wire, serve, most
-        self.streams: dict[int, _Stream] = {}
+    """Turns the runner's relay messages into sockets, and gives each to `serve`."""
+
+    def __init__(self, wire: Wire, serve: Callable[[socket.socket], None], max_streams: int) -> None:
+        self._wire = wire
+        self._serve = serve
+        self._max_streams = max_streams
+        self._streams: dict[int, _Stream] = {}
 
     def add_handlers(self, handlers: Handlers) -> None:
-        handlers.on(RelayOpen, self._open)
-        handlers.on(RelayData, self._take)
-        handlers.on(RelayCredit, lambda message: self._stream(message.stream).allow(message.size))
-        handlers.on(RelayClose, self._close_one)
+        """Has the session bring the relay's messages here."""
+        handlers.on(RelayOpen, self._on_open)
+        handlers.on(RelayData, self._on_data)
+        handlers.on(RelayCredit, self._on_credit)
+        handlers.on(RelayClose, self._on_close)
 
     def close(self) -> None:
-        while self.streams:
-            self.streams.popitem()[1].allow(0, close=True)
+        """Ends every stream that is still open."""
+        while self._streams:
+            _, stream = self._streams.popitem()
+            stream.close()
 
     def _stream(self, number: int) -> _Stream:
-        if number not in self.streams:
-            raise FrameError("a connection's frames out of order")
-        return self.streams[number]
+        if number not in self._streams:
+            raise FrameError(_OUT_OF_ORDER)
+        return self._streams[number]
 
-    def _open(self, message: RelayOpen) -> None:
-        if message.stream in self.streams or len(self.streams) >= self.most:
-            raise FrameError("a connection's frames out of order")
-        ours, theirs = socket.socketpair()
-        stream = self.streams[message.stream] = _Stream(message.stream, self.wire, ours)
-        threading.Thread(target=stream.deliver, daemon=True).start()
-        self.serve(theirs)
+    def _on_open(self, message: RelayOpen) -> None:
+        if message.stream in self._streams or len(self._streams) >= self._max_streams:
+            raise FrameError(_OUT_OF_ORDER)
+        relays_end, proxys_end = socket.socketpair()
+        stream = _Stream(message.stream, self._wire, relays_end)
+        self._streams[message.stream] = stream
+        stream.start()
+        self._serve(proxys_end)
 
-    def _take(self, message: RelayData) -> None:
-        stream = self._stream(message.stream)
-        stream.received += len(message.body)
-        if stream.received - stream.passed > 2 * RELAY_WINDOW:
-            raise FrameError("more of a connection than it was allowed to")
-        stream.inbox.put(message.body)
+    def _on_data(self, message: RelayData) -> None:
+        self._stream(message.stream).take(message.body)
 
-    def _close_one(self, message: RelayClose) -> None:
-        self._stream(message.stream).allow(0, close=True)
-        del self.streams[message.stream]
+    def _on_credit(self, message: RelayCredit) -> None:
+        self._stream(message.stream).add_credit(message.size)
+
+    def _on_close(self, message: RelayClose) -> None:
+        self._stream(message.stream).close()
+        del self._streams[message.stream]

@@ -1,4 +1,4 @@
-"""Takes the container's connections, each on a thread. It opens no port on this machine."""
+"""Takes the sandbox's connections, each on a thread. It opens no port on this machine."""
 
 import os
 import resource
@@ -10,56 +10,79 @@ from pathlib import Path
 
 from cloche_runner.shared.frames import MAX_CONNECTIONS
 
+WANTED_OPEN_FILES = 16 * MAX_CONNECTIONS
+
 
 class Server(ExitStack):
+    """Gives each connection to `handle`, and ends those that are still open when it is left."""
+
     def __init__(self, handle: Callable[[socket.socket], None]) -> None:
         super().__init__()
-        self.handle = handle
-        self._room = threading.Semaphore(MAX_CONNECTIONS)
-        self._open: set[socket.socket] = set()
+        self._handle = handle
+        self._free_slots = threading.Semaphore(MAX_CONNECTIONS)
+        self._open_sockets: set[socket.socket] = set()
         self.callback(self._end_connections)
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16 * MAX_CONNECTIONS)), hard))
+        _raise_open_file_limit()
 
     def serve(self, connection: socket.socket, done: Callable[[], None] = lambda: None) -> None:
-        # A second descriptor, since wrapping the first in TLS takes it over.
-        self._open.add(handle := connection.dup())
+        """Handles a connection on a new thread, and then calls `done`."""
+        duplicate = connection.dup()  # to end it by, since wrapping the first in TLS takes that over
+        self._open_sockets.add(duplicate)
 
         def work() -> None:
             try:
-                self.handle(connection)
+                self._handle(connection)
             finally:
-                self._open.discard(handle)
-                handle.close()
+                self._open_sockets.discard(duplicate)
+                duplicate.close()
                 done()
 
         threading.Thread(target=work, daemon=True).start()
 
     def await_listener(self, path: Path) -> None:
-        """The runner listens inside the container and passes us that socket, so no byte needs relaying."""
-        door = socket.socket(socket.AF_UNIX)
+        """Opens a Unix socket at `path`, through which the runner hands over the socket on which it listens.
+
+        This process then accepts the steps' connections itself, so no byte needs relaying.
+        """
+        handover = socket.socket(socket.AF_UNIX)
         folder = os.open(path.parent, os.O_PATH)
         try:
-            door.bind(f"/proc/self/fd/{folder}/{path.name}")  # the real path may be too long for a socket
+            handover.bind(f"/proc/self/fd/{folder}/{path.name}")  # the real path may be too long for a socket
         finally:
             os.close(folder)
-        path.chmod(0o666)
-        door.listen(1)
-        self._open.add(door)
-        threading.Thread(target=self._accept, args=(door,), daemon=True).start()
+        path.chmod(0o666)  # the runner may be another user
+        handover.listen(1)
+        self._open_sockets.add(handover)
+        threading.Thread(target=self._accept_connections, args=(handover,), daemon=True).start()
 
-    def _accept(self, door: socket.socket) -> None:
-        with suppress(OSError, ValueError):
-            with door, door.accept()[0] as runner:  # the first to come, since no step has started
-                (fd,) = socket.recv_fds(runner, 1, 1, socket.MSG_CMSG_CLOEXEC)[1]
-                self._open.add(listener := socket.socket(fileno=fd))
-            with listener:
-                while self._room.acquire():
-                    connection = listener.accept()[0]
-                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    self.serve(connection, self._room.release)
+    def _accept_connections(self, handover: socket.socket) -> None:
+        with suppress(OSError, ValueError), self._receive_listener(handover) as listener:
+            while self._free_slots.acquire():
+                connection, _ = listener.accept()
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self.serve(connection, self._free_slots.release)
+
+    def _receive_listener(self, handover: socket.socket) -> socket.socket:
+        """Takes the listening socket from the first to connect. That is the runner, since no step has started."""
+        with handover:
+            runner, _ = handover.accept()
+            with runner:
+                _data, fds, _flags, _address = socket.recv_fds(runner, 1, 1, socket.MSG_CMSG_CLOEXEC)
+                (fd,) = fds  # raises ValueError if it sent none
+                listener = socket.socket(fileno=fd)
+                self._open_sockets.add(listener)
+                return listener
 
     def _end_connections(self) -> None:
-        for connection in list(self._open):
+        for connection in list(self._open_sockets):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
+
+
+def _raise_open_file_limit() -> None:
+    """Makes room for every connection, each of which takes several descriptors.
+
+    The limit is the whole process's. That is harmless: it is only ever raised, and to the same figure by every run.
+    """
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, WANTED_OPEN_FILES)), hard))

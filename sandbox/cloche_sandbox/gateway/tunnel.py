@@ -4,24 +4,25 @@ import socket
 import threading
 from contextlib import suppress
 
-BUFFER = 1 << 18
+BUFFER_SIZE = 1 << 18
 
 
-def _pump(source: socket.socket, sink: socket.socket) -> None:
-    """Blocking writes make a slow reader slow the sender, so memory stays flat."""
-    buffer = memoryview(bytearray(BUFFER))
+def join(client: socket.socket, server: socket.socket) -> None:
+    """Copies each side's bytes to the other, and returns when both have ended."""
+    to_server = threading.Thread(target=_copy, args=(client, server), daemon=True)
+    to_server.start()
+    _copy(server, client)
+    to_server.join()
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    """Copies in one direction. Blocking writes make a slow reader slow the sender, so memory stays flat."""
+    buffer = memoryview(bytearray(BUFFER_SIZE))
     try:
         while size := source.recv_into(buffer):
             sink.sendall(buffer[:size])
         sink.shutdown(socket.SHUT_WR)
     except OSError:
-        for end in (source, sink):
+        for end in (source, sink):  # this ends the copy in the other direction too
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
-
-
-def join(client: socket.socket, server: socket.socket) -> None:
-    upward = threading.Thread(target=_pump, args=(client, server), daemon=True)
-    upward.start()
-    _pump(server, client)
-    upward.join()
