@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from cloche_policy import modes
-from cloche_sandbox.local_agent.services import Judge
+from cloche_sandbox.local_agent.services import HookService
 from tests.support.models import KEY, Call, Failure, Model, in_order, shell
 from tests.support.project import CLOCHE, snapshot, wait_for
 
@@ -155,7 +155,7 @@ def test_confirm_is_refused_where_the_agent_has_the_terminal(project, serve):
 
 @pytest.mark.parametrize("call", [b"", b"[]", b'{"tool_name": 1}', b'{"tool_name": "Bash"}', b"\xff"])
 def test_an_unreadable_or_unconfirmed_call_is_refused(call):
-    assert Judge(modes.load("careful", {}, Path.cwd()), None, lambda _: None).answer(call) != "allow"
+    assert HookService(modes.load("careful", {}, Path.cwd()), None, lambda _: None).answer(call) != "allow"
 
 
 def test_the_users_own_codex_login_is_used_and_a_failure_is_passed_on(project, serve):

@@ -1,4 +1,4 @@
-"""`cloche mode list` and `run`."""
+"""Defines `cloche mode list` and `cloche mode run`."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from cloche_cli.display import output, progress
 from cloche_sandbox.api import ClocheError, Policy, modes
 
 # -E and -P keep the working directory off the import path, as -I does, and still find a `pip install --user`.
-SERVER = [sys.executable, "-EP", "-c", "from cloche_cli.main import main; main()", "mcp"]
+MCP_COMMAND = [sys.executable, "-EP", "-c", "from cloche_cli.main import main; main()", "mcp"]
 
 
 @click.group()
@@ -24,12 +24,16 @@ def mode() -> None:
 @output.format_option
 def list_command(output_format: str) -> None:
     """List the built-in modes and your own."""
-    listed = modes.list_modes(os.environ)
-    rows = [
-        (each["name"], each["source"], f"does not parse: {each['error']}" if "error" in each else each["description"])
-        for each in listed
-    ]
-    output.emit(listed, output_format, lambda: output.columns([("NAME", "SOURCE", "DESCRIPTION"), *rows]))
+    listed = modes.list_modes(caller())
+    output.emit(listed, output_format, lambda: _table(listed))
+
+
+def _table(listed: list[modes.ListedMode]) -> list[str]:
+    rows = [("NAME", "SOURCE", "DESCRIPTION")]
+    for each in listed:
+        description = f"does not parse: {each['error']}" if "error" in each else each["description"]
+        rows.append((each["name"], each["source"], description))
+    return output.columns(rows)
 
 
 @mode.command("run")
@@ -51,11 +55,10 @@ def run_command(choice: str, prompt: str | None, policy: Policy) -> None:
         if prompt is not None:  # an interactive agent shows it, and owns the screen
             output.warn(output.one_line(reason))
 
-    outcome = modes.run_agent(
-        chosen, policy, caller(), prompt, SERVER, progress.PlainView(verbose=False).confirm, refused
-    )
-    if outcome.answer:
-        output.show([outcome.answer])
-    if outcome.error:
-        output.warn(f"Error: {outcome.error}")
-    sys.exit(outcome.status)
+    confirm = progress.PlainView(verbose=False).confirm
+    ended = modes.run_agent(chosen, policy, caller(), prompt, MCP_COMMAND, confirm, refused)
+    if ended.answer:
+        output.show([ended.answer])
+    if ended.error:
+        output.warn(f"Error: {ended.error}")
+    sys.exit(ended.status)

@@ -1,12 +1,12 @@
-"""`cloche recipe list`, `show` and `validate`."""
+"""Defines `cloche recipe list`, `show` and `validate`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 
 from cloche_cli.commands.common import caller, recipe_argument
-from cloche_cli.display.output import dialect_option, emit, format_option, warn
+from cloche_cli.display.output import dialect_option, emit, format_option, shortened, warn
 from cloche_sandbox.api import recipes as api
 from cloche_sandbox.api.values import as_shown, text_form
 
@@ -25,9 +25,11 @@ def list_command(
     """List the recipes on the search path, or in DIRECTORY."""
     if directory and named:
         raise click.UsageError("Give the directory once: as an argument or with --dir.")
-    recipes, passed_over = api.listing(directory or named, tags, caller())
-    for reason in passed_over if verbose or not recipes else ():
-        warn(f"Warning: passed over {reason}")
+    listing = api.listing(directory or named, tags, caller())
+    recipes = listing.recipes
+    if verbose or not recipes:
+        for reason in listing.passed_over:
+            warn(f"Warning: passed over {reason}")
     if not recipes and not (directory or named or tags):
         warn("Cloche comes with hello, check, investigate and review; try `cloche recipe run hello`.")
     brief = [{"name": recipe["name"], "description": recipe["description"]} for recipe in recipes]
@@ -64,18 +66,29 @@ def validate_command(recipe: str, dialect: str | None, output_format: str, verbo
         raise SystemExit(1)
 
 
-def _list_lines(recipes: list[api.ListedRecipe], verbose: bool) -> Iterator[str]:
-    yield from (f"Available Recipes ({len(recipes)}):", "") if recipes else ("No recipes found (0 recipes)",)
+def _list_lines(recipes: Sequence[api.ListedRecipe], verbose: bool) -> Iterator[str]:
+    if not recipes:
+        yield "No recipes found (0 recipes)"
+        return
+    yield f"Available Recipes ({len(recipes)}):"
+    yield ""
     for recipe in recipes:
-        yield f"• {recipe['name']}"
-        if recipe["description"]:
-            yield f"  {recipe['description']}"
-        if verbose:
-            yield from (f"  {field.title()}: {recipe[field]}" for field in ("version", "author") if recipe[field])
-            yield f"  Steps: {recipe['step_count']}"
-        if recipe["tags"]:
-            yield f"  Tags: {', '.join(recipe['tags'])}"
+        yield from _listed_recipe_lines(recipe, verbose)
         yield ""
+
+
+def _listed_recipe_lines(recipe: api.ListedRecipe, verbose: bool) -> Iterator[str]:
+    yield f"• {recipe['name']}"
+    if recipe["description"]:
+        yield f"  {recipe['description']}"
+    if verbose:
+        if recipe["version"]:
+            yield f"  Version: {recipe['version']}"
+        if recipe["author"]:
+            yield f"  Author: {recipe['author']}"
+        yield f"  Steps: {recipe['step_count']}"
+    if recipe["tags"]:
+        yield f"  Tags: {', '.join(recipe['tags'])}"
 
 
 def _show_lines(recipe: api.Description) -> Iterator[str]:
@@ -85,24 +98,40 @@ def _show_lines(recipe: api.Description) -> Iterator[str]:
     yield f"Author: {recipe['author'] or '(not specified)'}"
     if recipe["tags"]:
         yield f"Tags: {', '.join(recipe['tags'])}"
-    if steps := recipe.get("steps"):
-        yield from ("", f"Steps ({len(steps)}):")
-        for number, step in enumerate(steps, 1):
-            yield f"  {number}. {step['id']} ({step['type']})"
-            yield from (f"     {field.title()}: {step[field]}" for field in ("command", "agent") if step[field])
-            if prompt := step["prompt"]:
-                yield f"     Prompt: {prompt[:PROMPT_PREVIEW]}{'...' if len(prompt) > PROMPT_PREVIEW else ''}"
+    yield from _step_lines(recipe)
     if context := recipe.get("context"):
-        yield from ("", "Context Variables:")
-        yield from (f"  {key}: {text_form(value)}" for key, value in context.items())
+        yield ""
+        yield "Context Variables:"
+        for key, value in context.items():
+            yield f"  {key}: {text_form(value)}"
+
+
+def _step_lines(recipe: api.Description) -> Iterator[str]:
+    steps = recipe.get("steps")
+    if not steps:
+        return
+    yield ""
+    yield f"Steps ({len(steps)}):"
+    for number, step in enumerate(steps, 1):
+        yield f"  {number}. {step['id']} ({step['type']})"
+        if step["command"]:
+            yield f"     Command: {step['command']}"
+        if step["agent"]:
+            yield f"     Agent: {step['agent']}"
+        if step["prompt"]:
+            yield f"     Prompt: {shortened(step['prompt'], PROMPT_PREVIEW)}"
 
 
 def _verdict_lines(verdict: api.Verdict, verbose: bool) -> Iterator[str]:
-    if verdict.recipe is None:
+    recipe = verdict.recipe
+    if recipe is None:
         yield "✗ Recipe is invalid"
-        yield from (f"  Error: {error}" for error in verdict.report["errors"])
+        for error in verdict.report["errors"]:
+            yield f"  Error: {error}"
         return
-    yield from ("✓ Recipe is valid", f"  Name: {verdict.recipe.name}", f"  Dialect: {verdict.recipe.dialect}")
+    yield "✓ Recipe is valid"
+    yield f"  Name: {recipe.name}"
+    yield f"  Dialect: {recipe.dialect}"
     if verbose:
-        yield f"  Description: {verdict.recipe.description or '(none)'}"
-        yield f"  Steps: {len(verdict.recipe.steps)}"
+        yield f"  Description: {recipe.description or '(none)'}"
+        yield f"  Steps: {len(recipe.steps)}"

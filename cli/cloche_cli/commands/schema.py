@@ -1,4 +1,4 @@
-"""`cloche schema`."""
+"""Defines `cloche schema`."""
 
 import click
 
@@ -9,6 +9,6 @@ from cloche_cli.display import output
 @click.argument("name", type=click.Choice(["recipe", "policy", "result"]))
 def schema(name: str) -> None:
     """Print the JSON Schema of a recipe, a policy file or a result."""
-    from cloche_sandbox.api.schemas import schema_of
+    from cloche_sandbox.api.schemas import schema_of  # pydantic is slow to load, and `--help` needs none
 
-    output.emit(schema_of(name), "json", list)
+    output.show_json(schema_of(name))

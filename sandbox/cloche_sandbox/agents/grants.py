@@ -121,7 +121,7 @@ def _every_mode(mode: modes.Mode | None, step_modes: Mapping[str, modes.Mode]) -
 
 
 def _misspelt_modes(named: Iterable[str], known: Collection[str]) -> list[str]:
-    """Warns only of a name that is near a mode's, since recipes use the field for other things too."""
+    """Returns a warning for each name that is no mode's, but is near to one."""
     warnings = []
     for name in sorted(named):
         if name in known:

@@ -1,4 +1,4 @@
-"""What `cloche-runner` must undo of what amplihack does before it starts."""
+"""Undoes, for `cloche-runner`, what amplihack does with a recipe's context before it starts a runner."""
 
 import json
 import re
@@ -13,32 +13,50 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import text_form
 from cloche_sandbox.workspace.programs import TOOLCHAINS
 
-_STEERING = (
-    r"CLOCHE_POLICY|XDG_\w+|DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS\w*)|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|SSLKEYLOGFILE"
-    r"|SSH_(AUTH_SOCK|ASKPASS\w*)|GIT_(CONFIG\w*|EXEC_PATH)|RECIPE_RUNNER_\w+|OPENSSL_\w+|PYTHON[A-Z]+"
+# Each is a pattern for variables by which Cloche itself, or a program that it starts on this machine, can be steered.
+_STEERING_VARIABLES = (
+    r"CLOCHE_POLICY|XDG_\w+",  # the policy, and Cloche's folders
+    r"DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS\w*)|SSH_(AUTH_SOCK|ASKPASS\w*)",  # the engine, and the way to it
+    r"(HTTPS?|ALL|NO)_PROXY",  # where the gateway's traffic goes
+    r"SSL_CERT_(FILE|DIR)|SSLKEYLOGFILE|OPENSSL_\w+",  # whom it trusts
+    r"GIT_(CONFIG\w*|EXEC_PATH)|RECIPE_RUNNER_\w+|PYTHON[A-Z]+",  # which programs and code are run
 )
 
 
 def refuse_steering(keys: Iterable[str]) -> None:
-    """amplihack exports each context key, in capitals, into this process's environment."""
-    named = {variable for variable, *_ in TOOLCHAINS} | {adapter.URL_VARIABLE for adapter in ADAPTERS.values()}
+    """Refuses a context key that would steer Cloche, since amplihack exports each, in capitals, to this process."""
     for key in keys:
-        if (name := key.upper()) in named or is_policy_variable(name) or re.fullmatch(_STEERING, name):
+        name = key.upper()
+        if _steers(name):
             raise ClocheError(
                 f"The context key '{key}' is refused: as ${name} it would set Cloche's policy, directories or engine. "
                 "Rename it, or use `cloche recipe run`."
             )
 
 
-def operators_own(pairs: Mapping[str, str], recipe: Recipe) -> dict[str, str]:
-    """amplihack passes a recipe's defaults as if they had been typed, and a typed `repo_path` grants a workspace."""
+def without_defaults(pairs: Mapping[str, str], recipe: Recipe) -> dict[str, str]:
+    """Returns the pairs that the operator gave, without those that only repeat the recipe's defaults.
 
-    def is_default(key: str, text: str) -> bool:
-        if isinstance(default := recipe.context.get(key), list | dict):  # these come as YAML
-            with suppress(ClocheError):
-                return bool(yaml_text.parse(text.encode(errors="replace"), key) == default)
-        if isinstance(default, int | float) and text.strip() == json.dumps(default):  # it writes 3.10 as 3.1
-            return True
-        return key in recipe.context and text.strip() == text_form(default).strip()
+    amplihack passes the defaults as if they had been typed, and a typed `repo_path` grants a workspace.
+    """
+    return {key: text for key, text in pairs.items() if not _is_default(key, text, recipe)}
 
-    return {key: text for key, text in pairs.items() if not is_default(key, text)}
+
+def _steers(name: str) -> bool:
+    if any(name == variable for variable, *_ in TOOLCHAINS):
+        return True
+    if any(name == adapter.URL_VARIABLE for adapter in ADAPTERS.values()):
+        return True
+    return is_policy_variable(name) or bool(re.fullmatch("|".join(_STEERING_VARIABLES), name))
+
+
+def _is_default(key: str, text: str, recipe: Recipe) -> bool:
+    if key not in recipe.context:
+        return False
+    default = recipe.context[key]
+    if isinstance(default, list | dict):  # amplihack writes these as YAML
+        with suppress(ClocheError):
+            return bool(yaml_text.parse(text.encode(errors="replace"), key) == default)
+    if isinstance(default, int | float) and text.strip() == json.dumps(default):  # it writes 3.10 as 3.1
+        return True
+    return text.strip() == text_form(default).strip()

@@ -17,9 +17,9 @@ from cloche_recipe.tree import agent_references
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.frames import FrameError
 from cloche_runner.shared.messages import Exit, FilesWanted, NestedPlan
-from cloche_sandbox.amplihack import runner_line
+from cloche_sandbox.amplihack import runner_line, runner_output
 from cloche_sandbox.amplihack.context_text import require_text
-from cloche_sandbox.amplihack.runner_line import BareResult, BareStep, Leaving
+from cloche_sandbox.amplihack.runner_output import BAD_ARGUMENTS, FAILED, BareResult, BareStep, EarlyExit
 from cloche_sandbox.channel.messages import NestedEnds
 from cloche_sandbox.core.codec import from_data
 from cloche_sandbox.progress.reporter import Reporter
@@ -30,7 +30,7 @@ MAX_AGENTS = 500  # whose definitions are looked for
 
 
 class _Invocation(NamedTuple):
-    """How a step started `recipe-runner-rs`."""
+    """Says how a step started `recipe-runner-rs`."""
 
     argv: Sequence[str]
     directory: str
@@ -38,18 +38,21 @@ class _Invocation(NamedTuple):
     files: Mapping[str, str | None]  # those asked for so far, as Latin-1; None for one that is not there
 
 
-def compile_request(body: bytes, policy: Policy, own: search.Places) -> NestedPlan | FilesWanted | Exit:
-    """Answers the runner's `compile`. Agent definitions are looked for in `own`, as they were for the run itself."""
+def compile_request(body: bytes, policy: Policy, runs_places: search.Places) -> NestedPlan | FilesWanted | Exit:
+    """Answers the runner's `compile` with a plan, with the files that it must send first, or with what to print.
+
+    Agent definitions are looked for in `runs_places`, as they were for the run itself.
+    """
     try:
-        return _compile(from_data(_Invocation, json.loads(body)), policy, own)
+        return _compile(from_data(_Invocation, json.loads(body)), policy, runs_places)
     except FilesNeeded as wanted:
         return {"wanted": wanted.paths}
-    except Leaving as leaving:
-        return _exit(leaving)
+    except EarlyExit as early:
+        return _as_message(early)
     except ClocheError as error:
-        return _exit(runner_line.load_error(error))
+        return _as_message(runner_output.load_error(error))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OSError):
-        return _exit(runner_line.error(runner_line.BAD_ARGUMENTS, "the command line cannot be used"))
+        return _as_message(runner_output.error(BAD_ARGUMENTS, "the command line cannot be used"))
 
 
 def result(ended: NestedEnds, reporter: Reporter) -> Exit:
@@ -57,10 +60,11 @@ def result(ended: NestedEnds, reporter: Reporter) -> Exit:
     if not ended.prefix:
         raise FrameError("a nested result with no steps")
     steps = reporter.nested_run(ended.prefix)
-    cut = [step.id for step in every_step(steps) if step.end and step.end.message.output_truncated]
-    if cut and ended.format == "json":
-        reason = f"the output of step '{cut[0]}' is too large for a result; have the step write it to a file"
-        return _exit(runner_line.error(runner_line.FAILED, reason))
+    if ended.format == "json":  # a program will read it, and must not take part of an output for the whole
+        for step in every_step(steps):
+            if step.end and step.end.message.output_truncated:
+                reason = f"the output of step '{step.id}' is too large for a result; have the step write it to a file"
+                return _as_message(runner_output.error(FAILED, reason))
     data: BareResult = {
         "recipe_name": ended.name,
         "success": ended.success,
@@ -72,24 +76,31 @@ def result(ended: NestedEnds, reporter: Reporter) -> Exit:
     return _printed(data, ended.format)
 
 
-def _compile(invocation: _Invocation, policy: Policy, own: search.Places) -> NestedPlan | Exit:
-    line = runner_line.parse(list(invocation.argv))
-    files = SentFiles(
-        {path: None if text is None else text.encode("latin-1") for path, text in invocation.files.items()}
-    )
+def _compile(invocation: _Invocation, policy: Policy, runs_places: search.Places) -> NestedPlan | Exit:
+    line = runner_line.parse(invocation.argv)
+    files = _sent_files(invocation)  # every read goes through this, so no file of this machine's is opened
     cwd = Path(invocation.directory)
     directory = Path(os.path.normpath(cwd / line.working_dir))
-    places = search.Places(cwd, directory, invocation.variables, tuple(cwd / path for path in line.recipe_dir))
-    pairs = runner_line.context(line, files.read(cwd / line.context_file) if line.context_file else None)
+    places = search.Places(cwd, directory, invocation.variables, tuple(cwd / path for path in line.recipe_dirs))
+    context_file = files.read(cwd / line.context_file) if line.context_file else None
+    pairs = runner_line.context(line, context_file)
     tree = files.tree(line.recipe, places)
-    runner_line.describe(line, tree.top)
-    tree = tree._replace(definitions=definitions(agent_references(tree.recipes.values())[:MAX_AGENTS], own))
+    runner_line.exit_if_only_describing(line, tree.top)
+    agents = agent_references(tree.recipes.values())[:MAX_AGENTS]
+    tree = tree._replace(definitions=definitions(agents, runs_places))
     given = context.resolve(tree, pairs, {})
     require_text(given)
-    plan = compile_plan(tree, given, policy, runner_line.options(line))
+    plan = compile_plan(tree, given, policy, line.options)
     if line.dry_run:
         return _printed(_dry_result(tree.top), line.output_format)
     return {"plan": json.dumps(plan), "directory": str(directory), "format": line.output_format}
+
+
+def _sent_files(invocation: _Invocation) -> SentFiles:
+    contents: dict[str, bytes | None] = {}
+    for path, text in invocation.files.items():
+        contents[path] = None if text is None else text.encode("latin-1")
+    return SentFiles(contents)
 
 
 def _dry_result(recipe: Recipe) -> BareResult:
@@ -103,11 +114,10 @@ def _printed(data: BareResult, output_format: str) -> Exit:
     if output_format == "json":
         text = json.dumps(data, indent=2)
     else:
-        text = "\n".join(
-            runner_line.as_text(data["recipe_name"], data["success"], data["duration"], data["step_results"])
-        )
-    return {"code": 0 if data["success"] else runner_line.FAILED, "stdout": f"{text}\n"}
+        lines = runner_output.as_text(data["recipe_name"], data["success"], data["duration"], data["step_results"])
+        text = "\n".join(lines)
+    return {"code": 0 if data["success"] else FAILED, "stdout": f"{text}\n"}
 
 
-def _exit(leaving: Leaving) -> Exit:
-    return {"code": leaving.code, "stdout": leaving.stdout, "stderr": leaving.stderr}
+def _as_message(early: EarlyExit) -> Exit:
+    return {"code": early.code, "stdout": early.stdout, "stderr": early.stderr}

@@ -1,6 +1,5 @@
-"""`cloche-runner`: takes the command line and the variables with which amplihack starts recipe-runner-rs."""
+"""Reads the command line and the variables with which amplihack starts recipe-runner-rs, for `cloche-runner`."""
 
-import argparse
 import os
 import re
 from pathlib import Path
@@ -10,8 +9,10 @@ from cloche_policy import layers
 from cloche_policy.model import Policy
 from cloche_recipe import catalog, loader, search
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.amplihack import drop_in, runner_line
-from cloche_sandbox.amplihack.runner_line import Leaving, as_text
+from cloche_sandbox.amplihack import drop_in, runner_line, runner_output
+from cloche_sandbox.amplihack.runner_line import CommandLine
+from cloche_sandbox.amplihack.runner_output import EarlyExit as Leaving
+from cloche_sandbox.amplihack.runner_output import as_text
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.environment import whole_number
 from cloche_sandbox.progress import event_log
@@ -23,7 +24,7 @@ _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 class Invocation(NamedTuple):
-    """The run that was asked for."""
+    """Holds the run that was asked for."""
 
     request: Request
     policy: Policy
@@ -32,46 +33,56 @@ class Invocation(NamedTuple):
 
 
 def read_invocation(argv: list[str], caller: Caller) -> Invocation:
-    """Raises Leaving, with what to print, where there is nothing to run."""
+    """Returns the run that the arguments ask for. Raises Leaving, with what to print, where there is none."""
     line = runner_line.parse(argv)
     request = _request(line, caller)
     caller = caller._replace(environ=_environ(line, caller))
+    return Invocation(request, _policy(caller), caller, line.output_format)
+
+
+def _policy(caller: Caller) -> Policy:
     flags = []
-    if (cap := whole_number(caller.environ, "AMPLIHACK_STEP_TIMEOUT", -1)) >= 0:
-        flags.append(layers.flag("$AMPLIHACK_STEP_TIMEOUT", "timeouts.step", cap))
-    policy = layers.settle(None, flags, caller.environ, caller.cwd).policy
-    return Invocation(request, policy, caller, line.output_format)
+    step_timeout = whole_number(caller.environ, "AMPLIHACK_STEP_TIMEOUT", default=-1)
+    if step_timeout >= 0:
+        flags.append(layers.flag("$AMPLIHACK_STEP_TIMEOUT", "timeouts.step", step_timeout))
+    return layers.settle(None, flags, caller.environ, caller.cwd).policy
 
 
-def _request(line: argparse.Namespace, caller: Caller) -> Request:
+def _request(line: CommandLine, caller: Caller) -> Request:
+    is_path = os.path.isfile(caller.cwd / line.recipe)
     request = Request(
-        recipe=caller.absolute(line.recipe) if os.path.isfile(caller.cwd / line.recipe) else line.recipe,
+        recipe=caller.absolute(line.recipe) if is_path else line.recipe,
         working_dir=line.working_dir,
         dry_run=line.dry_run,
-        options=runner_line.options(line),
-        recipe_dirs=tuple(line.recipe_dir),
+        options=line.options,
+        recipe_dirs=line.recipe_dirs,
         want_context=True,
     )
     places = places_for(request, caller)
     if line.recipe == "list":
-        raise runner_line.listing(catalog.listing(places).recipes)
+        raise Leaving(0, runner_output.listing(catalog.listing(places).recipes))
     try:
         recipe = loader.load(search.find(request.recipe, places))
     except ClocheError as error:
-        raise runner_line.load_error(error) from None
-    runner_line.describe(line, recipe)
-    pairs = runner_line.context(line, (caller.cwd / line.context_file).read_bytes() if line.context_file else None)
+        raise runner_output.load_error(error) from None
+    runner_line.exit_if_only_describing(line, recipe)
+    context_file = (caller.cwd / line.context_file).read_bytes() if line.context_file else None
+    pairs = runner_line.context(line, context_file)
     drop_in.refuse_steering(pairs)
+    return request._replace(context=drop_in.without_defaults(pairs, recipe), run_id=_run_id(caller))
+
+
+def _run_id(caller: Caller) -> str:
+    """Returns amplihack's id for the run, so that both call it the same; or nothing, unless that is a UUID."""
     run_id = caller.environ.get("AMPLIHACK_RECIPE_RUN_ID", "")
-    return request._replace(
-        context=drop_in.operators_own(pairs, recipe), run_id=run_id if re.fullmatch(_UUID, run_id) else ""
-    )
+    return run_id if re.fullmatch(_UUID, run_id) else ""
 
 
-def _environ(line: argparse.Namespace, caller: Caller) -> dict[str, str]:
+def _environ(line: CommandLine, caller: Caller) -> dict[str, str]:
     environ = dict(caller.environ)
     # amplihack has checked the depth, and counted this run in it.
-    environ["AMPLIHACK_SESSION_DEPTH"] = str(max(whole_number(environ, "AMPLIHACK_SESSION_DEPTH", 0) - 1, 0))
+    depth = whole_number(environ, "AMPLIHACK_SESSION_DEPTH", default=0)
+    environ["AMPLIHACK_SESSION_DEPTH"] = str(max(depth - 1, 0))
     if line.agent_binary:
         environ["AMPLIHACK_AGENT_BINARY"] = line.agent_binary
     if line.audit_dir:

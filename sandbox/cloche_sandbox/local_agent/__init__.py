@@ -1,1 +1,1 @@
-"""`cloche mode run`: the user's own agent, on this machine, held to a mode."""
+"""Runs the user's own agent on this machine, held to a mode, for `cloche mode run`."""

@@ -14,71 +14,69 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cloche_policy import modes
 from cloche_policy.model import Policy
+from cloche_policy.modes import Mode
 from cloche_runner.shared import hook
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.agent_clis.call import Answer
 from cloche_runner.shared.agent_clis.claude import as_task
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.agents import grants
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.guest.agent_cli import choose_cli
-from cloche_sandbox.local_agent.services import Judge, Servers, listening
-from cloche_sandbox.local_agent.setups import LAUNCHES, Launch, Setup
+from cloche_sandbox.local_agent.clis import claude, codex, copilot
+from cloche_sandbox.local_agent.clis.base import Launch, Program, Setup
+from cloche_sandbox.local_agent.services import HookService, McpService, listening
 from cloche_sandbox.progress.events import Confirm
 from cloche_sandbox.run.confinement import Confinement
 
-# Isolated and by its whole path, so that nothing in the working directory is imported in its place.
-LINK = [sys.executable, "-IS", str(Path(__file__).with_name("link.py"))]
+LAUNCHES: Mapping[str, Callable[[Setup], Launch]] = {
+    "claude": claude.prepare,
+    "codex": codex.prepare,
+    "copilot": copilot.prepare,
+}
+_MAX_ERROR = 4000
+# An administrator's setting, in JSON or TOML, under which a CLI ignores the hooks of its user.
 _HOOKS_OFF = r"\b(allowManagedHooksOnly|allow_managed_hooks_only|disableAllHooks)\W+true|\bhooks\s*=\s*false"
 
 
-class Outcome(NamedTuple):
+class AgentExit(NamedTuple):
+    """Says how the agent ended. One that had the terminal has shown its answer or error itself."""
+
     status: int
     answer: str = ""
     error: str = ""
 
 
-def list_modes(environ: Mapping[str, str]) -> list[dict[str, str]]:
-    listed = []
-    for name, path in sorted(modes.files(environ).items()):
-        entry = {"name": name, "source": "built-in" if path.parent == modes.BUILT_IN else str(path)}
-        try:
-            listed.append(entry | {"description": modes.read(path).description})
-        except ClocheError as error:
-            listed.append(entry | {"error": str(error)})
-    return listed
-
-
-def run(
-    mode: modes.Mode,
+def run_agent(
+    mode: Mode,
     policy: Policy,
     caller: Caller,
     prompt: str | None,
     server_command: list[str],
     confirm: Confirm | None,
     refused: Callable[[str], None],
-) -> Outcome:
-    """With no prompt, the agent has the terminal. Call it from the main thread, which passes signals on."""
+) -> AgentExit:
+    """Runs the policy's agent CLI in the mode until it ends. With no prompt, the agent has the terminal.
+
+    Call it from the main thread: it installs handlers that pass signals on to the agent, and then puts the old ones
+    back. `server_command` starts `cloche mcp`, and `refused` is told the reason for each tool call that is refused.
+    """
     if not policy.agents.cli:
-        raise ClocheError("Name the agent to start: --agent claude, --agent codex or --agent copilot.")
-    # A relative entry would let the working directory supply the agent, or the shell that runs its hook.
-    path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path(caller.environ))) or os.defpath
-    environ = {**caller.environ, "PATH": path}
+        raise ClocheError(f"Name the agent to start: {grants.agent_flags()}.")
+    environ = _with_absolute_path(caller.environ)
     cli = choose_cli(policy.agents.cli, environ)
-    if not (program := shutil.which(cli, path=path)):
-        others = " Neither is another agent CLI." * (
-            policy.agents.cli == "auto" and "AMPLIHACK_AGENT_BINARY" not in environ
-        )
-        raise ClocheError(f"{cli} is not on your PATH.{others} Install it, or name another --agent.")
+    program = _find_cli(cli, policy, environ)
     _check_enforceable(cli, mode, interactive=prompt is None)
     directory = Confinement(policy, caller).directory  # what the server would refuse is refused here, in sight
-    seconds = hook.SECONDS_TO_CONFIRM if mode.tools.get("confirm") else hook.SECONDS
+    seconds = grants.hook_seconds([mode])
     with ExitStack() as stack:
         private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cloche-", ignore_cleanup_errors=True)))
-        servers = stack.enter_context(closing(Servers(server_command, policy, private, environ)))
-        stack.enter_context(listening(private / "mcp", servers))
-        stack.enter_context(listening(private / "hook", Judge(mode, confirm, refused)))
+        mcp_service = McpService(server_command, policy, private, caller._replace(environ=environ))
+        stack.enter_context(closing(mcp_service))
+        stack.enter_context(listening(private / "mcp", mcp_service.serve))
+        stack.enter_context(listening(private / "hook", HookService(mode, confirm, refused).serve))
+        hook_link = _link_to(private / "hook")
         setup = Setup(
             mode=mode,
             directory=directory,
@@ -86,43 +84,89 @@ def run(
             environ=environ,
             base_url=policy.agents.base_url,
             interactive=prompt is None,
-            hook=hook.guarded(shlex.join([*LINK, str(private / "hook")]), seconds),
-            hook_seconds=seconds + 30,
-            server=[*LINK, str(private / "mcp")],
+            hook=hook.guarded(shlex.join([hook_link.path, *hook_link.arguments]), seconds),
+            hook_seconds=seconds + grants.HOOK_GRACE_SECONDS,
+            mcp_server=_link_to(private / "mcp"),
         )
-        return _attend(cli, program, LAUNCHES[cli](setup), prompt, stack)
+        launch = LAUNCHES[cli](setup)
+        if prompt is None:
+            return _run_interactively(program, launch, stack)
+        return _run_with_prompt(cli, program, launch, prompt, stack)
 
 
-def _check_enforceable(cli: str, mode: modes.Mode, *, interactive: bool) -> None:
+def _with_absolute_path(environ: Mapping[str, str]) -> dict[str, str]:
+    """Drops relative entries, by which the working directory could supply the agent or the shell that runs its hook."""
+    entries = [entry for entry in os.get_exec_path(environ) if os.path.isabs(entry)]
+    return {**environ, "PATH": os.pathsep.join(entries) or os.defpath}
+
+
+def _find_cli(cli: str, policy: Policy, environ: Mapping[str, str]) -> str:
+    if program := shutil.which(cli, path=environ["PATH"]):
+        return program
+    problem = f"{cli} is not on your PATH."
+    if policy.agents.cli == "auto" and "AMPLIHACK_AGENT_BINARY" not in environ:
+        problem += " Neither is another agent CLI."
+    raise ClocheError(f"{problem} Install it, or name another --agent.")
+
+
+def _check_enforceable(cli: str, mode: Mode, *, interactive: bool) -> None:
     if interactive and mode.tools.get("confirm"):
         raise ClocheError(
             f"The mode {mode.name} asks at the terminal, where an interactive {cli} would take the answer. "
             "Give a PROMPT."
         )
-    managed = Path(ADAPTERS[cli].managed_config("", 0)[0])
+    managed_path, _ = ADAPTERS[cli].managed_config("", 0)
     with suppress(OSError):
-        if re.search(_HOOKS_OFF, managed.read_text(errors="replace")):
-            raise ClocheError(f"{managed} lets {cli} run no hook of yours, so no mode can be enforced.")
+        if re.search(_HOOKS_OFF, Path(managed_path).read_text(errors="replace")):
+            raise ClocheError(f"{managed_path} lets {cli} run no hook of yours, so no mode can be enforced.")
 
 
-def _attend(cli: str, program: str, launch: Launch, prompt: str | None, stack: ExitStack) -> Outcome:
-    pipe = None if prompt is None else subprocess.PIPE
-    agent = subprocess.Popen(
-        [program, *launch.arguments], cwd=launch.directory, env=launch.environ, stdin=pipe, stdout=pipe, stderr=pipe
+def _link_to(address: Path) -> Program:
+    """Runs link.py isolated and by its whole path, so that nothing in the working directory is imported instead."""
+    return Program(sys.executable, ["-IS", str(Path(__file__).with_name("link.py")), str(address)])
+
+
+def _run_interactively(program: str, launch: Launch, stack: ExitStack) -> AgentExit:
+    agent = _start(program, launch, streams=None)
+    _pass_signals_on(agent, stack, has_terminal=True)
+    return AgentExit(_as_shell_status(agent.wait()))
+
+
+def _run_with_prompt(cli: str, program: str, launch: Launch, prompt: str, stack: ExitStack) -> AgentExit:
+    agent = _start(program, launch, streams=subprocess.PIPE)
+    _pass_signals_on(agent, stack, has_terminal=False)
+    stdout, stderr = agent.communicate(os.fsencode(as_task(prompt)))
+    answer = Answer()
+    for line in stdout.splitlines():
+        with suppress(ValueError, KeyError, TypeError, AttributeError):  # not every line is an event
+            ADAPTERS[cli].read(json.loads(line), answer)
+    if agent.returncode == 0:
+        return AgentExit(0, answer=answer.text)
+    error = answer.error or stderr.decode(errors="replace").strip()[-_MAX_ERROR:]
+    return AgentExit(_as_shell_status(agent.returncode), error=error)
+
+
+def _start(program: str, launch: Launch, *, streams: int | None) -> subprocess.Popen[bytes]:
+    command = [program, *launch.arguments]
+    return subprocess.Popen(
+        command, cwd=launch.directory, env=launch.environ, stdin=streams, stdout=streams, stderr=streams
     )
 
+
+def _pass_signals_on(agent: subprocess.Popen[bytes], stack: ExitStack, *, has_terminal: bool) -> None:
+    """Installs handlers that last until `stack` is left. A signal that is being ignored stays so."""
+
     def pass_on(number: int, _frame: object) -> None:
-        if prompt is not None or number != signal.SIGINT:  # an interactive agent has had its Ctrl-C already
-            agent.send_signal(number)
+        if has_terminal and number == signal.SIGINT:
+            return  # it has had its Ctrl-C already
+        agent.send_signal(number)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
-            stack.callback(signal.signal, number, signal.signal(number, pass_on))
-    stdout, stderr = agent.communicate(None if prompt is None else os.fsencode(as_task(prompt)))
-    status, answer = agent.returncode if agent.returncode >= 0 else 128 - agent.returncode, Answer()
-    for line in (stdout or b"").splitlines():
-        with suppress(ValueError, KeyError, TypeError, AttributeError):  # not every line is an event
-            ADAPTERS[cli].read(json.loads(line), answer)
-    if status and prompt is not None:
-        return Outcome(status, error=answer.error or stderr.decode(errors="replace").strip()[-4000:])
-    return Outcome(status, answer.text)
+            previous = signal.signal(number, pass_on)
+            stack.callback(signal.signal, number, previous)
+
+
+def _as_shell_status(returncode: int) -> int:
+    """Turns Python's negative number for a signal into 128 plus that signal."""
+    return returncode if returncode >= 0 else 128 - returncode

@@ -1,6 +1,6 @@
-"""What the user's agent runs as its hook and as its MCP server: joins stdio to a socket of `cloche mode run`.
+"""Joins standard input and output to a socket of `cloche mode run`.
 
-It is run by its path, with the standard library alone.
+The user's agent runs this as its hook and as its MCP server. It is run by its path, with the standard library alone.
 """
 
 import os
@@ -9,22 +9,25 @@ import sys
 import threading
 from contextlib import suppress
 
+READ_SIZE = 1 << 16
+
 
 def main(address: str) -> None:
+    """Copies both ways until the socket is closed."""
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(address)
-
-    def send() -> None:
-        with suppress(OSError):
-            while data := os.read(0, 1 << 16):
-                connection.sendall(data)
-            connection.shutdown(socket.SHUT_WR)
-
-    threading.Thread(target=send, daemon=True).start()
+    threading.Thread(target=_send_input, args=(connection,), daemon=True).start()
     with suppress(OSError):
-        while data := connection.recv(1 << 16):
+        while data := connection.recv(READ_SIZE):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
+
+
+def _send_input(connection: socket.socket) -> None:
+    with suppress(OSError):
+        while data := os.read(0, READ_SIZE):
+            connection.sendall(data)
+        connection.shutdown(socket.SHUT_WR)
 
 
 if __name__ == "__main__":
