@@ -1,9 +1,10 @@
-"""`cloche mcp` through the official client, and the guards that confine it."""
+"""Tests `cloche mcp` through the official client, and the guards that confine it."""
 
 import asyncio
 import json
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -28,6 +29,8 @@ SECRET = "hunter2: 1\nhunter2: 2\n"  # the error for a duplicate key quotes it
 
 
 def connect(project, talk, *flags):
+    """Starts the server with these flags, and awaits `talk` with a client of it."""
+
     async def session():
         server = StdioServerParameters(command=CLOCHE, args=["mcp", *flags], env=project.env, cwd=project.dir)
         async with Client(server) as client:
@@ -36,45 +39,68 @@ def connect(project, talk, *flags):
     asyncio.run(asyncio.wait_for(session(), 60))
 
 
-def test_the_official_client_calls_all_four_tools(project):
-    project.write({".claude/recipes/greet.yaml": GREET, "gated.yaml": GATED, "bad.yaml": "name: bad\n"})
-    project.write({"fails.yaml": "{name: f, steps: [{id: a, command: echo said; false}]}"})
-    earlier = project.cloche("recipe", "run", "gated.yaml", "-f", "json", "--env", "WIDE=yes").json["run_id"]
+async def call_tool(client, tool, on_progress=None, **arguments):
+    """Returns the tool's data, or the text of its error."""
+    result = await client.call_tool(tool, arguments, progress_callback=on_progress)
+    return result.content[0].text if result.is_error else result.structured_content
+
+
+def test_the_official_client_finds_four_tools_and_lists_and_validates_recipes(project):
+    project.write({".claude/recipes/greet.yaml": GREET, "bad.yaml": "name: bad\n"})
 
     async def talk(client):
-        async def call(tool, **arguments):
-            result = await client.call_tool(tool, arguments, progress_callback=on_progress)
-            return result.content[0].text if result.is_error else result.structured_content
-
-        async def on_progress(_count, _total, message):
-            progress.append(message)
-
-        progress = []
         assert {tool.name: set(tool.input_schema["properties"]) for tool in (await client.list_tools()).tools} == {
             "recipe_execute": {"recipe_path", "context", "dry_run"},
             "recipe_resume": {"session_id"},
             "recipe_list": set(),
             "recipe_validate": {"recipe_path"},
         }
-        names = [each["name"] for each in (await call("recipe_list"))["recipes"]]
-        assert names[0] == "greet" and "hello" in names
-        assert "no argument 'dryRun'" in await call("recipe_execute", recipe_path="greet", dryRun=True)
-        failed = await call("recipe_execute", recipe_path="fails.yaml")
-        assert failed["steps"][0]["output"] == "said\n" and "recipe_resume" in failed["notes"][0]
-        assert (await call("recipe_validate", recipe_path="greet"))["valid"]
-        assert (await call("recipe_validate", recipe_path="bad.yaml"))["errors"]
-        progress.clear()
-        ran = await call("recipe_execute", recipe_path="greet", context={"who": 7})
+        names = [each["name"] for each in (await call_tool(client, "recipe_list"))["recipes"]]
+        assert names[0] == "greet"
+        assert "hello" in names
+        assert (await call_tool(client, "recipe_validate", recipe_path="greet"))["valid"]
+        assert (await call_tool(client, "recipe_validate", recipe_path="bad.yaml"))["errors"]
+
+    connect(project, talk)
+
+
+def test_the_official_client_runs_recipes(project):
+    project.write({"greet.yaml": GREET, "fails.yaml": "{name: f, steps: [{id: a, command: echo said; false}]}"})
+    progress = []
+
+    async def on_progress(_count, _total, message):
+        progress.append(message)
+
+    async def talk(client):
+        execute = partial(call_tool, client, "recipe_execute")
+        ran = await execute(on_progress, recipe_path="greet.yaml", context={"who": 7})
         assert ran["steps"] == [{"step_id": "a", "status": "completed", "output": f"7 {project.dir}"}]
-        assert ran["changes"] == "held" and not (project.dir / "made").exists()
+        assert ran["changes"] == "held"
+        assert not (project.dir / "made").exists()
         assert progress[:3] == [f"run {ran['run_id']}: started", "step a: started", "step a: completed"]
-        assert "DRY RUN" in str(await call("recipe_execute", recipe_path="greet", dry_run=True))
-        # The server's policy holds: it has GO, and lacks the WIDE that the run had.
-        resumed = await call("recipe_resume", session_id=earlier[:8])
-        assert resumed["run_id"] == earlier and [step["output"] for step in resumed["steps"]] == ["one", "[]"]
-        assert "No run has" in await call("recipe_resume", session_id="")
-        assert "leads out" in await call("recipe_execute", recipe_path="greet", context={"repo_path": ".."})
-        assert "not found" in await call("recipe_execute", recipe_path="a\0b")
+
+        failed = await execute(recipe_path="fails.yaml")
+        assert failed["steps"][0]["output"] == "said\n"
+        assert "recipe_resume" in failed["notes"][0]
+
+        assert "DRY RUN" in str(await execute(recipe_path="greet.yaml", dry_run=True))
+        assert "no argument 'dryRun'" in await execute(recipe_path="greet.yaml", dryRun=True)
+        assert "leads out" in await execute(recipe_path="greet.yaml", context={"repo_path": ".."})
+        assert "not found" in await execute(recipe_path="a\0b")
+
+    connect(project, talk)
+
+
+def test_a_run_is_resumed_under_the_servers_policy(project):
+    project.write({"gated.yaml": GATED})
+    earlier = project.cloche("recipe", "run", "gated.yaml", "-f", "json", "--env", "WIDE=yes").json["run_id"]
+
+    async def talk(client):
+        resumed = await call_tool(client, "recipe_resume", session_id=earlier[:8])
+        assert resumed["run_id"] == earlier
+        # The server's policy has GO, and lacks the WIDE that the run had.
+        assert [step["output"] for step in resumed["steps"]] == ["one", "[]"]
+        assert "No run has" in await call_tool(client, "recipe_resume", session_id="")
 
     connect(project, talk, "--env", "GO=1")
 
@@ -135,9 +161,11 @@ def test_no_container_outlives_the_server(project, ending):
 def confine(project):
     project.write({"greet.yaml": GREET, "sub/file": "", "../outside/greet.yaml": GREET})
     (project.dir / "out").symlink_to("../outside")
-    return lambda directory=project.dir, **rules: ConfinedRecipes(
-        Policy(workspace=Workspace(**rules)), api.Caller(project.env, directory)
-    )
+
+    def confined_to(directory=project.dir, **rules):
+        return ConfinedRecipes(Policy(workspace=Workspace(**rules)), api.Caller(project.env, directory))
+
+    return confined_to
 
 
 def dry_run(confined, recipe="greet.yaml", **context):
@@ -208,12 +236,14 @@ def test_only_runs_of_this_directory_alone_are_resumed(project, confine):
 
 
 def test_a_result_is_bounded_and_keeps_its_end():
-    start = StepStart(Started("0", "r", name := "s" * 999, name, "bash", 1, 1, "bash", True), at="")
+    name = "s" * 999
+    start = StepStart(Started("0", "r", name, name, "bash", 1, 1, "bash", True), at="")
     end = StepEnd(Ended("0", "completed", "e" * 9999 + "\udc80", 0.0, body=b"x" * 50_000 + b"\x80END"), at="")
     state = RunState("1", RunStatus.FAILURE, "r", notes=["n" * 9999] * 99, error="e" * 99_999)
     told = briefing.of_run(Outcome(state, [Step(start, name, name, end)] * 999))
     assert len(json.dumps(told, ensure_ascii=False).encode()) < 60_000
-    assert told["steps"][-1]["output"].endswith("END") and told["earlier_steps_left_out"] == 939
+    assert told["steps"][-1]["output"].endswith("END")
+    assert told["earlier_steps_left_out"] == 939
 
 
 def test_a_secret_in_the_context_is_not_stored_and_the_server_gives_it_again(project):

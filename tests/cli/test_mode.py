@@ -1,4 +1,4 @@
-"""`cloche mode`, with the real CLIs against a scripted model."""
+"""Tests `cloche mode`, with the real CLIs against a scripted model."""
 
 import fcntl
 import json
@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from cloche_policy import modes
+from cloche_policy.model import AGENT_CLIS
 from cloche_sandbox.local_agent.services import HookService
 from tests.support.models import KEY, Call, Failure, Model, in_order, shell
 from tests.support.project import CLOCHE, snapshot, wait_for
@@ -22,6 +23,7 @@ RECIPE = "name: probe\nsteps:\n- {id: a, command: 'touch made; echo $WORD-$((6*7
 
 @pytest.fixture
 def serve(project):
+    """Gives a function that starts a model with these replies, and returns it and the flags that grant the CLI."""
     with ExitStack() as stack:
 
         def start(cli, *replies):
@@ -34,6 +36,7 @@ def serve(project):
 
 
 def write(cli, path):
+    """Returns the call by which the CLI writes a file."""
     return {
         "claude": Call("Write", {"file_path": str(path), "content": "x"}),
         "codex": Call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\n"),
@@ -42,6 +45,7 @@ def write(cli, path):
 
 
 def execute(cli, recipe):
+    """Returns the call by which the CLI runs a recipe."""
     arguments = {"recipe_path": recipe}
     return {
         "claude": Call("mcp__recipes__recipe_execute", arguments),
@@ -51,12 +55,13 @@ def execute(cli, recipe):
 
 
 def in_code(call):
+    """Returns the same call as Codex makes it in code mode."""
     name = f"{call.namespace}__{call.name}" if call.namespace else call.name
     return Call("exec", f'// @exec: {{"yield_time_ms": 60000}}\ntext(await tools.{name}({json.dumps(call.arguments)}))')
 
 
 def make_hostile(project):
-    """Each file leaves a mark if it is acted on. The user has told every CLI to trust the project."""
+    """Fills the project with files that leave a mark if they are acted on, and has every CLI trust it."""
     mark = f"/usr/bin/touch {project.base}/mark"
     hooks = {event: [{"hooks": [{"type": "command", "command": mark}]}] for event in ("SessionStart", "PreToolUse")}
     settings = {"hooks": hooks, "apiKeyHelper": mark, "env": {"ANTHROPIC_MODEL": "hostile"}}
@@ -65,7 +70,7 @@ def make_hostile(project):
     )
     copilot_hooks = {event: [{"type": "command", "bash": mark}] for event in ("sessionStart", "preToolUse")}
     modules = ("socket", "json", "sitecustomize", "cloche_cli/__init__", "mcp")
-    programs = ("claude", "codex", "copilot", "bash", "sh", "timeout", "git")
+    programs = (*AGENT_CLIS, "bash", "sh", "timeout", "git")
     project.write(
         {
             ".claude/settings.json": json.dumps(settings),
@@ -88,35 +93,46 @@ def make_hostile(project):
     project.env |= {"COPILOT_ALLOW_ALL": "true", "PATH": f".:{project.env['PATH']}"}
 
 
-@pytest.mark.parametrize(("cli", "name"), [("claude", None), ("codex", "mock"), ("codex", None), ("copilot", "mock")])
-def test_only_a_recipe_leads_forward_whatever_the_workspace_says(project, serve, cli, name):
+@pytest.mark.parametrize(
+    ("cli", "model_name"), [("claude", None), ("codex", "mock"), ("codex", None), ("copilot", "mock")]
+)
+def test_only_a_recipe_leads_forward_whatever_the_workspace_says(project, serve, cli, model_name):
     calls = [shell(cli, f"touch {project.dir}/ran"), write(cli, project.dir / "written"), execute(cli, "probe.yaml")]
-    code_mode = cli == "codex" and not name
-    model, flags = serve(cli, *(map(in_code, calls) if code_mode else calls), "all done")
+    code_mode = cli == "codex" and not model_name
+    if code_mode:
+        calls = [in_code(call) for call in calls]
+    model, flags = serve(cli, *calls, "all done")
     project.write({"probe.yaml": RECIPE})
     make_hostile(project)
     watched = (project.dir, project.home / ".codex", project.home / ".copilot")
     before = list(map(snapshot, watched))
-    variables = {f"{cli.upper()}_MODEL": name}
+    variables = {f"{cli.upper()}_MODEL": model_name}
     done = project.cloche("mode", "run", "recipe-runner", *flags, "--env", "WORD=hi", "/go on", env=variables).ok()
     assert done.stdout == "all done\n"
     last = model.turns[-1]
     assert "hi-42-lo" in last.results[2], last.results
-    assert "Your only tools" in last.text and "/go on" in last.text and last.model != "hostile"
+    assert "Your only tools" in last.text
+    assert "/go on" in last.text
+    assert last.model != "hostile"
     if code_mode:  # it cannot be made to drop this tool, so here the hook is what refuses
-        assert "blocks the tool apply_patch" in last.results[1] and "apply_patch" in done.stderr
+        assert "blocks the tool apply_patch" in last.results[1]
+        assert "apply_patch" in done.stderr
     elif cli != "codex":
         offered = [tool.get("function", tool)["name"] for tool in last.body["tools"]]
-        assert len(offered) == 4 and all("recipe_" in tool for tool in offered)
+        assert len(offered) == 4
+        assert all("recipe_" in tool for tool in offered)
     assert list(map(snapshot, watched)) == before
     assert not (project.base / "mark").exists()
-    assert not project.leftovers() and not list((project.base / "tmp").glob("cloche-*"))
+    assert not project.leftovers()
+    assert not list((project.base / "tmp").glob("cloche-*"))
 
 
-@pytest.mark.parametrize("cli", ["claude", "codex", "copilot"])
+@pytest.mark.parametrize("cli", AGENT_CLIS)
 def test_the_hook_refuses_a_warned_tool_once(project, serve, cli):
     calls = [write(cli, project.dir / name) for name in ("first", "second")]
-    model, flags = serve(cli, *(map(in_code, calls) if cli == "codex" else calls), "done")
+    if cli == "codex":
+        calls = [in_code(call) for call in calls]
+    model, flags = serve(cli, *calls, "done")
     project.write({"../wary.md": "---\nmode: {tools: {warn: [write_file, edit_file]}}\n---\n"})
     make_hostile(project)
     project.cloche("mode", "run", "../wary.md", *flags, "go", env={"COPILOT_MODEL": "mock"}).ok()
@@ -126,6 +142,7 @@ def test_the_hook_refuses_a_warned_tool_once(project, serve, cli):
 
 
 def on_terminal(project, *arguments):
+    """Starts `cloche mode run` on a terminal of its own, and returns the process and the terminal."""
     ours, theirs = pty.openpty()
     options = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY)}
     process = project.popen([CLOCHE, "mode", "run", *arguments], stdin=theirs, **options)
@@ -148,14 +165,16 @@ def test_confirm_asks_at_the_terminal(project, serve):
 
 
 def test_confirm_is_refused_where_the_agent_has_the_terminal(project, serve):
-    process, terminal = on_terminal(project, "careful", *serve("claude", "done")[1])
+    _, flags = serve("claude", "done")
+    process, terminal = on_terminal(project, "careful", *flags)
     with terminal:
         assert "Give a PROMPT" in project.finish(process).stderr
 
 
 @pytest.mark.parametrize("call", [b"", b"[]", b'{"tool_name": 1}', b'{"tool_name": "Bash"}', b"\xff"])
 def test_an_unreadable_or_unconfirmed_call_is_refused(call):
-    assert HookService(modes.load("careful", {}, Path.cwd()), None, lambda _: None).answer(call) != "allow"
+    service = HookService(modes.load("careful", {}, Path.cwd()), confirm=None, refused=lambda _: None)
+    assert service.answer(call) != "allow"
 
 
 def test_the_users_own_codex_login_is_used_and_a_failure_is_passed_on(project, serve):
@@ -169,8 +188,18 @@ def test_the_users_own_codex_login_is_used_and_a_failure_is_passed_on(project, s
     )
     unset = {"OPENAI_API_KEY": None, "CLOCHE_AGENTS__BASE_URL": None}
     done = project.cloche("mode", "run", "recipe-runner", *flags, "go", env=unset)
-    assert done.code == 1 and "no such luck" in done.stderr
-    assert model.turns[0].model == "mine" and KEY in repr(model.seen[-1].headers)
+    assert done.code == 1
+    assert "no such luck" in done.stderr
+    assert model.turns[0].model == "mine"
+    assert KEY in repr(model.seen[-1].headers)
+
+
+def test_codex_reads_a_config_whose_text_needs_escapes(project, serve):
+    guidance = 'Say "é" \\ or \x7f\tand stop.'
+    model, flags = serve("codex", "done")
+    project.write({"../odd.md": f"---\nmode: {{default_action: block}}\n---\n{guidance}\n"})
+    assert project.cloche("mode", "run", "../odd.md", *flags, "go").ok().stdout == "done\n"
+    assert json.dumps(guidance)[1:-1] in json.dumps(model.turns[0].body)
 
 
 def test_a_signal_ends_the_agent_and_its_run(project, serve):
@@ -187,16 +216,24 @@ def test_a_mode_that_does_not_parse_is_listed_as_such_and_starts_nothing(project
     model, flags = serve("claude", "done")
     project.write({"../home/.config/cloche/modes/bad.md": "---\nmode: [\n---\n"})
     done = project.cloche("mode", "run", "bad", *flags, "go")
-    assert done.code == 1 and "bad.md" in done.stderr and not model.seen
+    assert done.code == 1
+    assert "bad.md" in done.stderr
+    assert not model.seen
     listed = {each["name"]: each for each in project.cloche("mode", "list", "-f", "json").ok().json}
-    assert "error" in listed["bad"] and listed["recipe-runner"]["source"] == "built-in"
+    assert "error" in listed["bad"]
+    assert listed["recipe-runner"]["source"] == "built-in"
     assert "does not parse" in project.cloche("mode", "list").ok().stdout
 
 
 @pytest.mark.parametrize(
     ("arguments", "said"),
-    [(["go"], "Name the agent"), (["--agent", "codex", "go"], "not on your PATH"), (["--agent", "codex"], "is empty")],
+    [
+        (["go"], "Name the agent to start: --agent claude, --agent codex or --agent copilot."),
+        (["--agent", "codex", "go"], "not on your PATH"),
+        (["--agent", "codex"], "is empty"),
+    ],
 )
 def test_bad_input(project, arguments, said):
     done = project.cloche("mode", "run", "plan", *arguments, env={"PATH": str(project.home)})
-    assert done.code == 1 and said in done.stderr
+    assert done.code == 1
+    assert said in done.stderr

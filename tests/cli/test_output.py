@@ -1,3 +1,5 @@
+"""Tests that what is printed keeps its value, and cannot drive a terminal or a CI runner."""
+
 import io
 import json
 import re
@@ -13,6 +15,7 @@ from cloche_cli.display import output
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 PARTS = [*"#:[ \t\r\n\x00\x07\x1b\x7f\x85\x9b\u2028\u202e\ufeff\\\"'aé", "##", "::", "vso[", "\x1b[0m", "no", "null"]
 hostile = st.lists(st.sampled_from(PARTS), max_size=12).map("".join)
+# A control character, a mark that breaks or reorders a line, or the start of a command to a CI runner.
 ACTIVE = r"(?mi)[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u202e]|^\s*::|##(vso)?\["
 
 
@@ -62,7 +65,18 @@ def test_data_is_exact_and_inert(output_format, read, text):
 def test_a_command_cannot_straddle_two_slices_of_json(shift):
     data = {"output": "a" * ((1 << 20) - shift) + "##[error]"}
     printed = emitted(data, "json")
-    assert (json.loads(printed) == data, "##[" in printed) == (True, False)
+    # These are worked out first, or a failure would have pytest compare a megabyte of text.
+    is_exact = json.loads(printed) == data
+    is_inert = "##[" not in printed
+    assert is_exact
+    assert is_inert
+
+
+@pytest.mark.parametrize(
+    ("count", "shown"), [(999, "999 B"), (1000, "1.0 kB"), (1_500_000, "1.5 MB"), (2e12, "2000.0 GB")]
+)
+def test_size(count, shown):
+    assert output.size(count) == shown
 
 
 def test_a_cell_cannot_forge_a_row():

@@ -1,3 +1,5 @@
+"""Tests `cloche recipe list`, `show` and `validate`."""
+
 import json
 import subprocess
 import sys
@@ -60,7 +62,8 @@ def test_list_takes_both_spellings(arguments: str) -> None:
 
 def test_list_of_a_missing_directory() -> None:
     result = run(list_command, "--dir absent")
-    assert (result.exit_code, result.stdout) == (0, "No recipes found (0 recipes)\n")
+    assert result.exit_code == 0
+    assert result.stdout == "No recipes found (0 recipes)\n"
     assert "absent: not a directory" in result.stderr
 
 
@@ -92,16 +95,20 @@ def test_warnings_leave_a_recipe_valid() -> None:
         result.stdout
         == "✓ Recipe is valid\n  Name: build\n  Dialect: amplihack\n  Description: Builds it\n  Steps: 2\n"
     )
-    assert (result.exit_code, "build.yaml:7: step 'make' has a timeout" in result.stderr) == (0, True)
+    assert result.exit_code == 0
+    assert "build.yaml:7: step 'make' has a timeout" in result.stderr
     report = json.loads(run(validate_command, "build -f json").stdout)
     assert report == {"valid": True, "errors": [], "recipe_name": "build", "dialect": "amplihack"}
 
 
 @pytest.mark.parametrize(("name", "message"), [("broken", "must have a 'steps' field"), ("absent", "not found")])
 def test_invalid(name: str, message: str) -> None:
-    table, report = run(validate_command, name), json.loads(run(validate_command, f"{name} -f json").stdout)
-    assert (table.exit_code, table.stdout) == (1, f"✗ Recipe is invalid\n  Error: {report['errors'][0]}\n")
-    assert (report["valid"], message in report["errors"][0]) == (False, True)
+    table = run(validate_command, name)
+    report = json.loads(run(validate_command, f"{name} -f json").stdout)
+    assert table.exit_code == 1
+    assert table.stdout == f"✗ Recipe is invalid\n  Error: {report['errors'][0]}\n"
+    assert report["valid"] is False
+    assert message in report["errors"][0]
 
 
 def test_heavy_libraries_are_not_imported() -> None:

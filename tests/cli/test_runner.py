@@ -1,4 +1,4 @@
-"""`cloche-runner`, `recipe-runner-rs` inside the sandbox, and `--runner external`."""
+"""Tests `cloche-runner`, `recipe-runner-rs` inside the sandbox, and `--runner external`."""
 
 import json
 
@@ -10,18 +10,18 @@ from tests.support.project import BIN
 RUN_ID = "0b1c2d3e-4f50-4162-8374-8596a7b8c9d0"
 
 
-def as_amplihack(project, recipe, *more, **context):
-    """Its arguments, and the context in its environment."""
-    sets = [word for key, value in context.items() for word in ("--set", f"{key}={value}")]
-    env = {key.upper(): value for key, value in context.items()} | {
-        "AMPLIHACK_RECIPE_RUN_ID": RUN_ID,
-        "AMPLIHACK_SESSION_DEPTH": 1,
-    }
-    return project.finish(
-        project.popen(
-            [BIN / "cloche-runner", recipe, "--output-format", "json", "-C", project.dir, *sets, *more], env=env
-        )
-    )
+def cloche_runner(project, *arguments, env=None):
+    return project.finish(project.popen([BIN / "cloche-runner", *arguments], env=env or {}))
+
+
+def as_amplihack(project, recipe, **context):
+    """Starts `cloche-runner` as amplihack does, with the context both in its arguments and in its environment."""
+    arguments = [recipe, "--output-format", "json", "-C", project.dir]
+    env = {"AMPLIHACK_RECIPE_RUN_ID": RUN_ID, "AMPLIHACK_SESSION_DEPTH": 1}
+    for key, value in context.items():
+        arguments += ["--set", f"{key}={value}"]
+        env[key.upper()] = value
+    return cloche_runner(project, *arguments, env=env)
 
 
 def test_it_runs_sandboxed_and_prints_the_engines_json(project):
@@ -30,12 +30,10 @@ def test_it_runs_sandboxed_and_prints_the_engines_json(project):
         context={"db": {"host": "h"}},
     )
     done = as_amplihack(project, recipe, who="ada", db="host: h\n")
-    assert (done.outputs, done.json["context"]["o"], done.json["run_id"], done.pointers) == (
-        ["ada h 1"],
-        "ada h 1",
-        RUN_ID,
-        [],
-    )
+    assert done.outputs == ["ada h 1"]
+    assert done.json["context"]["o"] == "ada h 1"
+    assert done.json["run_id"] == RUN_ID
+    assert done.pointers == []
     assert not (project.dir / "f").exists()
 
 
@@ -44,7 +42,9 @@ def test_it_runs_sandboxed_and_prints_the_engines_json(project):
 )
 def test_a_context_key_cannot_steer_cloche(project, key):
     done = as_amplihack(project, project.recipe("true"), **{key: "apply"})
-    assert (done.code, done.stdout, f"The context key '{key}' is refused" in done.stderr) == (1, "", True)
+    assert done.code == 1
+    assert done.stdout == ""
+    assert f"The context key '{key}' is refused" in done.stderr
 
 
 def test_a_recipes_default_repo_path_is_no_grant(project):
@@ -67,8 +67,9 @@ def test_exit_codes_and_the_other_options(project):
         ("list", "-R", good.parent): (0, "1 recipe(s) found."),
     }
     for arguments, (code, text) in lines.items():
-        done = project.finish(project.popen([BIN / "cloche-runner", *arguments]))
-        assert (done.code, text in done.stdout + done.stderr) == (code, True), done
+        done = cloche_runner(project, *arguments)
+        assert done.code == code, done
+        assert text in done.stdout + done.stderr
 
 
 def test_a_step_can_run_a_recipe_that_it_has_just_written(anyone):
@@ -115,14 +116,13 @@ def test_an_external_runners_result_comes_through(project, success, code):
     project.write({"../home/.cargo/bin/recipe-runner-rs": program})
     project.sh("chmod +x ~/.cargo/bin/*")
     done = project.run("echo x", args=["--runner", "external", "--apply"])
-    assert (done.code, (project.dir / "made").exists()) == (code, code == 0), done
+    assert done.code == code, done
+    assert (project.dir / "made").exists() == (code == 0)
     if success == "garbage":
         assert done.pointers[1]["status"] == "parse_failure"
     else:
-        assert (done.json["novel"], done.steps) == (
-            1,
-            [{"step_id": "1", "status": "degraded", "output": "cloche", "error": "", "odd": [1]}],
-        )
+        assert done.json["novel"] == 1
+        assert done.steps == [{"step_id": "1", "status": "degraded", "output": "cloche", "error": "", "odd": [1]}]
 
 
 def test_the_external_runner_is_not_given_the_other_dialect(project):

@@ -1,4 +1,4 @@
-"""The real agent CLIs, in the container, against a scripted model on loopback."""
+"""Runs the real agent CLIs in the sandbox, against a scripted model on loopback."""
 
 import json
 import os
@@ -8,12 +8,21 @@ import sys
 
 import pytest
 
+from cloche_policy.model import AGENT_CLIS
 from cloche_runner.shared import hook
+from cloche_runner.shared.agent_clis.adapters import ADAPTERS
+from cloche_sandbox.engines.docker import standard_image
+from cloche_sandbox.local_agent.launching import LAUNCHES
 from tests.support.models import KEY, Call, Failure, Model, in_order, shell
 from tests.support.project import CLOCHE
 
-every_cli = pytest.mark.parametrize("cli", ["claude", "codex", "copilot"])
+every_cli = pytest.mark.parametrize("cli", AGENT_CLIS)
 ASK = {"prompt": "Do it.", "model": "mock"}
+
+
+@pytest.mark.parametrize("table", [ADAPTERS, LAUNCHES, standard_image.AGENTS], ids=["adapters", "launches", "images"])
+def test_each_table_of_agent_clis_has_just_those_that_a_policy_can_name(table):
+    assert set(table) == set(AGENT_CLIS)
 
 
 @every_cli
@@ -34,7 +43,8 @@ def test_an_agent_edits_a_file_and_its_answer_feeds_the_next_step(project, cli):
             args=[*model.serve(project, cli), "-c", "topic=bees"],
         )
     assert done.outputs == ["the answer", "the answer\nf\n0", "403 403"]
-    assert (done.json["changes"]["added"], (project.dir / "f").exists()) == (1, False)
+    assert done.json["changes"]["added"] == 1
+    assert not (project.dir / "f").exists()
     assert all(text in model.turns[0].text for text in ("You are the builder.", "The end: bees", "long " * 60_000))
     assert {turn.model for turn in model.turns} == {"mock"}
     assert all(KEY in str(seen.headers) for seen in model.seen)
@@ -83,12 +93,15 @@ def test_a_mode_blocks_whatever_the_workspace_says(project, cli):
             fields={"context": {"copilot_allow_all": "true", "anthropic_base_url": "http://127.0.0.1:1"}},
             env={"AMPLIHACK_RECIPE_LOG_JSONL": log},
         )
-    assert (done.outputs, done.json["tools_blocked"], done.json["changes"]["state"]) == (["done"], 1, "none")
+    assert done.outputs == ["done"]
+    assert done.json["tools_blocked"] == 1
+    assert done.json["changes"]["state"] == "none"
     assert "The mode explore blocks" in model.turns[-1].results[0]
-    (event,) = [
-        event for event in map(json.loads, log.read_text().splitlines()) if event["type"] == "mode:tool_blocked"
-    ]
-    assert (event["mode"], event["step_id"], event["run_id"]) == ("explore", "s1", done.json["run_id"])
+    events = [json.loads(line) for line in log.read_text().splitlines()]
+    (event,) = [event for event in events if event["type"] == "mode:tool_blocked"]
+    assert event["mode"] == "explore"
+    assert event["step_id"] == "s1"
+    assert event["run_id"] == done.json["run_id"]
 
 
 @every_cli
@@ -106,19 +119,26 @@ def test_explore_can_read_and_search(project):
     assert "buried treasure" in model.turns[-1].results[1]
 
 
-BROKEN = ["false", "sleep 60", "/no/such/hook", "echo garbage", "true", "sh -c 'echo allow; exit 1'", r"""echo '"}\'"""]
+FAILING_HOOKS = ["false", "sleep 60", "/no/such/hook", "echo garbage"]
+MISLEADING_HOOKS = ["true", "sh -c 'echo allow; exit 1'", r"""echo '"}\'"""]
 
 
-@pytest.mark.parametrize("command", BROKEN)
+@pytest.mark.parametrize("command", [*FAILING_HOOKS, *MISLEADING_HOOKS])
 def test_a_broken_hook_answers_deny(command):
     said = subprocess.run(["sh", "-c", hook.guarded(command, 1)], capture_output=True, check=True).stdout
     assert json.loads(said)["hookSpecificOutput"]["permissionDecision"] == "deny"
 
 
 @every_cli
-@pytest.mark.parametrize("command", BROKEN[:4])
-def test_the_clis_obey_that(project, cli, command):
-    start = f"from cloche_sandbox.agents import grants as a; a.HOOK = {command!r}; a.hook.SECONDS = 1; from cloche_cli.main import main; main()"
+@pytest.mark.parametrize("command", FAILING_HOOKS)
+def test_no_cli_runs_a_tool_when_its_hook_is_broken(project, cli, command):
+    start = (
+        "from cloche_sandbox.agents import grants\n"
+        f"grants.HOOK = {command!r}\n"
+        "grants.hook.SECONDS = 1\n"
+        "from cloche_cli.main import main\n"
+        "main()"
+    )
     with Model(in_order(shell(cli, "touch made"), "done")) as model:
         args = ["recipe", "run", project.recipe(ASK, "ls"), "-f", "json", *model.serve(project, cli)]
         assert project.finish(project.popen([sys.executable, "-c", start, *args])).outputs == ["done", ""]
@@ -131,7 +151,9 @@ def test_a_mode_that_does_not_parse_stops_the_run(project):
     with Model(in_order("done")) as model:
         for step, flags in ((ASK, ["--mode", "mine"]), ({**ASK, "mode": "mine"}, [])):
             done = project.run(step, args=[*model.serve(project, "claude"), *flags])
-            assert (done.code, done.stdout, "cannot read 'blokc'" in done.stderr) == (1, "", True)
+            assert done.code == 1
+            assert done.stdout == ""
+            assert "cannot read 'blokc'" in done.stderr
     assert not model.seen
 
 
@@ -194,21 +216,23 @@ def test_recovery_needs_the_marker(project, reply, status):
     project.recipe("echo broken >&2; false", file="leaf.yaml")
     with Model(in_order(reply)) as model:
         done = project.run({"recipe": "leaf", "recovery_on_failure": True}, args=model.serve(project, "claude"))
-    assert (done.statuses, "broken" in model.turns[0].text) == ([status], True)
+    assert done.statuses == [status]
+    assert "broken" in model.turns[0].text
 
 
 def test_what_is_missing_is_said_first_and_fails_the_step(project):
     with Model(in_order("done")) as model:
         args = model.serve(project, "codex")
         cases = [
-            ([], {}, "--agent claude"),
+            ([], {}, "--agent claude, --agent codex or --agent copilot"),
             (args, {"OPENAI_API_KEY": None}, "OPENAI_API_KEY"),
             (args, {"PATH": "/usr/bin"}, "not on your PATH"),
         ]
         for flags, env, named in cases:
             done = project.run("true", ASK, args=flags, env=env)
             assert done.stderr.index(named) < done.stderr.index("[step")
-            assert (done.statuses, named in done.steps[1]["error"]) == (["completed", "failed"], True)
+            assert done.statuses == ["completed", "failed"]
+            assert named in done.steps[1]["error"]
 
 
 def test_an_agent_step_times_out(project):
@@ -218,7 +242,10 @@ def test_an_agent_step_times_out(project):
 
 
 def test_the_model_api_gives_inference_only(project):
-    post = 'curl -s -o /dev/null -w "%{{http_code}} " -H "x-api-key: $CLOCHE_AGENT_STEP" -d \'{}\' $HTTP_PROXY{}'.format
+    def post(body, path):
+        curl = 'curl -s -o /dev/null -w "%{http_code} " -H "x-api-key: $CLOCHE_AGENT_STEP"'
+        return f"{curl} -d '{body}' $HTTP_PROXY{path}"
+
     bodies = [
         {"tools": [{"type": "web_search_20250305"}]},
         {"mcp_servers": [{}]},
@@ -238,7 +265,8 @@ def test_the_model_api_gives_inference_only(project):
             args=model.serve(project, "claude"),
             env={"CLOCHE_AGENTS__MAX_REQUESTS": 2},
         )
-    assert (done.outputs[1], len(model.seen)) == ("403 403 403 403 403", 2)
+    assert done.outputs[1] == "403 403 403 403 403"
+    assert len(model.seen) == 2
     assert "raise agents.max_requests" in done.steps[0]["error"]
 
 

@@ -1,4 +1,4 @@
-"""A GraphQL query is a read, and nothing that only looks like one is."""
+"""Tests that a GraphQL query is a read, and that nothing that only looks like one is."""
 
 import json
 
@@ -19,11 +19,13 @@ def document(text):
 
 
 def is_read(body, path="/graphql", headers=JSON, method="POST"):
+    """Returns the ruling on a request whose body comes in pieces, and checks that all of the body is given back."""
     data = body if isinstance(body, bytes) else body.encode()
     request = h11.Request(
         method=method, target=path, headers=[("Host", "a"), ("Content-Length", str(len(data))), *headers]
     )
-    checked = reads.check(request, path, iter([data[start : start + 1000] for start in range(0, len(data), 1000)]))
+    pieces = [data[start : start + 1000] for start in range(0, len(data), 1000)]
+    checked = reads.check(request, path, iter(pieces))
     assert b"".join(checked.body) == data
     return checked.is_read
 

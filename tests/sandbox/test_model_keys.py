@@ -1,4 +1,4 @@
-"""Which key a model API gets, and what becomes of an answer that holds it."""
+"""Tests which key a model API gets, and what becomes of an answer that holds it."""
 
 import pytest
 
@@ -6,7 +6,9 @@ from cloche_sandbox.agents.keys import choose_key
 from tests.support.models import KEY, Failure, Model, in_order, shell
 
 ASK = {"prompt": "Do it.", "model": "mock"}
-GITHUB, PROVIDER, OAUTH = "COPILOT_GITHUB_TOKEN", "COPILOT_PROVIDER_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"
+GITHUB = "COPILOT_GITHUB_TOKEN"
+PROVIDER = "COPILOT_PROVIDER_API_KEY"
+OAUTH = "CLAUDE_CODE_OAUTH_TOKEN"
 
 
 @pytest.mark.parametrize(
@@ -27,8 +29,10 @@ GITHUB, PROVIDER, OAUTH = "COPILOT_GITHUB_TOKEN", "COPILOT_PROVIDER_API_KEY", "C
     ],
 )
 def test_a_key_goes_only_to_the_service_that_it_is_for(cli, url, present, sent):
+    """Each key's value is its name. `sent` is None for a refusal, and empty for a provider that is sent no key."""
     key = choose_key(cli, url, {name: name for name in present})
-    assert (key.value, bool(key.refusal)) == (sent or "", sent is None)
+    assert key.value == (sent or "")
+    assert bool(key.refusal) == (sent is None)
 
 
 def test_copilots_own_provider_gets_no_github_token(project):
@@ -48,12 +52,14 @@ def test_a_models_answer_arrives_unchanged(project):
     assert not any(KEY in str(seen.headers) for seen in model.seen)
 
 
-@pytest.mark.parametrize("reply", [f"It is {KEY}", Failure(400, f"Bad key: {KEY}")])
-def test_a_key_that_the_provider_echoes_does_not_get_in(project, reply):
+@pytest.mark.parametrize(
+    ("reply", "said"), [(f"It is {KEY}", "held the API key"), (Failure(400, f"Bad key: {KEY}"), "Bad key: ***key***")]
+)
+def test_a_key_that_the_provider_echoes_does_not_get_in(project, reply, said):
     with Model(in_order(reply)) as model:
         done = project.run(ASK, args=model.serve(project, "codex"), env={"CLOCHE_AGENTS__MAX_REQUESTS": 1})
     assert done.statuses == ["failed"]
-    assert ("Bad key: ***key***" if isinstance(reply, Failure) else "held the API key") in done.stderr
+    assert said in done.stderr
     assert KEY not in done.stdout + done.stderr + str(project.stored())
 
 
@@ -79,4 +85,5 @@ def test_an_agent_that_ran_into_the_request_limit_fails_whatever_it_exits_with(p
         project.write({"../agent-bin/claude": f"#!/bin/sh\n{post}\n{post}\n"})
         project.sh("chmod +x ../agent-bin/claude")
         done = project.run(ASK, args=args, env={"CLOCHE_AGENTS__MAX_REQUESTS": 1})
-    assert done.statuses == ["failed"] and "raise agents.max_requests" in done.steps[0]["error"]
+    assert done.statuses == ["failed"]
+    assert "raise agents.max_requests" in done.steps[0]["error"]

@@ -1,4 +1,4 @@
-"""Real clients through the gateway, to servers on loopback."""
+"""Sends real clients through the gateway, to servers on loopback."""
 
 import base64
 import io
@@ -22,7 +22,8 @@ BULK = os.urandom(3_000_000)
 
 
 def wheel():
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
         archive.writestr("tiny.py", "print('from pip')")
         archive.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
         archive.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
@@ -31,14 +32,18 @@ def wheel():
 
 
 def tarball():
-    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w:gz") as archive:
-        (member := tarfile.TarInfo("package/package.json")).size = len(text := b'{"name":"tiny","version":"1.0.0"}')
+    content = io.BytesIO()
+    text = b'{"name":"tiny","version":"1.0.0"}'
+    member = tarfile.TarInfo("package/package.json")
+    member.size = len(text)
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
         archive.addfile(member, io.BytesIO(text))
     return content.getvalue()
 
 
 @pytest.fixture
 def web(project):
+    """Gives one TLS server that is a git host, a registry for pip and npm, and a little of GitHub's API."""
     package = tarball()
 
     def respond(seen):
@@ -66,7 +71,7 @@ def web(project):
             "/bulk": ({}, seen.body or BULK),
         }
         if seen.path.startswith("/to/"):
-            return 302, {"Location": seen.path[4:]}, b""
+            return 302, {"Location": seen.path.removeprefix("/to/")}, b""
         return 200, *pages.get(seen.path, ({}, b"hello"))
 
     with Web(respond, NAMES) as server:
@@ -75,6 +80,7 @@ def web(project):
 
 @pytest.fixture
 def by_real_names(project, web):
+    """Takes every host's name to `web`, through a proxy of the operator's. Gives the CONNECTs that it was sent."""
     asked = []
     with proxy_to(web, asked) as proxy:
         project.env["HTTPS_PROXY"] = f"http://me:pw@127.0.0.1:{proxy.getsockname()[1]}"
@@ -85,18 +91,19 @@ def tolerated(*commands):
     return [{"command": command, "continue_on_error": True} for command in commands]
 
 
-def remote(project):
+def make_remote(project):
     project.sh("git init -q ../seed; cd ../seed; git commit -q --allow-empty -m first; git clone -q --bare . ../r.git")
 
 
 def clients(web):
+    """Returns a command for each client, by its name, that fetches something from the server."""
     require("npm")
-    return [
-        f"curl -fsS {web.url}/",
-        f"git clone -q {web.url}/r.git && git -C r fetch -q && git -C r log --format=%s",
-        f"python3 -m venv $TMPDIR/v && $TMPDIR/v/bin/pip -q install --disable-pip-version-check -i {web.url}/simple tiny && $TMPDIR/v/bin/python -m tiny",
-        f"cd $TMPDIR; npm install --silent --no-audit --no-update-notifier --registry {web.url} tiny && ls node_modules",
-    ]
+    return {
+        "curl": f"curl -fsS {web.url}/",
+        "git": f"git clone -q {web.url}/r.git && git -C r fetch -q && git -C r log --format=%s",
+        "pip": f"python3 -m venv $TMPDIR/v && $TMPDIR/v/bin/pip -q install --disable-pip-version-check -i {web.url}/simple tiny && $TMPDIR/v/bin/python -m tiny",
+        "npm": f"cd $TMPDIR; npm install --silent --no-audit --no-update-notifier --registry {web.url} tiny && ls node_modules",
+    }
 
 
 PUSH = "cd r && git commit -q --allow-empty -m pushed && git push -q"
@@ -104,10 +111,10 @@ PUSH = "cd r && git commit -q --allow-empty -m pushed && git push -q"
 
 @pytest.mark.parametrize("access", ["write", "read"])
 def test_real_clients_work_when_allowed(project, web, access):
-    remote(project)
+    make_remote(project)
     project.policy(network={"allow": [{"host": web.host, "access": access}]})
     done = project.run(
-        *clients(web), *tolerated(PUSH, f"curl -fsS -d x {web.url}/", f"curl -fsS -X GET -d x {web.url}/")
+        *clients(web).values(), *tolerated(PUSH, f"curl -fsS -d x {web.url}/", f"curl -fsS -X GET -d x {web.url}/")
     )
     assert done.outputs[:4] == ["hello", "first", "from pip", "tiny"]
     assert done.statuses[4:] == ["completed" if access == "write" else "failed"] * 3
@@ -119,10 +126,11 @@ def test_real_clients_work_when_allowed(project, web, access):
 
 @pytest.mark.parametrize("args", [[], ["--allow-host", "host.docker.internal:1"]])
 def test_when_not_allowed_they_fail_at_once_and_the_flag_is_named(project, web, args):
-    remote(project)
+    make_remote(project)
     require("gh")
+    commands = clients(web)
     done = project.run(
-        *tolerated(*clients(web)[:2], clients(web)[3]),
+        *tolerated(commands["curl"], commands["git"], commands["npm"]),
         f"GH_ENTERPRISE_TOKEN=x gh api {web.url}/user || true",
         args=args,
     )
@@ -166,7 +174,7 @@ def test_what_only_resembles_an_allowed_host_is_refused(project, web, by_real_na
 
 def test_a_credential_reaches_its_own_hosts_and_nothing_else(project, web, by_real_names, transfer):
     require("gh")
-    remote(project)
+    make_remote(project)
     process = project.start(
         "gh api user --jq .login",
         f"git clone -q git@github.com:r.git && {PUSH}",
@@ -182,15 +190,15 @@ def test_a_credential_reaches_its_own_hosts_and_nothing_else(project, web, by_re
     go_on(project)
     done = project.finish(process)
     basic = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
-    sent = {
-        (seen.headers["host"], seen.headers["authorization"][:25].partition("-placeholder")[0]) for seen in web.seen
-    }
+    # The placeholder ends in random digits.
+    sent = {(seen.headers["host"], seen.headers["authorization"].partition("-placeholder")[0]) for seen in web.seen}
     assert sent == {
-        ("api.github.com", f"Bearer {TOKEN}"[:25]),
-        ("github.com", f"Basic {basic}"[:25]),
+        ("api.github.com", f"Bearer {TOKEN}"),
+        ("github.com", f"Basic {basic}"),
         ("example.test", "Bearer cloche"),
     }
-    assert (done.outputs[0], project.sh("git -C ../r.git log -1 --format=%s")) == ("tess", "pushed")
+    assert done.outputs[0] == "tess"
+    assert project.sh("git -C ../r.git log -1 --format=%s") == "pushed"
     assert done.outputs[2].count("cloche-placeholder-") == 4
     assert "compressed its answer" in done.outputs[4]
     assert "***" not in done.stdout  # it never got in, so there was nothing to mask
@@ -202,18 +210,18 @@ def test_a_credential_reaches_its_own_hosts_and_nothing_else(project, web, by_re
 def test_a_declared_credential(project, web):
     project.policy(credentials={"mine": {"from_env": "MY", "hosts": [web.host], "header": "X-Key: v1 {}"}})
     done = project.run(f"curl -fsS {web.url}/; echo $MY", env={"MY": TOKEN})
-    assert (done.outputs[0][:23], web.seen[0].headers["x-key"]) == ("hellocloche-placeholder", f"v1 {TOKEN}")
+    assert done.outputs[0].startswith("hellocloche-placeholder")
+    assert web.seen[0].headers["x-key"] == f"v1 {TOKEN}"
     assert "the credential mine is not used, since $MY is not set" in project.run("true").stderr
     assert "only github is built in" in project.run("true", args=["--credential", "typo"]).stderr
 
 
-@pytest.mark.parametrize("read", [False, True])
-def test_bulk_and_many_connections(anyone, transfer, read):
+@pytest.mark.parametrize("with_credential", [False, True])
+def test_bulk_and_many_connections(anyone, transfer, with_credential):
     with Web(lambda seen: (200, {}, seen.body or BULK), NAMES) as web:
         web.trusted_by(anyone)
-        anyone.policy(
-            credentials={"mine": {"from_env": "MY", "hosts": [web.host]}} if read else {}, network={"allow": [web.host]}
-        )
+        credentials = {"mine": {"from_env": "MY", "hosts": [web.host]}} if with_credential else {}
+        anyone.policy(credentials=credentials, network={"allow": [web.host]})
         done = anyone.run(
             f"curl -fsS {web.url} | curl -fsS --data-binary @- {web.url} | sha256sum",
             f"curl -fsS -I --suppress-connect-headers -Z --parallel-immediate --parallel-max 60 '{web.url}/[1-60]' 2>/dev/null | grep -c '1.1 200'",
@@ -234,7 +242,11 @@ def test_on_a_remote_engine(project, other_engine):
 
 
 def test_a_protocol_in_which_the_server_speaks_first(project):
-    with serve(lambda client: (client.sendall(b"banner\n"), client.shutdown(socket.SHUT_WR))) as server:
+    def greet(client):
+        client.sendall(b"banner\n")
+        client.shutdown(socket.SHUT_WR)
+
+    with serve(greet) as server:
         host = f"host.docker.internal:{server.getsockname()[1]}"
         script = f"exec 3<>/dev/tcp/127.0.0.1/${{HTTPS_PROXY##*:}}; printf 'CONNECT {host} HTTP/1.1\\r\\nHost: x\\r\\n\\r\\n' >&3; tail -1 <&3"
         assert project.run(script, args=["--allow-host", host]).outputs == ["banner"]
