@@ -54,3 +54,14 @@ def test_the_wire_joins_pieces_and_checks_each_frame():
         sandbox.hang_up()
         with pytest.raises(RunnerGone):
             list(wire.exchange(1))
+
+
+def test_an_unknown_kind_is_quoted_only_in_part():
+    with pytest.raises(FrameError, match=r"^a frame of unknown kind 'x{40}'$"):
+        decode({"kind": "x" * 10_000}, b"")
+
+
+def test_a_header_cannot_stand_in_for_the_body():
+    assert decode(ENDED | {"body": "forged"}, b"real").body == b"real"
+    with pytest.raises(FrameError, match="a malformed 'ready' frame"):
+        decode(READY | {"body": "forged"}, b"")
