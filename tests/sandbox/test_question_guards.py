@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from cloche_policy.model import Agents, Policy, Workspace
+from cloche_policy.model import Agents, Env, Policy, Workspace
 from cloche_runner.shared.frames import pack
 from cloche_sandbox.core.stop import Stop
 from cloche_sandbox.progress.events import Controls
@@ -148,7 +148,8 @@ def test_modes_bind_a_step_and_with_no_one_to_ask_consent_is_not_given(project, 
     during_a_step(project, questions, Policy(agents=Agents(**granted, mode="../careful.md")), env=KEY)
 
 
-def test_the_operator_is_not_asked_for_a_step_that_has_ended(project, granted):
+def test_the_operator_is_shown_no_secret_and_not_asked_for_a_step_that_has_ended(project, granted):
+    secret = "made-up-secret-0123456789"
     asked = queue.SimpleQueue()
     has_ended = threading.Event()
 
@@ -158,8 +159,10 @@ def test_the_operator_is_not_asked_for_a_step_that_has_ended(project, granted):
 
     def questions(runner):
         call = {"kind": "tool", "token": begin_agent(runner)["token"], "tool": "Bash", "call": ""}
-        runner.say(call | {"id": 101, "input": "first"})
-        assert asked.get(timeout=WAIT_SECONDS) == "The agent asks to use Bash: first"
+        runner.say(call | {"id": 101, "input": f"first {secret}"})
+        question = asked.get(timeout=WAIT_SECONDS)
+        assert question.startswith("The agent asks to use Bash: first")
+        assert secret not in question
         runner.say(call | {"id": 102, "input": "second"})  # it waits its turn
         assert runner.ask("agent_done", key="0") == {"limit": ""}
         has_ended.set()
@@ -168,5 +171,6 @@ def test_the_operator_is_not_asked_for_a_step_that_has_ended(project, granted):
         assert asked.empty()
 
     project.write({"../careful.md": MODE})
-    policy = Policy(agents=Agents(**granted, mode="../careful.md"))
-    during_a_step(project, questions, policy, env=KEY, controls=Controls(lambda _: None, confirm, Stop()))
+    policy = Policy(agents=Agents(**granted, mode="../careful.md"), env=Env(pass_=("API_TOKEN",)))
+    controls = Controls(lambda _: None, confirm, Stop())
+    during_a_step(project, questions, policy, env=KEY | {"API_TOKEN": secret}, controls=controls)

@@ -1,10 +1,11 @@
 """Whole runs against a scripted runner: what the host does about one that lies, floods or falls silent."""
 
+import errno
 import os
 
 import pytest
 
-from cloche_policy.model import Limits, Policy, Timeouts, Workspace
+from cloche_policy.model import Env, Limits, Policy, Timeouts, Workspace
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.frames import pack
 from cloche_sandbox.channel import session
@@ -15,6 +16,7 @@ from cloche_sandbox.records import steps
 from cloche_sandbox.records.outcome import read_outcome
 from cloche_sandbox.records.state import RunStatus
 from cloche_sandbox.records.store import Store
+from cloche_sandbox.records.writer import RecordWriter
 from cloche_sandbox.run.conversation import TOO_MUCH_PRINTED
 from tests.support.scripted import (
     HONEST,
@@ -224,6 +226,35 @@ def test_a_runner_that_ignores_a_stop_is_removed(project, monkeypatch):
     outcome = run(project, engine, controls=Controls(stop_once_a_step_runs, None, stop))
     assert failure(outcome) == CANCELLED
     assert engine.runners[0].kinds()[-1] == "stop"
+
+
+def test_a_secret_in_the_runners_last_words_is_masked(project):
+    secret = "made-up-secret-0123456789"
+    paused = {"kind": "paused", "key": "0", "stage": secret, "prompt": secret, "timeout": 0, "approves": False}
+    finished = pack(SUCCEEDED | {"success": False, "error": secret}, f'{{"value": "{secret}"}}'.encode())
+    policy = Policy(env=Env(pass_=("API_TOKEN",)))
+    outcome = run(project, saying(paused, finished), policy, env={"API_TOKEN": secret})
+    assert outcome.state.status is RunStatus.PAUSED
+    assert list(outcome.context) == ["value"]
+    assert secret not in repr(outcome)
+    assert secret.encode() not in project.stored()
+
+
+def test_a_full_disk_fails_the_run_with_the_reason(project, monkeypatch):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(RecordWriter, "add_printed", no_space)
+    assert "No space left" in failure(run(project, saying(started(), printed(b"x\n"), ended(), SUCCEEDED)))
+
+
+def test_an_external_runner_that_gives_no_result_has_not_succeeded(project):
+    project.write({"../bin/recipe-runner-rs": "#!/bin/sh\n"})
+    program = project.base / "bin/recipe-runner-rs"
+    program.chmod(0o755)
+    engine = ScriptedEngine(HONEST, traits=MOUNTING)
+    outcome = run(project, engine, env={"RECIPE_RUNNER_RS_PATH": str(program)}, runner="external")
+    assert failure(outcome) == "recipe-runner-rs gave no result"
 
 
 # Starting.

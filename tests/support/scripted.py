@@ -208,10 +208,10 @@ def caller_of(project, **variables):
     return Caller({**project.env, **variables}, project.dir)
 
 
-def run(project, engine, policy=None, *, recipe=None, context=None, env=None, controls=None):
+def run(project, engine, policy=None, *, recipe=None, env=None, controls=None, **request_fields):
     """Runs a recipe in this process, on a `ScriptedEngine` or on one that is made for a single script."""
     if not isinstance(engine, ScriptedEngine):
         engine = ScriptedEngine(engine)
-    request = Request(str(recipe or project.recipe("true")), context or {})
+    request = Request(str(recipe or project.recipe("true")), **request_fields)
     controls = controls or Controls(lambda _: None, None, Stop())
     return lifecycle.run(request, policy or Policy(), caller_of(project, **(env or {})), controls, lambda _: engine)
