@@ -298,6 +298,16 @@ def test_without_an_overlay_the_workspace_is_copied(project, first):
     assert os.listdir(project.state / "live") == []
 
 
+def test_the_layers_of_a_failed_mount_are_not_taken_for_the_changes_of_the_copy(project):
+    def goes_in_a_step(runner):
+        stuck_in_a_step(runner)
+        runner.sandbox.hang_up()
+
+    engine = ScriptedEngine(Unsupported("overlay", "no"), goes_in_a_step, traits=MOUNTING)
+    changes = run(project, engine, AN_IMAGE).state.changes
+    assert (changes.state, changes.reason) == ("lost", "a copied workspace goes with its container")
+
+
 def test_without_this_machines_files_the_runner_is_uploaded_too(project):
     engine = ScriptedEngine(Unsupported("host_files", "no"), HONEST, traits=MOUNTING)
     assert run(project, engine, AN_IMAGE).state.status is RunStatus.SUCCESS
