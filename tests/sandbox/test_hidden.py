@@ -166,7 +166,11 @@ def test_what_builds_need_stays_though_git_ignores_it(tmp_path):
         .venv/pyvenv.cfg .venv/lib/a/config.json node_modules/a/.env vendor/a/.npmrc .husky/_/.gitignore"""
     files = dict.fromkeys(names.split(), "{}") | {f"scraped/{n}/page.json": "{}" for n in range(rule.COLLECTION)}
     files |= {"node_modules/a/key.pem": PRIVATE_KEY, ".husky/_/h": "#!/bin/sh\n", "rows.json": "[1]", ".gitignore": "*"}
-    files |= {"REVISION": "0a1b" * 10, "ca.pem": "-----BEGIN CERTIFICATE-----", "big.json": "{" + " " * rule.SMALL}
+    files |= {
+        "REVISION": "0a1b" * 10,
+        "ca.pem": "-----BEGIN CERTIFICATE-----",
+        "big.json": "{" + " " * rule.MAX_READ_BYTES,
+    }
     assert scan(tmp_path, files).hidden == []
 
 

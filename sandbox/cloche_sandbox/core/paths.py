@@ -1,41 +1,72 @@
-"""Relative paths, with the top of the tree as the empty one, and the operator's patterns for them."""
+"""Handles paths within a tree, whose top is the empty path, and the operator's patterns for them."""
 
 import fnmatch
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import accumulate
+
+_WILDCARD = r"\[.*\]|[*?]"
+_NEVER_MATCHES = "(?!)"
 
 
 def join(folder: str, name: str) -> str:
+    """Gives the path of a name in a folder."""
     return f"{folder}/{name}" if folder else name
 
 
+def folder_of(path: str) -> str:
+    """Gives the folder that a path is in."""
+    return path.rpartition("/")[0]
+
+
+def name_of(path: str) -> str:
+    """Gives the last part of a path."""
+    return path.rpartition("/")[2]
+
+
 def suffix_of(path: str) -> str:
-    """What follows the last dot in a file's name, if it has one."""
-    return path.rpartition("/")[2].partition(".")[2].rpartition(".")[2]
+    """Gives what follows the last dot in a file's name, or nothing if it has no dot."""
+    _, dot, suffix = name_of(path).rpartition(".")
+    return suffix if dot else ""
 
 
 def ancestors(path: str) -> list[str]:
-    """`a/b/c` gives `a` and `a/b`."""
+    """Lists the folders above a path, outermost first: `a/b/c` gives `a` and `a/b`."""
     return [path[:index] for index, character in enumerate(path) if character == "/"]
 
 
+def is_at_or_below(path: str, tops: Collection[str]) -> bool:
+    """Tells whether a path, or a folder above it, is one of `tops`."""
+    return path in tops or any(folder in tops for folder in ancestors(path))
+
+
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """A pattern with a slash in it matches a whole path; any other matches a name at any depth."""
+    """Makes a test of whether a path matches any of the patterns.
+
+    A pattern with a slash in it matches a whole path; any other matches a name at any depth.
+    """
     by_name: list[str] = []
     by_path: list[str] = []
-    for pattern in patterns:
-        clean = pattern.rstrip("/")
-        forms = map(fnmatch.translate, _forms(clean.removeprefix("./").lstrip("/")))
-        (by_path if "/" in clean else by_name).extend(forms)
-    name, path = (re.compile("|".join(parts) or "(?!)").match for parts in (by_name, by_path))
-    return lambda candidate: bool(name(candidate.rpartition("/")[2]) or path(candidate.lstrip("/")))
+    for written in patterns:
+        pattern = written.rstrip("/")
+        expressions = [fnmatch.translate(form) for form in _forms(pattern.removeprefix("./").lstrip("/"))]
+        if "/" in pattern:
+            by_path += expressions
+        else:
+            by_name += expressions
+    any_name = re.compile("|".join(by_name) or _NEVER_MATCHES)
+    any_path = re.compile("|".join(by_path) or _NEVER_MATCHES)
+
+    def matches(path: str) -> bool:
+        return bool(any_name.match(name_of(path)) or any_path.match(path.lstrip("/")))
+
+    return matches
 
 
 def _forms(pattern: str) -> list[str]:
-    """The pattern with and without each `**/`, which also stands for no folder at all, as it does for git."""
+    """Spells the pattern with and without each `**/`, which also stands for no folder at all, as it does for git."""
     before, stars, after = pattern.partition("**/")
     if not stars:
         return [pattern]
@@ -43,39 +74,52 @@ def _forms(pattern: str) -> list[str]:
 
 
 def matching(listing: Mapping[str, list[str]], patterns: tuple[str, ...]) -> list[str]:
-    """The paths that match a pattern."""
+    """Lists the paths that match any of the patterns. `listing` has the names in each folder."""
     if not patterns:
         return []
-    clues = {max(re.split(r"\[.*\]|[*?]", pattern.rstrip("/").rpartition("/")[2]), key=len) for pattern in patterns}
-    # A pattern of wildcards alone has no clue, and every name comes after a slash.
-    return list(filter(matcher(patterns), containing(listing, {clue.lower() or "/" for clue in clues})))
+    candidates = containing(listing, {_clue(pattern) for pattern in patterns})
+    return list(filter(matcher(patterns), candidates))
+
+
+def _clue(pattern: str) -> str:
+    """Gives the longest plain text in a pattern's last name, by which `containing` narrows the search."""
+    plain_parts = re.split(_WILDCARD, name_of(pattern.rstrip("/")))
+    # A pattern of wildcards alone has none, and every name comes after a slash.
+    return max(plain_parts, key=len).lower() or "/"
 
 
 def containing(listing: Mapping[str, list[str]], clues: Iterable[str]) -> list[str]:
-    """The paths whose name, in lower case and after a slash, has one of the clues in it.
+    """Lists the paths whose name, in lower case and after a slash, has one of the clues in it.
 
     It searches all the names as one text, since a call per file costs 30 ms in a tree of 100,000.
     """
     folders = [folder for folder, names in listing.items() if names]
     texts = ["/".join(["", *listing[folder]]).lower() for folder in folders]
-    starts = [0, *accumulate(map(len, texts))]
+    starts = [0, *accumulate(map(len, texts))]  # of each folder's names in the whole text
     text = "".join(texts)
     found = set()
     for expression in by_first_letter(clues):
-        index, counted_to, slashes = -1, 0, 0
+        folder_index = -1
+        counted_to = 0
+        slashes = 0
         for match in re.finditer(expression, text):
-            if match.start() >= starts[index + 1]:
-                index = bisect_right(starts, match.start()) - 1
-                counted_to, slashes = starts[index], 0
+            if match.start() >= starts[folder_index + 1]:
+                folder_index = bisect_right(starts, match.start()) - 1
+                counted_to = starts[folder_index]
+                slashes = 0
             # The slashes up to a place tell which of the folder's names it is in.
             slashes += text.count("/", counted_to, match.start() + 1)
             counted_to = match.start() + 1
-            found.add((index, slashes - 1))
-    return [join(folders[index], listing[folders[index]][number]) for index, number in sorted(found)]
+            found.add((folder_index, slashes - 1))
+    paths = []
+    for folder_index, name_index in sorted(found):
+        folder = folders[folder_index]
+        paths.append(join(folder, listing[folder][name_index]))
+    return paths
 
 
 def by_first_letter(words: Iterable[str]) -> list[str]:
-    """Expressions that find the words, one for each first letter, since a search skips to a known letter quickly."""
+    """Makes expressions that find the words, one for each first letter, since a search skips to a letter quickly."""
     endings = defaultdict(list)
     for word in sorted(words):
         endings[re.escape(word[0])].append(re.escape(word[1:]))

@@ -1,7 +1,7 @@
-"""The directories that a run is never given unasked: they hold far more than one project, or a user's secrets."""
+"""Tells the directories that a run is never given unasked: they hold far more than a project, or hold secrets."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cloche_policy import folders
@@ -10,6 +10,7 @@ _SHARED = (
     *("/home", "/Users", "/root", "/tmp", "/var", "/var/tmp", "/var/lib", "/var/log", "/opt", "/srv", "/mnt", "/media"),
     *("/usr", "/usr/local", "/usr/bin", "/usr/lib", "/bin", "/sbin", "/lib", "/lib64", "/boot", "/run", "/run/user"),
 )
+_PARENTS_OF_HOMES = ("/home", "/Users", "/run/user")
 _SHARED_TREES = ("/etc", "/proc", "/sys", "/dev", "/.cloche", "/run/secrets", "/run/credentials", "/run/keys")
 _SHARED_IN_HOME = (".local", ".cargo", ".claude", ".codex")
 # The folders in which each program has one of its own: the variable that moves each, and its usual place in HOME.
@@ -34,64 +35,100 @@ _STORE_MARKS = (".gpg-id", ".age-recipients", "private-keys-v1.d", "login.keyrin
 
 
 def can_be_workspace(path: Path, environ: Mapping[str, str]) -> bool:
-    """Where programs keep their own files, only a checkout can be one, such as an editor's settings."""
+    """Tells whether a real path may be a run's workspace.
+
+    Where a program keeps its own files, only a checkout may be one, such as that of an editor's settings.
+    """
     if _is_shared(path, environ) or _is_in_store(path, environ):
         return False
-    if not (owned := _program_folder(path, environ)):
+    program_folder = _program_folder(path, environ)
+    if program_folder is None:
         return True
-    inside = [folder for folder in (path, *path.parents) if folder.is_relative_to(owned)]
+    inside = [folder for folder in (path, *path.parents) if folder.is_relative_to(program_folder)]
     return any(os.path.lexists(folder / ".git") and not _is_shared(folder, environ) for folder in inside)
 
 
 def can_be_prefix(path: Path, environ: Mapping[str, str]) -> bool:
-    """Whether the folder above a program's `bin` is an installation. `~/.fly`, say, is also where its token is."""
+    """Tells whether the folder above a program's `bin` is an installation. `~/.fly`, say, is also where a token is."""
     if _is_shared(path, environ) or _is_in_store(path, environ):
         return False
-    return path != _program_folder(path, environ) or any(os.path.isdir(path / name) for name in ("lib", "libexec"))
+    if path != _program_folder(path, environ):
+        return True
+    return any(os.path.isdir(path / name) for name in ("lib", "libexec"))
+
+
+def with_home(path: str, environ: Mapping[str, str]) -> str:
+    """Replaces a leading `~` with the caller's home directory, and a leading `~name` with that user's."""
+    if path == "~":
+        return str(folders.home(environ))
+    if path.startswith("~/"):
+        return str(folders.home(environ)).rstrip("/") + path.removeprefix("~")
+    return os.path.expanduser(path)  # only `~name` is left, which is looked up among the machine's accounts
 
 
 def _real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
+def _named_by(variables: Iterable[str], environ: Mapping[str, str]) -> list[Path]:
+    return [Path(environ[name]) for name in variables if environ.get(name, "").startswith("/")]
+
+
 def _xdg_folders(environ: Mapping[str, str]) -> list[Path]:
     usual = [folders.home(environ) / name for name in _XDG.values()]
-    moved = [Path(environ[name]) for name in _XDG if environ.get(name, "").startswith("/")]
-    return [_real(folder) for folder in (*usual, *moved)]
+    return [_real(folder) for folder in (*usual, *_named_by(_XDG, environ))]
 
 
 def _is_shared(path: Path, environ: Mapping[str, str]) -> bool:
+    """Tells whether a directory belongs to the system, or to many projects or programs."""
     home = _real(folders.home(environ))
     return (
         home.is_relative_to(path)
         or str(path) in _SHARED
-        or str(path.parent) in ("/home", "/Users", "/run/user")
-        or path in [*(_real(home / name) for name in _SHARED_IN_HOME), *_xdg_folders(environ)]
+        or str(path.parent) in _PARENTS_OF_HOMES
+        or any(path == _real(home / name) for name in _SHARED_IN_HOME)
+        or path in _xdg_folders(environ)
         or any(path.is_relative_to(tree) for tree in _SHARED_TREES)
     )
 
 
 def _is_in_store(path: Path, environ: Mapping[str, str]) -> bool:
+    """Tells whether a directory is, or lies in, a store of secrets."""
+    if any(part in _STORE_NAMES for part in path.parts):
+        return True
+    if any(path.is_relative_to(store) for store in _known_stores(environ)):
+        return True
+    return any(_has_store_mark(folder) and not _is_shared(folder, environ) for folder in (path, *path.parents))
+
+
+def _known_stores(environ: Mapping[str, str]) -> list[Path]:
     stores = [folders.home(environ) / name for name in (*_STORE_NAMES, *_STORES_IN_HOME)]
     stores += [folder / name for folder in _xdg_folders(environ) for name in _STORES_IN_XDG]
-    stores += [Path(environ[name]) for name in _STORE_VARIABLES if environ.get(name, "").startswith("/")]
-    existing = [_real(store) for store in stores if os.path.exists(store)]
-    if any(path.is_relative_to(store) for store in existing) or not set(path.parts).isdisjoint(_STORE_NAMES):
-        return True
-    marked = (f for f in (path, *path.parents) if any(os.path.lexists(f"{f}/{mark}") for mark in _STORE_MARKS))
-    return any(not _is_shared(folder, environ) for folder in marked)
+    stores += _named_by(_STORE_VARIABLES, environ)
+    return [_real(store) for store in stores if os.path.exists(store)]
+
+
+def _has_store_mark(folder: Path) -> bool:
+    return any(os.path.lexists(f"{folder}/{mark}") for mark in _STORE_MARKS)
 
 
 def _program_folder(path: Path, environ: Mapping[str, str]) -> Path | None:
-    """The folder of one program's own that holds the path: `~/.name`, `~/.config/name` and their like."""
+    """Finds the folder of one program's own that holds the path: `~/.name`, `~/.config/name` and their like."""
     home = _real(folders.home(environ))
     for folder in _xdg_folders(environ):
-        if path.is_relative_to(folder) and path != folder and not home.is_relative_to(folder):
-            owned = folder / path.relative_to(folder).parts[0]
+        owned = _child_towards(path, folder)
+        if owned and not home.is_relative_to(folder):
             # People also keep scratch work in the cache, where only a program's top folder has its token.
-            return None if folder.name in (".cache", "cache") and path != owned else owned
-    if path.is_relative_to(home) and path != home:
-        first = path.relative_to(home).parts[0]
-        if first.startswith(".") or first in _PROGRAMS_IN_HOME:
-            return home / first
+            is_deep_in_cache = folder.name in (".cache", "cache") and path != owned
+            return None if is_deep_in_cache else owned
+    owned = _child_towards(path, home)
+    if owned and (owned.name.startswith(".") or owned.name in _PROGRAMS_IN_HOME):
+        return owned
     return None
+
+
+def _child_towards(path: Path, folder: Path) -> Path | None:
+    """Gives the entry of `folder` that is or holds `path`, if the path is below the folder."""
+    if path == folder or not path.is_relative_to(folder):
+        return None
+    return folder / path.relative_to(folder).parts[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from cloche_sandbox.core.paths import by_first_letter, containing, join, suffix_of
+from cloche_sandbox.core.paths import by_first_letter, containing, join, name_of, suffix_of
 from cloche_sandbox.workspace.hiding import names
 from cloche_sandbox.workspace.hiding.rule import COLLECTION
 
@@ -16,84 +16,115 @@ SAMPLED = 500  # of the files in bulk, for each reason to read one
 
 Folders = Mapping[str, list[str]]  # the names of the files in each
 _COMPARED = 2000  # files of one type, nearest the top, among which the rarest names are sought
+_SHORTEST_SERIES = 5
 _DIGITS = b"0123456789"
 
 
 class Choice(NamedTuple):
+    """Says which files are put to the rule."""
+
     always: set[str]
     if_ignored: set[str]
     bulk: Folders  # those that were only sampled
 
 
+class _WithClues(NamedTuple):
+    well_known: list[str]
+    hinted: list[str]  # their names hint at a secret or at settings
+
+
 def to_judge(untracked: Folders) -> Choice:
-    """Every file, unless there are very many: then, of the folders that hold the bulk, those that stand out."""
+    """Chooses every file, unless there are very many: then, in the folders that hold the bulk, those that stand out."""
     whole = _judged_whole(untracked)
-    bulk = {folder: files for folder, files in untracked.items() if folder.partition("/")[0] not in whole}
+    bulk = {folder: files for folder, files in untracked.items() if _top_of(folder) not in whole}
     chosen = [folder for folder in untracked if folder not in bulk] + _small_folders(bulk)
     always = {join(folder, name) for folder in chosen for name in untracked[folder]}
     if not bulk:
         return Choice(always, set(), bulk)
-    unnumbered = {folder: others for folder, files in bulk.items() if (others := _outside_series(files))}
-    odd = [
-        join(folder, name) for folder, files in unnumbered.items() if len(files) < len(bulk[folder]) for name in files
-    ]
-    known, hinted = _with_clues(unnumbered)
-    always.update(known, _rarest([*hinted, *odd]))
-    return Choice(always, set(_maybe_settings(bulk, unnumbered, hinted)) - always, bulk)
+    unnumbered = {}
+    beside_series = []
+    for folder, files in bulk.items():
+        others = _outside_series(files)
+        if others:
+            unnumbered[folder] = others
+        if len(others) < len(files):
+            beside_series += [join(folder, name) for name in others]
+    with_clues = _with_clues(unnumbered)
+    always.update(with_clues.well_known, _rarest([*with_clues.hinted, *beside_series]))
+    if_ignored = set(_maybe_settings(bulk, unnumbered, with_clues.hinted)) - always
+    return Choice(always, if_ignored, bulk)
+
+
+def _top_of(folder: str) -> str:
+    return folder.partition("/")[0]
+
+
+def _depth(path: str) -> int:
+    return path.count("/")
 
 
 def _judged_whole(untracked: Folders) -> set[str]:
-    """The folders at the top of the tree that hold no bulk. The empty name stands for the files beside them."""
+    """Finds the folders at the top of the tree that hold no bulk. The empty name stands for the files beside them."""
     sizes: Counter[str] = Counter()
     for folder, files in untracked.items():
-        sizes[folder.partition("/")[0]] += len(files)
+        sizes[_top_of(folder)] += len(files)
     if sizes.total() <= ALL_UP_TO:
         return set(sizes)
     small = {top for top in sizes if sizes[top] < BULK_FROM}
-    return small if sum(sizes[top] for top in small) <= ALL_UP_TO else small & {""}
+    if sum(sizes[top] for top in small) <= ALL_UP_TO:
+        return small
+    return small & {""}
 
 
 def _small_folders(bulk: Folders) -> list[str]:
-    """Folders with a few files, nearest the top first: people write in `app/` and `app/ci/`, beside `app/data/`."""
+    """Picks folders with a few files, nearest the top first: people write in `app/ci/`, beside `app/data/`."""
     small = [folder for folder, files in bulk.items() if len(files) < COLLECTION]
-    chosen, files = [], 0
-    for folder in sorted(small, key=lambda folder: (folder.count("/"), len(bulk[folder]), folder)):
-        files += len(bulk[folder])
-        if files > SAMPLED:
+    chosen = []
+    file_count = 0
+    for folder in sorted(small, key=lambda folder: (_depth(folder), len(bulk[folder]), folder)):
+        file_count += len(bulk[folder])
+        if file_count > SAMPLED:
             break
         chosen.append(folder)
     return chosen
 
 
-def _with_clues(folders: Folders) -> tuple[list[str], list[str]]:
-    """The files with well-known names, and those whose names hint at a secret or at settings."""
-    known, hinted = [], []
+def _with_clues(folders: Folders) -> _WithClues:
+    found = _WithClues(well_known=[], hinted=[])
     for path in containing(folders, names.CLUES):
-        name = names.original(path.rpartition("/")[2])
+        name = names.original(name_of(path))
         if names.is_well_known(name):
-            known.append(path)
+            found.well_known.append(path)
         elif names.kind(name) is not names.Kind.SOURCE or names.says_secret(name) or names.hints_at_settings(name):
-            hinted.append(path)
-    return known, hinted
+            found.hinted.append(path)
+    return found
 
 
 def _maybe_settings(bulk: Folders, unnumbered: Folders, hinted: list[str]) -> Iterator[str]:
-    """The files that may be settings, by their type or their folder. No type crowds out another."""
-    by_suffix: dict[str, list[str]] = defaultdict(list)
+    """Samples the files that may be settings, by their folder or their type. No type crowds out another."""
     in_settings_folders = []
+    for folder, files in bulk.items():
+        if _is_for_settings(name_of(folder)):
+            in_settings_folders += [join(folder, name) for name in files]
+    yield from _rarest(in_settings_folders)
+    for paths in _by_suffix(unnumbered, hinted).values():
+        yield from _rarest(paths)
+
+
+def _by_suffix(unnumbered: Folders, hinted: list[str]) -> dict[str, list[str]]:
+    """Groups the hinted files, and those with the suffix of settings or of a key, unless a folder is full of them."""
+    by_suffix: dict[str, list[str]] = defaultdict(list)
     for path in hinted:
         by_suffix[suffix_of(path)].append(path)
-    for folder, files in bulk.items():
-        if _is_for_settings(folder.rpartition("/")[2]):
-            in_settings_folders += [join(folder, name) for name in files]
-    expression = re.compile(rf"\.({'|'.join(by_first_letter(names.SETTINGS_SUFFIXES))})(?![a-z])")
-    for folder, files in sorted(unnumbered.items(), key=lambda item: item[0].count("/")):
-        suffixes = expression.findall("/".join(files).lower())
+    any_suffix = "|".join(by_first_letter(names.SETTINGS_SUFFIXES))
+    settings_suffix = re.compile(rf"\.({any_suffix})(?![a-z])")
+    for folder in sorted(unnumbered, key=_depth):
+        files = unnumbered[folder]
+        suffixes = settings_suffix.findall("/".join(files).lower())
         for suffix in set(suffixes):
             if len(by_suffix[suffix]) < _COMPARED and suffixes.count(suffix) < COLLECTION:
                 by_suffix[suffix] += [join(folder, name) for name in files if f".{suffix}" in name.lower()]
-    for paths in (in_settings_folders, *by_suffix.values()):
-        yield from _rarest(paths)
+    return by_suffix
 
 
 def _is_for_settings(folder_name: str) -> bool:
@@ -102,28 +133,30 @@ def _is_for_settings(folder_name: str) -> bool:
 
 
 def _rarest(paths: Iterable[str]) -> list[str]:
-    """A sample. A name that programs write recurs, so the rarest come first, and then those nearest the top."""
-    shapes = {path: _shape(path.rpartition("/")[2]) for path in paths}
+    """Takes a sample. A name that programs write recurs, so the rarest come first, and then those nearest the top."""
+    shapes = {path: _shape(name_of(path)) for path in paths}
     counts = Counter(shapes.values())
-    return sorted(shapes, key=lambda path: (counts[shapes[path]], path.count("/"), path))[:SAMPLED]
+    return sorted(shapes, key=lambda path: (counts[shapes[path]], _depth(path), path))[:SAMPLED]
 
 
 def _shape(name: str) -> bytes:
+    """Gives a name less its digits, which is the same for all the files of a numbered series."""
     return name.encode(errors="replace").translate(None, _DIGITS)
 
 
 def _outside_series(files: list[str]) -> list[str]:
-    """The names that are left once a numbered series, such as `row_1.json` to `row_900.json`, is taken out."""
-    if len(files) < 5:
+    """Lists the names that are left once a numbered series, such as `row_1.json` to `row_900.json`, is taken out."""
+    if len(files) < _SHORTEST_SERIES:
         return files
-    text = "/".join(files)
-    joined = _shape(text)
-    if len(joined) == len(text):  # no digits
+    joined_names = "/".join(files)
+    joined_shapes = _shape(joined_names)
+    if len(joined_shapes) == len(joined_names):  # no digits
         return files
-    first = joined.partition(b"/")[0]
-    if joined == b"/".join([first] * len(files)):  # the usual case, and far quicker to tell
+    first, _, _ = joined_shapes.partition(b"/")
+    if joined_shapes == b"/".join([first] * len(files)):  # the usual case, and far quicker to tell
         return files if _has_clue(first) else []
-    shapes = joined.split(b"/")
+    shapes = joined_shapes.split(b"/")
+    # A shape that half of the files have is likely to be that of the first, the last or the middle one.
     usual = max(first, shapes[-1], shapes[len(shapes) // 2], key=shapes.count)
     if shapes.count(usual) * 2 < len(files) or _has_clue(usual):
         return files

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cloche_sandbox.core.git import QUICK_SECONDS, Git, GitError, untrusted
-from cloche_sandbox.core.paths import ancestors
+from cloche_sandbox.core.paths import ancestors, folder_of
 from cloche_sandbox.core.repository import Repository, repository_at
 from cloche_sandbox.workspace.hiding.names import SECRET_FOLDERS
 
@@ -18,45 +18,50 @@ _PLACEHOLDERS = ("/.gitkeep", "/.keep", "/.gitignore")
 
 
 class Checkout:
-    """One checkout's view of the paths of a tree. Without a repository, nothing is tracked but ignore files count."""
+    """Answers for the paths of the tree at `root` as the checkout at `top` sees them.
+
+    Without a repository, nothing is tracked but ignore files count.
+    """
 
     def __init__(self, root: str, top: str, repository: Repository | None, git: Git | None = None) -> None:
-        self._git = git or Git(os.environ, untrusted)
-        self.repository, self.top = repository, top
+        self.repository = repository
+        self.top = top
         self._root = root
-        self._sorted: list[str] = []
+        self._git = git or Git(os.environ, untrusted)
+        self._tracked: list[str] = []  # sorted, and by the checkout's own names
         if repository:
             try:
-                listed = self._git.run(repository, "ls-files", "-z", timeout=QUICK_SECONDS)
-                self._sorted = sorted(os.fsdecode(listed).split("\0")[:-1])
+                self._tracked = sorted(_split(self._git.run(repository, "ls-files", "-z", timeout=QUICK_SECONDS)))
             except GitError:
                 self.repository = None
 
     def own_name(self, path: str) -> str:
-        """A path of the tree, as this checkout names it."""
+        """Gives a path of the tree as this checkout names it."""
         return f"{self._root}/{path}"[len(self.top) + 1 :]
 
-    def _below(self, prefix: str) -> list[str]:
-        """The tracked paths that start with a folder's name and its slash, which sorts just before `0`."""
-        if not prefix:
-            return self._sorted
-        return self._sorted[bisect_left(self._sorted, prefix) : bisect_left(self._sorted, prefix[:-1] + "0")]
-
     def tracks(self, path: str) -> bool:
+        """Tells whether git tracks this very file."""
         name = self.own_name(path)
-        index = bisect_left(self._sorted, name)
-        return self._sorted[index : index + 1] == [name]
+        index = bisect_left(self._tracked, name)
+        return index < len(self._tracked) and self._tracked[index] == name
 
     def tracked_at(self, path: str) -> list[str]:
-        """The tracked files at or below a path, by the checkout's own names."""
-        return [self.own_name(path)] if self.tracks(path) else self._below(self.own_name(path and f"{path}/"))
+        """Lists the tracked files at or below a path, by the checkout's own names."""
+        if self.tracks(path):
+            return [self.own_name(path)]
+        return self._tracked_below(self._prefix(path))
 
     def has_work_in(self, folder: str) -> bool:
+        """Tells whether git tracks more in a folder than a file that only keeps it in being."""
         return any(not name.endswith(_PLACEHOLDERS) for name in self.tracked_at(folder))
 
     def untracked(self, folder: str, files: list[str]) -> list[str]:
-        prefix = self.own_name(folder and f"{folder}/")
-        if not files or not (below := self._below(prefix)):
+        """Picks, from the names of a folder's files, those that git does not track."""
+        if not files:
+            return files
+        prefix = self._prefix(folder)
+        below = self._tracked_below(prefix)
+        if not below:
             return files
         # Most folders have only tracked files. One comparison tells that, where one for each file would be slow.
         if len(below) == len(files) and "\0".join(below) == prefix + f"\0{prefix}".join(sorted(files)):
@@ -65,20 +70,31 @@ class Checkout:
         return [name for name in files if prefix + name not in tracked]
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
-        """Those that the ignore files match, the user's global one included. A folder's path ends in a slash."""
+        """Picks those that the ignore files match, the user's global one included. A folder's path ends in a slash."""
         asked = {f"./{self.own_name(path)}": path for path in paths}
-        stdin = os.fsencode("".join(f"{name}\0" for name in asked))
         arguments = ("check-ignore", "--no-index", "-z", "--stdin")
         with self._any_repository() as repository:
             try:
-                printed = self._git.run(repository, *arguments, stdin=stdin, ok=(0, 1), timeout=QUICK_SECONDS)
+                printed = self._git.run(repository, *arguments, stdin=_joined(asked), ok=(0, 1), timeout=QUICK_SECONDS)
             except GitError:
-                return set(asked.values()) if self.repository else set()  # without git, nothing is ignored
-        return {asked[name] for name in os.fsdecode(printed).split("\0")[:-1]}
+                # In a checkout, doubt counts as ignored, which hides more. Without git, nothing is ignored.
+                return set(asked.values()) if self.repository else set()
+        return {asked[name] for name in _split(printed)}
+
+    def _prefix(self, folder: str) -> str:
+        """Gives what the checkout's names for a folder's files start with."""
+        return self.own_name(f"{folder}/" if folder else "")
+
+    def _tracked_below(self, prefix: str) -> list[str]:
+        if not prefix:
+            return self._tracked
+        first = bisect_left(self._tracked, prefix)
+        end = bisect_left(self._tracked, prefix.removesuffix("/") + "0")  # `0` sorts just after the slash
+        return self._tracked[first:end]
 
     @contextmanager
     def _any_repository(self) -> Iterator[Repository]:
-        """Git reads ignore files only for a repository, so a plain folder is lent an empty one."""
+        """Lends a plain folder an empty repository, since git reads ignore files only for one."""
         if self.repository:
             yield self.repository
             return
@@ -86,53 +102,72 @@ class Checkout:
             Path(empty, "HEAD").write_text("ref: refs/heads/main\n")
             for name in ("objects", "refs"):
                 Path(empty, name).mkdir()
-            yield Repository(self.top, empty, empty)
+            yield Repository(self.top, git_dir=empty, common_dir=empty)
 
 
 class Checkouts:
-    """The checkout that answers for each path of a tree: the innermost. Each is read when first asked about."""
+    """Finds the checkout that answers for each path of a tree: the innermost. Each is read when first asked about."""
 
     def __init__(self, root: str, repository: Repository | None, tops: Iterable[str], git: Git | None = None) -> None:
+        self._root = root
+        self._repository = repository
         self._git = git
-        self._root, self._repository = root, repository
         # What a folder such as `.ssh` tracks in a repository of its own is secret all the same.
-        self._tops = {top for top in tops if top and SECRET_FOLDERS.isdisjoint(top.lower().split("/"))}
-        self._read: dict[str, Checkout] = {}
+        self._inner_tops = {top for top in tops if top and SECRET_FOLDERS.isdisjoint(top.lower().split("/"))}
+        self._opened: dict[str, Checkout] = {}
 
     def of_folder(self, folder: str) -> Checkout:
-        top = ""
-        if self._tops:
-            top = next((path for path in reversed([*ancestors(folder), folder]) if path in self._tops), "")
-        if top not in self._read:
-            self._read[top] = self._open(top)
-        return self._read[top]
+        """Gives the checkout that answers for the files in a folder."""
+        top = self._innermost_top(folder)
+        if top not in self._opened:
+            self._opened[top] = self._open(top)
+        return self._opened[top]
 
     def of(self, path: str) -> Checkout:
-        return self.of_folder(path.rstrip("/").rpartition("/")[0])
+        """Gives the checkout that answers for a path. For a checkout's own top, that is the one around it."""
+        return self.of_folder(folder_of(path.rstrip("/")))
+
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        """Picks the untracked paths among these that git ignores. A folder's path ends in a slash."""
+        untracked = defaultdict(list)
+        for path in paths:
+            checkout = self.of(path)
+            if not checkout.tracks(path):
+                untracked[checkout].append(path)
+        return {path for checkout, asked in untracked.items() for path in checkout.ignored(asked)}
+
+    def _innermost_top(self, folder: str) -> str:
+        if self._inner_tops:  # most trees have none, and this is asked for each folder
+            for top in reversed([*ancestors(folder), folder]):
+                if top in self._inner_tops:
+                    return top
+        return ""
 
     def _open(self, top: str) -> Checkout:
         if not top:
-            own_top = self._repository.top if self._repository else self._root
-            return Checkout(self._root, own_top, self._repository, self._git)
+            outer_top = self._repository.top if self._repository else self._root
+            return Checkout(self._root, outer_top, self._repository, self._git)
         repository = repository_at(Path(self._root, top))
-        return Checkout(self._root, repository.top, repository, self._git) if repository else self.of(top)
-
-    def ignored(self, paths: Iterable[str]) -> set[str]:
-        """The untracked paths among these that git ignores. A folder's path ends in a slash."""
-        groups = defaultdict(list)
-        for path in paths:
-            if not (checkout := self.of(path)).tracks(path):
-                groups[checkout].append(path)
-        return {path for checkout, asked in groups.items() for path in checkout.ignored(asked)}
+        if repository is None:
+            return self.of(top)
+        return Checkout(self._root, repository.top, repository, self._git)
 
 
-def index_sparing(repository: Repository, tracked: list[str]) -> bytes:
-    """The repository's index, with these files marked so that git does not take their absence for a deletion."""
-    git = Git(os.environ, untrusted)
+def index_sparing(repository: Repository, tracked: list[str], git: Git) -> bytes:
+    """Gives a copy of the index, with these files marked so that git does not take their absence for a deletion."""
     with tempfile.TemporaryDirectory(prefix="cloche-") as scratch:
         index = shutil.copy2(f"{repository.git_dir}/index", scratch)
         settings = [*git.without_filters(repository), "core.splitIndex=false", "index.sparse=false"]
-        stdin = os.fsencode("".join(f"{name}\0" for name in tracked))
         arguments = ("update-index", "--skip-worktree", "-z", "--stdin")
-        git.run(repository, *arguments, stdin=stdin, settings=settings, variables={"GIT_INDEX_FILE": index})
+        git.run(repository, *arguments, stdin=_joined(tracked), settings=settings, variables={"GIT_INDEX_FILE": index})
         return Path(index).read_bytes()
+
+
+def _joined(names: Iterable[str]) -> bytes:
+    """Writes names as git reads them with `-z`."""
+    return os.fsencode("".join(f"{name}\0" for name in names))
+
+
+def _split(printed: bytes) -> list[str]:
+    """Reads names as git prints them with `-z`."""
+    return os.fsdecode(printed).split("\0")[:-1]

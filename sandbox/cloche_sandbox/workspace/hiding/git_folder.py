@@ -1,10 +1,11 @@
 """Decides what goes in of each git directory in a tree: only what git needs, less any credentials."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from cloche_sandbox.core.paths import ancestors, join
+from cloche_sandbox.core.git import Git
+from cloche_sandbox.core.paths import is_at_or_below, join
 from cloche_sandbox.workspace.hiding import git_config, git_text, rule
 from cloche_sandbox.workspace.hiding.listing import Listing, read_file
 from cloche_sandbox.workspace.hiding.names import name_set
@@ -15,6 +16,7 @@ _NEEDED = name_set(
     gitdir locked rr-cache sequencer rebase-merge rebase-apply AUTO_MERGE SQUASH_MSG COMMIT_EDITMSG"""
 )
 _NEEDED_STARTS = ("sharedindex.", "MERGE_", "BISECT_", "NOTES_MERGE_")
+# The folders of which git needs only some parts.
 _NEEDED_IN = {
     "info": ("exclude", "attributes", "sparse-checkout", "grafts", "refs"),
     "lfs": ("objects",),
@@ -26,46 +28,62 @@ _CONFIGS = ("config", "config.worktree")
 
 
 class GitFolders(NamedTuple):
+    """Says what is kept out of a tree's git directories, and what goes in changed."""
+
     left_out: set[str]  # what git does not need
     secrets: set[str]  # hooks that hold a secret, and the credential stores that config names
-    rewritten: dict[str, bytes]
+    rewritten: dict[str, bytes]  # configs and reflogs, less their credentials
 
 
 def is_git_folder(path: str, inside: Collection[str]) -> bool:
+    """Tells whether a folder is a git directory, by its path or by the names inside it."""
     if path == ".git" or path.endswith("/.git"):
         return True
     return "HEAD" in inside and ("commondir" in inside or ("objects" in inside and "refs" in inside))
 
 
-def examine(root: str, listing: Listing, git_folders: list[str]) -> GitFolders:
-    """`git_folders` are the outermost ones; those of submodules and worktrees are found from them."""
-    found = GitFolders(set(), set(), {})
-    configs, hook_folders = [], []
-    for folder in _with_inner(listing, git_folders, found.left_out):
+def examine(root: str, listing: Listing, outermost: list[str], git: Git) -> GitFolders:
+    """Goes through the `outermost` git directories of a tree, and those of their submodules and worktrees."""
+    found = GitFolders(left_out=set(), secrets=set(), rewritten={})
+    configs = []
+    hook_folders = []
+    for folder in _with_inner(listing, outermost, found.left_out):
         found.left_out.update(_not_needed(listing, folder))
         configs += [join(folder, name) for name in _CONFIGS if name in listing.names[folder]]
         hook_folders.append(join(folder, "hooks"))
         for path in _files_below(listing, join(folder, "logs")):
-            if (data := read_file(f"{root}/{path}")) and (clean := git_text.clean_log(data)) != data:
-                found.rewritten[path] = clean
-    named = git_config.named_files([f"{root}/{path}" for path in configs])
-    found.secrets.update(path for path in _inside(root, named.secret) if path not in listing.names)
-    for path in _inside(root, named.needed):
-        if not found.left_out.isdisjoint([*ancestors(path), path]):
+            _rewrite(root, path, git_text.clean_log, found.rewritten)
+
+    named = git_config.named_files([f"{root}/{path}" for path in configs], git)
+    found.secrets.update(_files_in_tree(root, listing, named.secret))
+    for path in _in_tree(root, named.needed):
+        if is_at_or_below(path, found.left_out):
             _let_in(listing, path, found.left_out)
             hook_folders.append(path)
     for folder in hook_folders:
         hooks = [path for path in _files_below(listing, folder) if not path.endswith(".sample")]
         found.secrets.update(path for path in hooks if _holds_secret(root, path))
-    for path in [*configs, *(path for path in _inside(root, named.included) if path not in listing.names)]:
+    for path in [*configs, *_files_in_tree(root, listing, named.included)]:
         _let_in(listing, path, found.left_out)
-        if (data := read_file(f"{root}/{path}")) and (clean := git_text.clean_config(data)) != data:
-            found.rewritten[path] = clean
+        _rewrite(root, path, git_text.clean_config, found.rewritten)
     return found
 
 
+def _rewrite(root: str, path: str, clean: Callable[[bytes], bytes], rewritten: dict[str, bytes]) -> None:
+    """Adds a file to `rewritten` if cleaning changes it."""
+    data = read_file(f"{root}/{path}")
+    if not data:
+        return
+    cleaned = clean(data)
+    if cleaned != data:
+        rewritten[path] = cleaned
+
+
 def _with_inner(listing: Listing, git_folders: list[str], left_out: set[str]) -> Iterator[str]:
-    """Each git directory. A submodule's name may have slashes, so its directory may lie deeper in `modules`."""
+    """Yields each git directory, and adds the stray files between them to `left_out`.
+
+    A submodule's name may have slashes, so its directory may lie deeper in `modules`.
+    """
     pending = [(folder, True) for folder in git_folders]
     while pending:
         folder, is_outermost = pending.pop()
@@ -95,19 +113,20 @@ def _is_needed(name: str) -> bool:
 def _files_below(listing: Listing, top: str) -> Iterator[str]:
     pending = [top]
     while pending:
-        if (folder := pending.pop()) in listing.names:
+        folder = pending.pop()
+        if folder in listing.names:
             yield from (f"{folder}/{name}" for name in listing.files[folder])
             pending += [f"{folder}/{name}" for name in listing.names[folder]]
 
 
 def _holds_secret(root: str, path: str) -> bool:
-    data = read_file(f"{root}/{path}", rule.SMALL) or b""
+    data = read_file(f"{root}/{path}", rule.MAX_READ_BYTES) or b""
     verdict = rule.by_name(path) or rule.by_content(path, data, is_ignored=False)
     return verdict is rule.Verdict.HIDDEN
 
 
 def _let_in(listing: Listing, path: str, left_out: set[str]) -> None:
-    """Take one file out of what is left out, and nothing that lies beside it."""
+    """Takes one file out of what is left out, and nothing that lies beside it."""
     folder = ""
     for name in path.split("/"):
         if folder in left_out:
@@ -117,6 +136,11 @@ def _let_in(listing: Listing, path: str, left_out: set[str]) -> None:
     left_out.discard(path)
 
 
-def _inside(root: str, paths: list[str]) -> list[str]:
-    real = (os.path.realpath(path) for path in paths)
-    return [path[len(root) + 1 :] for path in real if path.startswith(f"{root}/") and os.path.exists(path)]
+def _in_tree(root: str, paths: list[str]) -> list[str]:
+    """Picks the absolute paths that lead to something in the tree, and gives the tree's names for them."""
+    real = [os.path.realpath(path) for path in paths]
+    return [path.removeprefix(f"{root}/") for path in real if path.startswith(f"{root}/") and os.path.exists(path)]
+
+
+def _files_in_tree(root: str, listing: Listing, paths: list[str]) -> list[str]:
+    return [path for path in _in_tree(root, paths) if path not in listing.names]

@@ -8,32 +8,43 @@ from cloche_sandbox.core.paths import join
 
 
 class Listing(NamedTuple):
+    """Holds the names in a tree, by the path of each directory."""
+
     names: dict[str, list[str]]  # everything in each directory; parents come first
     files: dict[str, list[str]]  # the same, less the directories
     links: list[str]
 
 
+class _Folder(NamedTuple):
+    names: list[str]
+    folders: set[str]
+    links: set[str]
+
+
 def read_tree(root: str) -> Listing:
-    listing, pending = Listing({}, {}, []), [""]
+    """Lists everything below `root`, less the directories that cannot be read."""
+    listing = Listing(names={}, files={}, links=[])
+    pending = [""]
     while pending:
         folder = pending.pop()
         try:
-            names, inner, links = _read_folder(f"{root}/{folder}")
+            inside = _read_folder(f"{root}/{folder}")
         except PermissionError:
             continue  # closed to steps as well
         except (FileNotFoundError, NotADirectoryError):
-            continue
-        listing.names[folder] = listing.files[folder] = names
-        if links:
-            listing.links.extend(join(folder, name) for name in links)
-        if inner:
-            listing.files[folder] = [name for name in names if name not in inner]
-            pending += [join(folder, name) for name in inner]
+            continue  # gone meanwhile
+        listing.names[folder] = inside.names
+        if inside.links:
+            listing.links.extend(join(folder, name) for name in inside.links)
+        if inside.folders:
+            listing.files[folder] = [name for name in inside.names if name not in inside.folders]
+            pending += [join(folder, name) for name in inside.folders]
+        else:
+            listing.files[folder] = inside.names
     return listing
 
 
-def _read_folder(path: str) -> tuple[list[str], set[str], set[str]]:
-    """All the names in a directory, those of its directories, and those of its links."""
+def _read_folder(path: str) -> _Folder:
     # Given a descriptor, `scandir` builds no path for each entry, which is much of its work.
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
@@ -41,15 +52,17 @@ def _read_folder(path: str) -> tuple[list[str], set[str], set[str]]:
             entries = list(found)
         names = [entry.name for entry in entries]
         # `filter` with the bare methods is several times quicker than a loop.
-        if links := {entry.name for entry in filter(os.DirEntry.is_symlink, entries)}:
+        links = {entry.name for entry in filter(os.DirEntry.is_symlink, entries)}
+        if links:
             entries = [entry for entry in entries if entry.name not in links]
-        return names, {entry.name for entry in filter(os.DirEntry.is_dir, entries)}, links
+        folders = {entry.name for entry in filter(os.DirEntry.is_dir, entries)}
+        return _Folder(names, folders, links)
     finally:
         os.close(descriptor)
 
 
 def read_file(path: str, limit: int | None = None) -> bytes | None:
-    """A regular file's content, or nothing if it has more than `limit` bytes. None for anything else."""
+    """Reads a regular file. One of more than `limit` bytes counts as empty, and anything else gives None."""
     try:
         info = os.lstat(path)  # first, since even opening a FIFO or a device has effects
         if not stat.S_ISREG(info.st_mode):

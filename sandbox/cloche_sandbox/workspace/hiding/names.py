@@ -1,4 +1,4 @@
-"""What a file's or a folder's name says about it. Letter case never matters."""
+"""Tells what a file's or a folder's name says about it. Letter case never matters."""
 
 import re
 from enum import Enum, auto
@@ -6,10 +6,13 @@ from functools import lru_cache
 
 
 def name_set(words: str) -> frozenset[str]:
+    """Makes a set of the names in a text, which is easier to read than as many strings."""
     return frozenset(words.split())
 
 
 class Kind(Enum):
+    """Says what type of file a name stands for."""
+
     SOURCE = auto()
     PROSE = auto()
     DATA = auto()
@@ -67,6 +70,7 @@ _HINT_WORDS = name_set(
 _SETTINGS_WORDS = name_set("conf env environment local prod production")
 SECRET_FOLDER_WORDS = name_set("secret secrets credentials creds keys private envs")
 _ILLUSTRATING_FOLDERS = name_set("test tests spec specs testdata fixtures e2e doc docs example examples samples")
+_ILLUSTRATING_WORDS = name_set("test tests conftest spec readme changelog")
 _DATA_FOLDERS = name_set("data dataset datasets fixtures testdata snapshots results reports logs locales i18n recipes")
 # What tools leave or read that says nothing private: version pins, lists of paths, locks, caches and stamps.
 _HARMLESS = re.compile(
@@ -76,29 +80,42 @@ _HARMLESS = re.compile(
     r"|^(?:rust-toolchain.toml|package.json|npm-shrinkwrap.json|tsconfig.*json|coverage.*json|.*manifest.json)$"
     r"|^(?:pyvenv\.cfg|cmakecache\.txt)$"
 )
+# The ending that an editor, a file manager or a person gives a copy: `~`, `.bak`, `-2031-01-04`, ` (2)`.
 _BACKUP = re.compile(r"(?:~|\.~\d+~|[._-](?:bak|backup|bk|old|orig|save|saved|copy|tmp|\d[\d_-]*)| copy| \(?\d+\)?)$")
+_VIM_SWAP_ENDS = (".swp", ".swo", ".swn")
+_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"  # `APIKeyFile` has three
+_SETTINGS_NAME = r"(?i)config|settings|(?<!\bs)rc$"  # `bashrc`, but not `src`
 
 
 @lru_cache(maxsize=1024)
 def original(name: str) -> str:
-    """The name, in lower case, of the file that this is a backup or an editor's swap file of; else its own."""
+    """Gives a name in lower case. For a backup or an editor's swap file, it is that of the file which was copied."""
     name = name.lower()
-    if name.startswith("#") and name.endswith("#"):
+    if name.startswith("#") and name.endswith("#"):  # Emacs
         name = name[1:-1]
-    if name.startswith(".") and name[-4:-1] == ".sw" and name[-1] in "pon":
-        # Vim gives `.env` and `env` the same swap file.
-        name = name[:-4] if is_well_known(name[:-4]) else name[1:-4]
-    while (shorter := _BACKUP.sub("", name)) not in (name, ""):
+    if name.startswith(".") and name.endswith(_VIM_SWAP_ENDS):
+        name, _, _ = name.rpartition(".")
+        if not is_well_known(name):  # Vim gives `.env` and `env` the same swap file
+            name = name.removeprefix(".")
+    while True:
+        shorter = _BACKUP.sub("", name)
+        if shorter in (name, ""):
+            return name
         name = shorter
-    return name
 
 
 def words(name: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    """Splits a name into its words, in lower case."""
+    return {word.lower() for word in re.findall(_WORD, name)}
+
+
+def has_word(name: str, wanted: frozenset[str]) -> bool:
+    """Tells whether any whole word of a name is one of those wanted."""
+    return not wanted.isdisjoint(words(name))
 
 
 def kind(name: str) -> Kind:
-    """Of an `original` name. `settings.json.local` is of the kind of `settings.json`."""
+    """Tells the kind of an `original` name. `settings.json.local` is of the kind of `settings.json`."""
     stem, *suffixes = name.split(".")
     if stem in _SOURCE_NAMES:
         return Kind.SOURCE
@@ -106,11 +123,13 @@ def kind(name: str) -> Kind:
         return Kind.OTHER
     if suffixes and suffixes[-1] in _KINDS:
         return _KINDS[suffixes[-1]]
-    return Kind.SETTINGS if any(_KINDS.get(suffix) is Kind.SETTINGS for suffix in suffixes) else Kind.OTHER
+    if any(_KINDS.get(suffix) is Kind.SETTINGS for suffix in suffixes):
+        return Kind.SETTINGS
+    return Kind.OTHER
 
 
 def is_well_known(name: str) -> bool:
-    """Whether an `original` name is that of a secret file wherever it is found."""
+    """Tells whether an `original` name is that of a secret file wherever it is found."""
     if name in _SECRET_NAMES:
         return True
     if name.startswith(_SECRET_STARTS) or name.endswith(_SECRET_ENDS):
@@ -119,40 +138,47 @@ def is_well_known(name: str) -> bool:
 
 
 def has_bare_words(name: str) -> bool:
-    """Whether source of this `original` name is for a shell or for make, where a literal needs no quotes."""
-    return "." not in name or name.partition(".")[0] in _SOURCE_NAMES or name.endswith(_SCRIPT_ENDS)
+    """Tells whether source of this `original` name is for a shell or for make, where a literal needs no quotes."""
+    stem, dot, _ = name.partition(".")
+    return not dot or stem in _SOURCE_NAMES or name.endswith(_SCRIPT_ENDS)
 
 
 def is_template(name: str) -> bool:
-    return not _TEMPLATE_WORDS.isdisjoint(words(name))
+    """Tells whether a file is one to copy and fill in, such as `.env.example`."""
+    return has_word(name, _TEMPLATE_WORDS)
 
 
 def is_harmless(name: str) -> bool:
+    """Tells whether an `original` name is that of a tool's file which says nothing private."""
     return bool(_HARMLESS.search(name)) and not says_secret(name) and not hints_at_secret(name)
 
 
 def says_secret(name: str) -> bool:
+    """Tells whether an `original` name has a word in it that can only mean a secret."""
     return any(word in name for word in _SECRET_WORDS)
 
 
 def hints_at_secret(path: str) -> bool:
+    """Tells whether a file's name, or a folder above it, has a word that often means a secret."""
     *folders, name = path.split("/")
-    in_secret_folder = any(folder.lower().strip("._") in SECRET_FOLDER_WORDS for folder in folders)
-    return in_secret_folder or not _HINT_WORDS.isdisjoint(words(name))
+    is_in_secret_folder = any(folder.lower().strip("._") in SECRET_FOLDER_WORDS for folder in folders)
+    return is_in_secret_folder or has_word(name, _HINT_WORDS)
 
 
 def hints_at_settings(name: str) -> bool:
-    return not _SETTINGS_WORDS.isdisjoint(words(name)) or bool(re.search(r"(?i)config|settings|(?<!\bs)rc$", name))
+    """Tells whether a name has a word that often means settings."""
+    return has_word(name, _SETTINGS_WORDS) or bool(re.search(_SETTINGS_NAME, name))
 
 
 def illustrates(path: str) -> bool:
-    """Whether this is a test, a manual or an example, where passwords are made up."""
+    """Tells whether a file is a test, a manual or an example, where passwords are made up."""
     *folders, name = path.split("/")
     if any(folder.lower().strip("_") in _ILLUSTRATING_FOLDERS for folder in folders):
         return True
-    return is_template(name) or not words(name).isdisjoint(("test", "tests", "conftest", "spec", "readme", "changelog"))
+    return is_template(name) or has_word(name, _ILLUSTRATING_WORDS)
 
 
 def is_among_data(path: str) -> bool:
-    folders = path.lower().split("/")[:-1]
+    """Tells whether a file lies below a folder of data, or in a cache."""
+    *folders, _ = path.lower().split("/")
     return any(folder.strip("._") in _DATA_FOLDERS or "cache" in folder for folder in folders)

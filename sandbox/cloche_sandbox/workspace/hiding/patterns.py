@@ -2,42 +2,52 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
+from cloche_sandbox.workspace.places import with_home
 
-def within(root: str, patterns: Iterable[str]) -> tuple[str, ...]:
-    """The patterns for the tree at `root`. One that starts with a slash also keeps git's meaning: from the top."""
+_MAY_BE_ABSOLUTE = r"/[^/*?\[]+(?:/|$)"  # a slash, and then a whole name with no wildcard in it
+
+
+def within(root: str, patterns: Iterable[str], environ: Mapping[str, str]) -> tuple[str, ...]:
+    """Gives the patterns for the tree at `root`. One that starts with a slash keeps git's meaning too: from the top."""
     found = []
     for pattern in patterns:
         if pattern.startswith("~/"):
-            found += _from_top(root, os.path.expanduser(pattern), may_be_above=True)
+            found += _from_top(root, with_home(pattern, environ), may_be_above=True)
             continue
         found.append(pattern)
         # In a workspace at `/app` that has an `app` of its own, `/app` is that one.
-        if re.match(r"/[^/*?\[]+(?:/|$)", pattern) and not os.path.lexists(root + pattern):
+        if re.match(_MAY_BE_ABSOLUTE, pattern) and not os.path.lexists(root + pattern):
             found += _from_top(root, pattern, may_be_above=False)
     return tuple(found)
 
 
 def has_wildcard(pattern: str) -> bool:
-    return bool(re.search(r"[*?\[]", pattern))
+    """Tells whether a pattern can match more than one name."""
+    return any(sign in pattern for sign in "*?[")
 
 
 def _from_top(root: str, pattern: str, *, may_be_above: bool) -> list[str]:
-    """What is left of an absolute pattern below `root`, a real path, whatever links the pattern goes through."""
-    top = root.split("/")[1:]
+    """Gives what is left of an absolute pattern below `root`, a real path, whatever links the pattern goes through.
+
+    With `may_be_above`, a pattern for a folder above the tree matches all of the tree.
+    """
     folder, name = os.path.split(os.path.normpath(pattern))
-    found = _below(top, os.path.join(os.path.realpath(folder), name).split("/")[1:], may_be_above)
-    return found or _below(top, os.path.realpath(pattern).split("/")[1:], may_be_above)
+    # The last name may be a link that is itself to be hidden, so it is followed only if that finds nothing.
+    found = _below(root, os.path.join(os.path.realpath(folder), name), may_be_above=may_be_above)
+    return found or _below(root, os.path.realpath(pattern), may_be_above=may_be_above)
 
 
-def _below(top: list[str], parts: list[str], may_be_above: bool) -> list[str]:
-    for index, name in enumerate(top):
-        if index == len(parts):
+def _below(root: str, pattern: str, *, may_be_above: bool) -> list[str]:
+    rest = pattern.removeprefix("/").split("/")
+    for name in root.removeprefix("/").split("/"):
+        if not rest:
             return ["/*"] if may_be_above else []
-        if parts[index] == "**":
-            return ["/" + "/".join(parts[index:])]
-        if name != parts[index] and not fnmatchcase(name, parts[index]):
+        if rest[0] == "**":
+            break
+        part = rest.pop(0)
+        if name != part and not fnmatchcase(name, part):
             return []
-    return ["/" + ("/".join(parts[len(top) :]) or "*")]
+    return ["/" + ("/".join(rest) or "*")]
