@@ -1,4 +1,4 @@
-"""What finding the hidden files costs in a tree of 100,000, for each ordinary kind of large tree."""
+"""Measures what finding the hidden files costs in a tree of 100,000, for each ordinary kind of large tree."""
 
 import os
 import random
@@ -18,13 +18,14 @@ FILES = 100_000
 
 
 def with_ignored(path: Path, name: str, suffix: str) -> Path:
+    """Makes a small checkout with a large folder that git ignores."""
     fill(checkout(path, 10) / name, FILES, suffix)
     (path / ".gitignore").write_text(f"{name}/\n")
     return path
 
 
 def with_varied_names(path: Path) -> Path:
-    """The slowest kind: no name is part of a numbered series, so each must be searched for clues."""
+    """Makes the slowest kind of tree: no name is part of a numbered series, so each must be searched for clues."""
     chance = random.Random(1)
     for number in range(FILES):
         stem = "".join(chance.choices(string.ascii_lowercase, k=12))
@@ -34,6 +35,7 @@ def with_varied_names(path: Path) -> Path:
 
 
 def main(scratch: Path) -> None:
+    """Times the scan of each kind of tree against merely listing one."""
     trees = {
         "tracked": checkout(scratch / "tracked", FILES),
         "in node_modules": with_ignored(scratch / "packages", "node_modules", "js"),

@@ -64,19 +64,7 @@ def test_an_awkward_directory_name_works(anyone, transfer):
 def test_a_mount_point_in_the_workspace_shows_its_own_files(project):
     project.write({"inner/beneath": ""})
     script = 'mount -t tmpfs tmpfs inner && touch inner/above && exec "$@"'
-    command = [
-        "unshare",
-        "-m",
-        *["-r"] * bool(project.uid),
-        "sh",
-        "-c",
-        script,
-        "-",
-        CLOCHE,
-        "recipe",
-        "run",
-        "-f",
-        "json",
-    ]
+    as_root = ["-r"] if project.uid else []
+    command = ["unshare", "-m", *as_root, "sh", "-c", script, "-", CLOCHE, "recipe", "run", "-f", "json"]
     done = project.finish(project.popen([*command, project.recipe("ls inner")]))
     assert (done.outputs, done.json["transfer"]) == (["above"], "copy")

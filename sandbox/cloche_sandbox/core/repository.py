@@ -6,45 +6,66 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
+_MAX_SMALL_BYTES = 1 << 20
+_MAX_BRANCH_LENGTH = 1024
+_WORKTREE_SETTING = r'(?m)^\s*worktree = "?(.*?)"?$'  # `core.worktree`, as git writes it for a submodule
+
 
 class Repository(NamedTuple):
+    """Says where a checkout and its git directories are."""
+
     top: str
-    git_dir: str
-    common_dir: str
+    git_dir: str  # this checkout's own HEAD and index
+    common_dir: str  # the objects and refs; it differs from `git_dir` only for a linked worktree
 
 
 def read_small(path: Path) -> str:
-    """A short regular file's text, or nothing. A link is not followed, and a FIFO does not block."""
+    """Reads a short regular file, and gives nothing for anything else. No link is followed, and no FIFO blocks."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            return os.fsdecode(file.read(1 << 20)) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else ""
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return ""
+            return os.fsdecode(file.read(_MAX_SMALL_BYTES))
     except OSError:
         return ""
 
 
 def repository_at(top: Path) -> Repository | None:
-    """A git directory elsewhere counts only if it points back at this checkout."""
-    marker = top / ".git"
-    if marker.is_symlink():
+    """Finds the repository of the checkout at `top`. A git directory elsewhere counts only if it points back."""
+    dot_git = top / ".git"
+    if dot_git.is_symlink():
         return None
-    if marker.is_dir():
-        own = (marker / "HEAD").is_file() and not os.path.lexists(marker / "commondir")
-        return Repository(str(top), str(marker), str(marker)) if own else None
-    if not (pointer := read_small(marker)).startswith("gitdir: ") or "\0" in pointer:
+    if dot_git.is_dir():
+        # With `commondir`, it would send git to another repository's objects and config.
+        if not (dot_git / "HEAD").is_file() or os.path.lexists(dot_git / "commondir"):
+            return None
+        return Repository(str(top), git_dir=str(dot_git), common_dir=str(dot_git))
+    pointer = read_small(dot_git)
+    if not pointer.startswith("gitdir: ") or "\0" in pointer:
         return None
-    git_dir = Path(os.path.realpath(top / pointer[8:].rstrip("\r\n")))
+    git_dir = Path(os.path.realpath(top / pointer.removeprefix("gitdir: ").rstrip("\r\n")))
     if git_dir.is_relative_to(top):
         return None
-    back = read_small(git_dir / "gitdir").rstrip("\r\n")
-    if back and git_dir.parent.name == "worktrees" and os.path.realpath(git_dir / back) == str(marker):
-        return Repository(str(top), str(git_dir), str(git_dir.parents[1]))
-    worktree = re.search(r'(?m)^\s*worktree = "?(.*?)"?$', read_small(git_dir / "config"))
-    if worktree and os.path.realpath(git_dir / worktree[1]) == str(top):
-        return Repository(str(top), str(git_dir), str(git_dir))
+    if _is_of_linked_worktree(git_dir, dot_git):
+        return Repository(str(top), git_dir=str(git_dir), common_dir=str(git_dir.parent.parent))
+    if _is_of_submodule(git_dir, top):
+        return Repository(str(top), git_dir=str(git_dir), common_dir=str(git_dir))
     return None
 
 
+def _is_of_linked_worktree(git_dir: Path, dot_git: Path) -> bool:
+    back = read_small(git_dir / "gitdir").rstrip("\r\n")
+    return bool(back) and git_dir.parent.name == "worktrees" and os.path.realpath(git_dir / back) == str(dot_git)
+
+
+def _is_of_submodule(git_dir: Path, top: Path) -> bool:
+    worktree = re.search(_WORKTREE_SETTING, read_small(git_dir / "config"))
+    return worktree is not None and os.path.realpath(git_dir / worktree[1]) == str(top)
+
+
 def current_branch(repository: Repository) -> str | None:
-    """None if HEAD is detached, or if only git can tell."""
+    """Reads the name of the branch that is checked out. It is None if HEAD is detached, or if only git can tell."""
     head = read_small(Path(repository.git_dir, "HEAD")).strip()
-    return head[16:1040] if head.startswith("ref: refs/heads/") and not head.endswith("/.invalid") else None
+    if not head.startswith("ref: refs/heads/") or head.endswith("/.invalid"):  # as it is with reftable
+        return None
+    return head.removeprefix("ref: refs/heads/")[:_MAX_BRANCH_LENGTH]

@@ -1,6 +1,6 @@
-"""The layers of an overlay, which any engine on this machine's kernel can mount.
+"""Makes and reads the layers of an overlay, which any engine on this machine's kernel can mount.
 
-In an area's folder, `lower` is a link to the user's directory. `upper` starts with the masks of hidden files, and
+In an area's folder, `lower` is a link to the user's directory. `upper` starts with the whiteouts of hidden files, and
 takes what steps write. `work` is the kernel's.
 """
 
@@ -18,10 +18,12 @@ from cloche_sandbox.workspace.hiding.scanning import Scan
 
 # redirect_dir lets directories be renamed, and xino keeps the inode numbers that tell which were.
 _WRITABLE = "redirect_dir=on,xino=on,index=off,metacopy=off"
+_MOUNT_POINT_FIELD = 4  # in a line of mountinfo; see proc(5)
+_OCTAL_ESCAPE = rb"\\([0-7]{3})"  # as mountinfo writes a space
 
 
 class Written(NamedTuple):
-    """A path in an upper layer. The runner gets it as a list."""
+    """Names a path in an upper layer. The runner gets it as a list."""
 
     path: str
     inode: int
@@ -29,28 +31,35 @@ class Written(NamedTuple):
 
 
 def why_not_mount(areas: list[Area], live: Path) -> str:
-    """What rules an overlay out, if anything does."""
+    """Says what rules an overlay out, if anything does. `live` is the folder in which the layers would be."""
     if re.search(r'[,:\\"]', str(live)):
         return f"the state directory's path has a comma, colon, quote or backslash: {live}"
     points = _mount_points()
     holding = [point for point in points if live.resolve().is_relative_to(point)]
-    if holding and points[max(holding, key=len)] == "overlay":  # it takes no whiteouts, and cannot be an upper layer
+    innermost = max(holding, key=len, default=None)
+    if innermost and points[innermost] == "overlay":  # it takes no whiteouts, and cannot be an upper layer
         return f"the state directory is on an overlay itself: {live}"
     for area in areas:
-        if area.source and live.is_relative_to(area.source):
+        if not area.source:
+            continue
+        if live.is_relative_to(area.source):
             return f"the state directory lies inside {area.source}"
-        if area.source and (inner := [point for point in points if point.startswith(f"{area.source}/")]):
-            return f"{inner[0]} is a mount point inside {area.source}"
+        for point in points:
+            if point.startswith(f"{area.source}/"):
+                return f"{point} is a mount point inside {area.source}"
     return ""
 
 
 def _mount_points() -> dict[str, str]:
-    """Each mount point of this machine, with its type of file system."""
+    """Maps each mount point of this machine to its type of file system."""
     points = {}
     with open("/proc/self/mountinfo", "rb") as table:
         for line in table:
-            point = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), line.split()[4])
-            points[os.fsdecode(point)] = os.fsdecode(line.partition(b" - ")[2].split()[0])
+            of_mount, _, of_file_system = line.partition(b" - ")
+            escaped = of_mount.split()[_MOUNT_POINT_FIELD]
+            point = re.sub(_OCTAL_ESCAPE, lambda escape: bytes([int(escape[1], 8)]), escaped)
+            file_system_type, *_ = of_file_system.split()
+            points[os.fsdecode(point)] = os.fsdecode(file_system_type)
     return points
 
 
@@ -58,14 +67,14 @@ def lay_out_empty(folder: Path, owner: User) -> str:
     """Makes the folder that stands for an area which starts empty, and returns its path."""
     upper = upper_layer(folder)
     upper.mkdir(parents=True)
-    _own(upper, 0o755, owner)
+    _set_owner_and_mode(upper, owner, 0o755)
     return str(upper)
 
 
 def lay_out(area: Area, source: str, scan: Scan, folder: Path) -> Overlay:
     """Makes the layers over an area's source, in `folder`."""
     upper_layer(folder).mkdir(parents=True)
-    _mask(source, scan, upper_layer(folder))
+    _cover(source, scan, upper_layer(folder))
     # The kernel splits its options at commas and colons, which the link's name does not have.
     (folder / "lower").symlink_to(source)
     is_writable = area.role != "mount"
@@ -75,11 +84,12 @@ def lay_out(area: Area, source: str, scan: Scan, folder: Path) -> Overlay:
 
 
 def upper_layer(folder: Path) -> Path:
+    """Gives the layer that takes what steps write, in an area's folder."""
     return folder / "upper"
 
 
 def mount_options(overlay: Overlay) -> str:
-    """What the kernel is told."""
+    """Gives the options with which the kernel is to mount an overlay."""
     folder = overlay.folder
     if overlay.is_writable:
         return f"lowerdir={folder}/lower,upperdir={folder}/upper,workdir={folder}/work,{_WRITABLE}"
@@ -94,14 +104,14 @@ def empty(overlay: Overlay) -> None:
         layer.mkdir()
 
 
-def _own(path: Path, mode: int, owner: User) -> None:
+def _set_owner_and_mode(path: Path, owner: User, mode: int) -> None:
     if os.geteuid() == 0:
         os.chown(path, owner.uid, owner.gid)
     path.chmod(stat.S_IMODE(mode))
 
 
-def _mask(source: str, scan: Scan, layer: Path) -> None:
-    """Whiteouts, not empty files, so that git sees nothing to stage."""
+def _cover(source: str, scan: Scan, layer: Path) -> None:
+    """Covers the hidden and the rewritten files. It uses whiteouts, not empty files, so git sees nothing to stage."""
     parents = sorted({parent for path in (*scan.hidden, *scan.rewritten) for parent in ancestors(path)})
     for parent in parents:
         (layer / parent).mkdir()
@@ -111,11 +121,11 @@ def _mask(source: str, scan: Scan, layer: Path) -> None:
         (layer / path).write_bytes(content)
     for path in [*scan.rewritten, *reversed(parents), ""]:  # this layer's modes and owners are the ones that show
         info = os.lstat(os.path.join(source, path))
-        _own(layer / path, info.st_mode, User(info.st_uid, info.st_gid))
+        _set_owner_and_mode(layer / path, User(info.st_uid, info.st_gid), info.st_mode)
 
 
 def written(source: str, folder: Path) -> list[Written]:
-    """Where to look for changes: each path in the upper layer. No file there is opened."""
+    """Lists each path in the upper layer, which is where to look for changes. No file there is opened."""
     upper = str(upper_layer(folder))
     file_tree.unlock_path(upper, os.lstat(upper))
     found = []

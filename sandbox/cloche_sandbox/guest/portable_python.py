@@ -1,4 +1,4 @@
-"""The kit: this Python with its loader and libraries, and the runner. It runs in any Linux image, even an empty one."""
+"""Packs this Python, with its loader and libraries and the runner, so that it runs in any Linux image at all."""
 
 import importlib.util
 import os
@@ -14,7 +14,7 @@ INSIDE = "/.cloche/kit"
 
 
 def command(module: str) -> list[str]:
-    """Runs the `main` of one of the runner's modules."""
+    """Gives the command that runs, in the sandbox, the `main` of one of the runner's modules."""
     python = [f"{INSIDE}/lib/loader", "--library-path", f"{INSIDE}/lib", f"{INSIDE}/python", "-ISXutf8"]
     return [*python, "-c", f"from cloche_runner.{module} import main; main()"]
 
@@ -24,22 +24,32 @@ def _runner_sources() -> list[Path]:
 
 
 def ensure(cache: Path) -> Path:
+    """Gives the cache's folder that is shown at INSIDE, and packs it first if Python or the runner has changed."""
     if sys.platform != "linux":
         raise ClocheError("Cloche puts its own Python in the container, so it needs Linux; use compose.yaml elsewhere.")
-    files = [Path(sys.executable), *_runner_sources()]
-    key = [sys.version, *((file.name, (info := file.stat()).st_size, info.st_mtime_ns) for file in files)]
+    key: list[object] = [sys.version]
+    for file in (Path(sys.executable), *_runner_sources()):
+        info = file.stat()
+        key.append((file.name, info.st_size, info.st_mtime_ns))
     return cached_folder(cache, "kit", key, _build)
 
 
-def _build(folder: Path) -> None:
-    specs = [importlib.util.find_spec(name) for name in ("cloche_runner", "tenacity")]
-    paths = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
-    top = Path(cloche_runner.__file__).parents[1]
+def _runner_modules() -> list[str]:
+    top = Path(cloche_runner.__file__).parent.parent
     sources = [source.relative_to(top) for source in _runner_sources() if source.stem != "__init__"]
-    modules = [".".join(source.with_suffix("").parts) for source in sources]
+    return [".".join(source.with_suffix("").parts) for source in sources]
+
+
+def _import_path() -> str:
+    """Gives the folders in which a bare interpreter finds the runner and the one package that it needs."""
+    specs = [importlib.util.find_spec(name) for name in ("cloche_runner", "tenacity")]
+    return os.pathsep.join(str(Path(spec.origin).parent.parent) for spec in specs if spec and spec.origin)
+
+
+def _build(folder: Path) -> None:
     packer = Path(__file__).with_name("packer.py")
     done = subprocess.run(
-        [sys.executable, "-IS", packer, folder, os.pathsep.join(paths), *modules],
+        [sys.executable, "-IS", packer, folder, _import_path(), *_runner_modules()],
         capture_output=True,
         text=True,
         cwd="/",

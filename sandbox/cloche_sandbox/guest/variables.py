@@ -1,4 +1,4 @@
-"""The variables that steps start with. Nothing of the caller's is among them unless it is named here or granted."""
+"""Chooses the variables that steps start with. None is the caller's unless it is named here or granted."""
 
 import os
 from collections.abc import Mapping
@@ -13,9 +13,14 @@ if TYPE_CHECKING:
     from cloche_policy.model import Policy
 
 MAX_SESSION_DEPTH = 32
+_DEFAULT_MAX_DEPTH = 3
+# These keep programs from waiting for a person.
 _UNATTENDED = {
-    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER"), "cat"),
-    **dict.fromkeys(("AMPLIHACK_NONINTERACTIVE", "NONINTERACTIVE"), "1"),
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GH_PAGER": "cat",
+    "AMPLIHACK_NONINTERACTIVE": "1",
+    "NONINTERACTIVE": "1",
     "LESS": "FRX",
     "SHELL": "/bin/bash",  # without it, every bash looks the user up as it starts
     "CI": "true",
@@ -27,8 +32,9 @@ _UNATTENDED = {
 
 
 def check_depth(environ: Mapping[str, str]) -> None:
+    """Raises ClocheError if runs that start runs are nested as deep as amplihack allows."""
     named = environ.get("AMPLIHACK_MAX_DEPTH", "").strip()
-    most = min(int(named), MAX_SESSION_DEPTH) if named.isdecimal() else 3
+    most = min(int(named), MAX_SESSION_DEPTH) if named.isdecimal() else _DEFAULT_MAX_DEPTH
     depth = environ.get("AMPLIHACK_SESSION_DEPTH", "").strip() or "0"
     if not depth.isdecimal() or int(depth) >= most:
         raise ClocheError(f"recipe run recursion depth guard exceeded: depth {depth} reached configured max {most}")
@@ -43,14 +49,14 @@ def _model_keys(policy: "Policy", environ: Mapping[str, str]) -> set[str]:
 
 
 def passed(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
-    """The operator's variables that steps get. One that holds a credential or the model's key is never among them."""
+    """Gives the operator's variables that steps get. None that holds a credential or the model's key is among them."""
     kept_outside = secrets.credential_variables(policy, environ) | _model_keys(policy, environ)
     granted = secrets.granted_variables(policy, environ)
     return {name: value for name, value in granted.items() if name not in kept_outside}
 
 
 def warnings(policy: "Policy", environ: Mapping[str, str]) -> list[str]:
-    """For each variable that the policy names and steps do not get."""
+    """Warns of each variable that the policy names and steps do not get."""
     granted = secrets.granted_variables(policy, environ)
     unset = [f"Warning: {name} is not set, so steps do not get it." for name in policy.env.pass_ if name not in granted]
     keys = sorted(_model_keys(policy, environ) & granted.keys())
@@ -60,13 +66,15 @@ def warnings(policy: "Policy", environ: Mapping[str, str]) -> list[str]:
 def fixed(
     run_id: str, workspace: Workspace, policy: "Policy", granted: Mapping[str, str], environ: Mapping[str, str]
 ) -> dict[str, str]:
-    """Cloche's variables and the operator's, which context never replaces."""
-    adjustable = {
+    """Gives Cloche's variables and the operator's, which context never replaces."""
+    tree_id = environ.get("AMPLIHACK_TREE_ID")  # set if an amplihack session started this run
+    usual_max_depth = "3" if tree_id else "6"
+    adjustable = {  # the operator may grant others in their place
         **_UNATTENDED,
         "AMPLIHACK_HOME": amplihack_home(workspace, environ),
         "AMPLIHACK_GRAPH_DB_PATH": f"{workspace.directory}/.amplihack/graph_db",
-        "AMPLIHACK_TREE_ID": environ.get("AMPLIHACK_TREE_ID") or os.urandom(4).hex(),
-        "AMPLIHACK_MAX_DEPTH": environ.get("AMPLIHACK_MAX_DEPTH") or ("3" if environ.get("AMPLIHACK_TREE_ID") else "6"),
+        "AMPLIHACK_TREE_ID": tree_id or os.urandom(4).hex(),
+        "AMPLIHACK_MAX_DEPTH": environ.get("AMPLIHACK_MAX_DEPTH") or usual_max_depth,
         "AMPLIHACK_MAX_SESSIONS": environ.get("AMPLIHACK_MAX_SESSIONS") or "10",
     }
     if policy.timeouts.step is not None:

@@ -1,1 +1,1 @@
-"""Which of this machine's files a run may see."""
+"""Decides which of this machine's files a run may see."""

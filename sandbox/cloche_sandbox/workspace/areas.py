@@ -1,7 +1,7 @@
-"""Which of this machine's directories a run gets, and in what role. Only the operator's choices count."""
+"""Decides which of this machine's directories a run gets, and in what role. Only the operator's choices count."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -21,85 +21,109 @@ PROGRAMS = "/.cloche/bin"  # first on PATH
 
 
 class Area(NamedTuple):
-    """A directory in the sandbox.
+    """Describes a directory in the sandbox, which has one of four roles.
 
     workspace: its changes can be applied. git: a checkout's git directory, where that lies elsewhere.
     results: temporary files and artifacts. mount: only read.
     """
 
-    path: str
+    path: str  # in the sandbox
     role: Literal["workspace", "git", "results", "mount"]
-    source: str | None  # None: it starts empty
+    source: str | None  # on this machine; None if the area starts empty
     repository: Repository | None = None
 
 
 class Workspace(NamedTuple):
+    """Holds the areas that a run works in, and what the operator is told about that choice."""
+
     directory: str  # where steps start
     areas: list[Area]
     notes: list[str]
 
     @property
     def main(self) -> Area:
-        """The area in which steps start."""
+        """Gives the area in which steps start."""
         return self.areas[0]
 
     def sources(self) -> list[str]:
-        """The directories of this machine that the run's changes are for."""
+        """Lists the directories of this machine that the run's changes are for."""
         return [area.source for area in self.areas if area.role == "workspace" and area.source]
 
 
 def own_folders(environ: Mapping[str, str]) -> list[str]:
-    kinds = (folders.state_folder, folders.cache_folder, folders.config_folder)
-    return [os.path.realpath(folder(environ)) for folder in kinds]
+    """Lists the real paths of Cloche's state, cache and config folders."""
+    own = (folders.state_folder(environ), folders.cache_folder(environ), folders.config_folder(environ))
+    return [os.path.realpath(folder) for folder in own]
 
 
-def _areas(directory: Path, environ: Mapping[str, str]) -> list[Area]:
-    found = git_top(str(directory))
-    top = Path(found) if found else None
-    if top is None or not can_be_workspace(top, environ):
+def locate(directory: Path, repo_path: str | None, policy: "Policy", environ: Mapping[str, str]) -> Workspace:
+    """Chooses the areas of a run that starts in `directory`. `repo_path` is given only if it came from the operator."""
+    first = _starting_in(directory, policy, environ)
+    areas = list(first.areas)
+    notes = list(first.notes)
+    if repo_path and _names_directory(repo_path, directory, first):
+        second = outside_links(directory / repo_path, areas)
+        if can_be_workspace(second, environ):
+            areas += _areas_for(second, environ)
+        else:
+            notes.append(f"repo_path {second} is never a workspace, so steps cannot see it.")
+    return Workspace(first.directory, [*_outermost(areas), Area(RESULTS, "results", None)], notes)
+
+
+def _starting_in(directory: Path, policy: "Policy", environ: Mapping[str, str]) -> Workspace:
+    scratch = Workspace(SCRATCH, [Area(SCRATCH, "workspace", None)], notes=[])
+    if policy.workspace.scratch:
+        return scratch
+    if not can_be_workspace(directory, environ):
+        note = f"{directory} is never a workspace, so the run starts in an empty directory, {SCRATCH}."
+        return scratch._replace(notes=[note])
+    workspace = Workspace(str(directory), _areas_for(directory, environ), notes=[])
+    dot_git = f"{workspace.main.path}/.git"
+    if workspace.main.repository is None and os.path.isfile(dot_git):
+        note = f"{dot_git} names a git directory that does not point back, so it is left out."
+        return workspace._replace(notes=[note])
+    return workspace
+
+
+def _names_directory(repo_path: str, directory: Path, first: Workspace) -> bool:
+    """Tells whether `repo_path` is a directory of this machine. A relative one in a scratch workspace is not."""
+    if "\0" in repo_path or not os.path.isdir(directory / repo_path):
+        return False
+    return first.main.source is not None or repo_path.startswith("/")
+
+
+def _areas_for(directory: Path, environ: Mapping[str, str]) -> list[Area]:
+    """Gives the checkout around a directory, or else the directory itself, and any git directory outside it."""
+    top = git_top(str(directory))
+    if not top or not can_be_workspace(Path(top), environ):
         return [Area(str(directory), "workspace", str(directory))]
-    repository = repository_at(top)
-    areas = [Area(str(top), "workspace", str(top), repository)]
+    repository = repository_at(Path(top))
+    areas = [Area(top, "workspace", top, repository)]
     if repository and not Path(repository.common_dir).is_relative_to(top):
         areas.append(Area(repository.common_dir, "git", repository.common_dir))
     return areas
 
 
-def locate(directory: Path, repo_path: str | None, policy: "Policy", environ: Mapping[str, str]) -> Workspace:
-    """`repo_path` is given only if it came from the operator."""
-    notes = []
-    if policy.workspace.scratch or not can_be_workspace(directory, environ):
-        if not policy.workspace.scratch:
-            notes.append(f"{directory} is never a workspace, so the run starts in an empty directory, {SCRATCH}.")
-        start, areas = SCRATCH, [Area(SCRATCH, "workspace", None)]
-    else:
-        start, areas = str(directory), _areas(directory, environ)
-        if areas[0].repository is None and os.path.isfile(f"{areas[0].path}/.git"):
-            notes.append(f"{areas[0].path}/.git names a git directory that does not point back, so it is left out.")
-    second = directory / (repo_path or ".")
-    if repo_path and "\0" not in repo_path and os.path.isdir(second) and (areas[0].source or repo_path[0] == "/"):
-        second = outside_links(second, areas)
-        if not can_be_workspace(second, environ):
-            notes.append(f"repo_path {second} is never a workspace, so steps cannot see it.")
-        else:
-            areas += _areas(second, environ)
-    return Workspace(start, [*_outermost(areas), Area(RESULTS, "results", None)], notes)
-
-
 def _outermost(areas: list[Area]) -> list[Area]:
-    """An area inside another is simply part of it."""
-    outer = [
-        max((o for o in areas if Path(area.path).is_relative_to(o.path)), key=lambda o: -len(o.path)) for area in areas
-    ]
-    return list({area.path: area for area in outer}.values())
+    """Replaces each area with the outermost one around it, since an area inside another is simply part of it."""
+    by_path = {}
+    for area in areas:
+        around = [other for other in areas if Path(area.path).is_relative_to(other.path)]
+        outermost = min(around, key=lambda other: len(other.path))
+        by_path[outermost.path] = outermost
+    return list(by_path.values())
 
 
-def holder(path: Path | str, areas: list[Area]) -> Area | None:
-    return next((area for area in areas if area.source and Path(path).is_relative_to(area.source)), None)
+def holder(path: Path | str, areas: Sequence[Area]) -> Area | None:
+    """Finds the area whose source holds a path of this machine."""
+    for area in areas:
+        if area.source and Path(path).is_relative_to(area.source):
+            return area
+    return None
 
 
-def outside_links(path: Path, areas: list[Area]) -> Path:
-    """The real path. It is refused if a link that the workspace ships decides where that is."""
+def outside_links(path: Path, areas: Sequence[Area]) -> Path:
+    """Gives the real path. Raises ClocheError if a link that the workspace ships decides where that is."""
     real = Path(os.path.realpath(path))
     for part in (path, *path.parents):
         if part.is_symlink() and holder(os.path.realpath(part.parent), areas) and not holder(real, areas):
@@ -108,9 +132,11 @@ def outside_links(path: Path, areas: list[Area]) -> Path:
 
 
 def amplihack_home(workspace: Workspace, environ: Mapping[str, str]) -> str:
+    """Finds the folder that holds `amplifier-bundle`: the one that is named, the workspace's own, or the usual one."""
     if named := environ.get("AMPLIHACK_HOME"):
         return os.path.abspath(named)
     start = Path(workspace.directory)
-    inside = [path for path in (start, *start.parents) if holder(path, workspace.areas)]
-    holding = (path for path in inside if os.path.isdir(path / "amplifier-bundle"))
-    return str(next(holding, folders.home(environ) / ".amplihack"))
+    for folder in (start, *start.parents):
+        if holder(folder, workspace.areas) and os.path.isdir(folder / "amplifier-bundle"):
+            return str(folder)
+    return str(folders.home(environ) / ".amplihack")

@@ -1,4 +1,4 @@
-"""What steps may read beyond the workspace: this machine's programs, the bundle, and granted mounts and tools."""
+"""Chooses what steps may read beyond the workspace: this machine's programs, the bundle, mounts and tools."""
 
 import glob
 import os
@@ -16,74 +16,99 @@ from cloche_sandbox.core.repository import read_small
 from cloche_sandbox.workspace.areas import Area, Workspace, amplihack_home, holder, outside_links
 from cloche_sandbox.workspace.places import can_be_prefix
 
+
+class Toolchain(NamedTuple):
+    """Describes a folder of compilers or interpreters that a version manager keeps."""
+
+    variable: str  # which moves the folder
+    usual: str  # its place in HOME
+    parts: tuple[str, ...]  # what steps see of it; never the whole folder, which may hold tokens
+
+
+class HostBinds(NamedTuple):
+    """Says what the `host` image shows of this machine."""
+
+    paths: list[str]
+    variables: dict[str, str]  # those that find the toolchains among them
+
+
+class Granted(NamedTuple):
+    """Holds what the operator's mounts and tools add to a sandbox."""
+
+    areas: list[Area]
+    files: dict[str, str]  # from a path inside to a file on this machine
+    programs: dict[str, str]  # from a name on PATH to a path inside
+
+
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-MASKED = ("/usr/local/etc", "/usr/etc")
+MASKED = ("/usr/local/etc", "/usr/etc")  # settings that lie within SYSTEM, and are covered
+# What programs need of /etc.
 _ETC = (
     *("alternatives", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted", "os-release"),
     *("pki/ca-trust/extracted", "pki/tls/certs", "services", "protocols", "ld.so.cache", "localtime"),
     *("java-*", "maven/m2.conf", "maven/logging"),
 )
-# The variable that moves it, its usual place in HOME, and its parts. Never the whole folder, which may hold tokens.
 TOOLCHAINS = (
-    ("PYENV_ROOT", ".pyenv", ("versions", "shims", "libexec", "bin", "pyenv.d", "version")),
-    ("CARGO_HOME", ".cargo", ("bin",)),
-    ("RUSTUP_HOME", ".rustup", ("toolchains", "settings.toml")),
-    ("NVM_DIR", ".nvm", ("versions",)),
-    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", ("cpython-*", "pypy-*")),
+    Toolchain("PYENV_ROOT", ".pyenv", ("versions", "shims", "libexec", "bin", "pyenv.d", "version")),
+    Toolchain("CARGO_HOME", ".cargo", ("bin",)),
+    Toolchain("RUSTUP_HOME", ".rustup", ("toolchains", "settings.toml")),
+    Toolchain("NVM_DIR", ".nvm", ("versions",)),
+    Toolchain("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", ("cpython-*", "pypy-*")),
 )
-_RUNNER_IMAGES = ("/opt/hostedtoolcache",)
+_CI_TOOL_CACHE = "/opt/hostedtoolcache"  # where GitHub's machines keep their toolchains
 
 
-class Granted(NamedTuple):
-    areas: list[Area]
-    files: dict[str, str]  # path inside -> file here
-    programs: dict[str, str]  # name on PATH -> path inside
-
-
-def host_binds(workspace: Workspace, environ: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """The paths that the `host` image shows, and the variables that find the toolchains among them."""
+def host_binds(workspace: Workspace, environ: Mapping[str, str]) -> HostBinds:
+    """Finds the system's programs and the user's toolchains, which the `host` image shows."""
     paths = [path for path in SYSTEM if not os.path.islink(path)]
-    paths += [*(path for name in _ETC for path in glob.glob(f"/etc/{name}")), *_RUNNER_IMAGES]
-    variables: dict[str, str] = {}
-    for variable, usual, parts in TOOLCHAINS:
-        moved = environ.get(variable, "").startswith("/")
-        folder = os.path.normpath(environ[variable] if moved else folders.home(environ) / usual)
-        if os.path.isdir(folder) and not holder(folder, workspace.areas):
-            paths += [path for part in parts for path in glob.glob(f"{glob.escape(folder)}/{part}")]
-            variables |= {variable: folder} if moved else {}
-    return [path for path in paths if os.path.exists(path)], variables
+    for name in _ETC:
+        paths += glob.glob(f"/etc/{name}")
+    paths.append(_CI_TOOL_CACHE)
+    variables = {}
+    for toolchain in TOOLCHAINS:
+        named = environ.get(toolchain.variable, "")
+        is_moved = named.startswith("/")
+        folder = os.path.normpath(named if is_moved else folders.home(environ) / toolchain.usual)
+        if not os.path.isdir(folder) or holder(folder, workspace.areas):
+            continue
+        for part in toolchain.parts:
+            paths += glob.glob(f"{glob.escape(folder)}/{part}")
+        if is_moved:
+            variables[toolchain.variable] = folder
+    return HostBinds([path for path in paths if os.path.exists(path)], variables)
 
 
 def search_path(visible: list[str], environ: Mapping[str, str]) -> str:
-    """The operator's PATH, less what steps cannot see."""
+    """Gives the operator's PATH, less what steps cannot see."""
     roots = tuple(f"{path}/" for path in (*SYSTEM, *visible))
     entries = [entry for entry in environ.get("PATH", "").split(":") if f"{os.path.normpath(entry)}/".startswith(roots)]
     return ":".join(dict.fromkeys([*entries, "/usr/local/bin", "/usr/bin", "/bin"]))
 
 
 def grants(workspace: Workspace, policy: Policy, tools: list[str], caller: Caller) -> Granted:
+    """Finds the policy's mounts, amplihack's bundle and these tools. Raises ClocheError for one that cannot be had."""
     environ = caller.environ
-    home = folders.home(environ)
-    wanted = [home / mount[2:] if mount.startswith("~/") else caller.cwd / mount for mount in policy.workspace.mounts]
-    if missing := [path for path in wanted if not (path.is_dir() or path.is_file())]:
-        raise ClocheError(f"Cannot mount {missing[0]}: it is not a file or a directory.")
+    wanted = [_mount_path(mount, caller) for mount in policy.workspace.mounts]
     bundle = Path(amplihack_home(workspace, environ), "amplifier-bundle")
     if bundle.is_dir() and not holder(os.path.realpath(bundle.parent), workspace.areas):
         wanted.append(bundle)
     programs = {}
     for tool in tools:
-        if not (found := find_program(tool, environ)):
+        found = find_program(tool, environ)
+        if not found:
             raise ClocheError(f"--tool {tool}: no such program is on your PATH.")
         program = outside_links(caller.cwd / found, workspace.areas)
         programs[Path(found).name] = str(program)
         if not program.is_relative_to("/usr"):
-            wanted.append(_prefix(program, environ))
-    granted = Granted([], {}, programs)
-    for path in sorted({Path(os.path.normpath(path)) for path in wanted}):
+            wanted.append(_installation_of(program, environ))
+
+    granted = Granted(areas=[], files={}, programs=programs)
+    for path in sorted({Path(os.path.normpath(path)) for path in wanted}):  # a folder comes before what is in it
         real = outside_links(path, workspace.areas)
-        if str(path) == "/" or path == home:
+        if str(path) == "/" or path == folders.home(environ):
             raise ClocheError(f"Cannot mount {path} as a whole; name the directories in it that steps need.")
-        if holder(real, workspace.areas) or any(path.is_relative_to(area.path) for area in granted.areas):
+        is_seen_already = holder(real, workspace.areas) or any(path.is_relative_to(area.path) for area in granted.areas)
+        if is_seen_already:
             continue
         if real.is_dir():
             granted.areas.append(Area(str(path), "mount", str(real)))
@@ -92,39 +117,57 @@ def grants(workspace: Workspace, policy: Policy, tools: list[str], caller: Calle
     return granted
 
 
-def _prefix(program: Path, environ: Mapping[str, str]) -> Path:
-    """Where a program was installed; the file alone if that place is shared with other things."""
-    if packages := [path for path in program.parents if path.name == "node_modules"]:
-        return packages[-1]
-    if program.parent.name in ("bin", "sbin") and can_be_prefix(program.parents[1], environ):
-        return program.parents[1]
+def _mount_path(mount: str, caller: Caller) -> Path:
+    if mount.startswith("~/"):
+        path = folders.home(caller.environ) / mount.removeprefix("~/")
+    else:
+        path = caller.cwd / mount
+    if not (path.is_dir() or path.is_file()):
+        raise ClocheError(f"Cannot mount {path}: it is not a file or a directory.")
+    return path
+
+
+def _installation_of(program: Path, environ: Mapping[str, str]) -> Path:
+    """Gives the folder that a program was installed in, or the file alone if that is shared with other things."""
+    for folder in reversed(program.parents):  # the outermost, which has the package's dependencies too
+        if folder.name == "node_modules":
+            return folder
+    prefix = program.parent.parent
+    if program.parent.name in ("bin", "sbin") and can_be_prefix(prefix, environ):
+        return prefix
     return program
 
 
 def venv_warning(workspace: Workspace, visible: list[str]) -> list[str]:
-    """Without its interpreter, an activated `.venv` silently runs another Python."""
+    """Warns of a `.venv` whose interpreter steps cannot see, since it would silently run another Python."""
     for folder in dict.fromkeys([workspace.directory, workspace.main.path]):
-        if read_small(Path(folder, ".venv/pyvenv.cfg")):
-            python = Path(os.path.realpath(f"{folder}/.venv/bin/python"))
-            if not any(python.is_relative_to(os.path.realpath(path)) for path in visible):
-                return [
-                    f"Warning: .venv runs on {python}, which steps cannot see; if you trust it, add --tool {python}"
-                ]
+        if not read_small(Path(folder, ".venv/pyvenv.cfg")):
+            continue
+        python = Path(os.path.realpath(f"{folder}/.venv/bin/python"))
+        if not any(python.is_relative_to(os.path.realpath(path)) for path in visible):
+            return [f"Warning: .venv runs on {python}, which steps cannot see; if you trust it, add --tool {python}"]
     return []
 
 
 def git_lfs(workspace: Workspace, environ: Mapping[str, str]) -> list[str]:
-    """The operator's git-lfs, if a repository of the run uses LFS and the program is not the machine's own."""
+    """Finds the operator's git-lfs, if a repository of the run uses LFS and the program is not the machine's own."""
     found = find_program("git-lfs", environ)
-    uses = any(area.repository and os.path.isdir(f"{area.repository.common_dir}/lfs") for area in workspace.areas)
-    if not (found and uses) or os.path.realpath(found).startswith("/usr/") or holder(found, workspace.areas):
+    if not found or not any(_uses_lfs(area) for area in workspace.areas):
+        return []
+    if os.path.realpath(found).startswith("/usr/") or holder(found, workspace.areas):
         return []
     return [found]
 
 
+def _uses_lfs(area: Area) -> bool:
+    return area.repository is not None and os.path.isdir(f"{area.repository.common_dir}/lfs")
+
+
 def asset_resolver(workspace: Workspace, environ: Mapping[str, str]) -> str:
-    """amplihack's helper program, if the operator has it."""
+    """Finds amplihack's helper program, if the operator has it outside the workspace."""
     home = folders.home(environ)
     path = f"{environ.get('PATH', '')}:{home}/.local/bin:{home}/.cargo/bin"
     found = shutil.which(environ.get("AMPLIHACK_ASSET_RESOLVER") or "amplihack-asset-resolver", path=path)
-    return found if found and found.startswith("/") and not holder(found, workspace.areas) else ""
+    if not found or not found.startswith("/") or holder(found, workspace.areas):
+        return ""
+    return found
