@@ -5,22 +5,36 @@ import subprocess
 import pytest
 
 from cloche_policy.model import Workspace
+from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core import paths
 from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import repository_at
+from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding import bulk, rule, scanning
 from tests.support.secrets import OPAQUE, PRIVATE_KEY, SECRET_FILES, TOKEN
 
 
-def scan(root, files, repository=None, **rules):
+def write(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(text.encode("latin-1"))
+
+
+def scan(root, files, repository=None, **rules):
+    write(root, files)
     return scanning.scan(str(root), repository, Workspace(**rules), [], Git(os.environ, []), is_git_dir=False)
 
 
+def scan_areas(*areas, own=(), tools=(), environ=os.environ, **rules):
+    return scanning.scan_areas(list(areas), Workspace(**rules), list(own), tools, Git(environ, []))
+
+
+def area(root, role="workspace", repository=None):
+    return Area(str(root), role, str(root), repository)
+
+
 def checkout(root, tracked):
-    scan(root, tracked)
+    write(root, tracked)
     subprocess.run("git init -q && git add -Af", shell=True, cwd=root, check=True)
     return repository_at(root)
 
@@ -438,3 +452,129 @@ def test_the_search_of_all_names_at_once_agrees_with_a_plain_one():
         some = chance.sample(clues, 2)
         plain = [f"{d}/{name}" for d in listing for name in listing[d] if any(c in f"/{name}".lower() for c in some)]
         assert paths.containing(listing, some) == plain
+
+
+def test_the_callers_home_directory_is_the_one_that_counts(tmp_path):
+    write(tmp_path, {".gitconfig": "[http]\ncookieFile = ~/p/jar", ".config/git/ignore": "mine.yaml"})
+    write(tmp_path / "p", {"jar": "", "mine.yaml": "a: b", "private": "", "other": ""})
+    environ = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
+    areas = [area(tmp_path / "p")]
+    scans = scan_areas(*areas, environ=environ, hide=("~/p/private", "~/p/other"), show=("~/p/other",))
+    assert scans[0].hidden == ["jar", "mine.yaml", "private"]
+    assert not scanning.matches_nothing("~/p/private", areas, scans, environ)
+    assert scanning.matches_nothing("~/p/absent", areas, scans, environ)
+
+
+def test_an_area_that_starts_empty_has_nothing_to_scan():
+    areas = [Area("/workspace", "workspace", None)]
+    assert scan_areas(*areas) == [scanning.Scan([], {}, [], {})]
+    assert scanning.matches_nothing("*", areas, scan_areas(*areas), {})
+
+
+@pytest.mark.parametrize("role", ["workspace", "mount"])
+def test_cloches_own_folders_are_hidden_though_they_are_shown(tmp_path, role):
+    write(tmp_path, {"p/state/a": "", "elsewhere/a": ""})
+    own = [str(tmp_path / name) for name in ("p/state", "p/absent", "elsewhere")]
+    [found] = scan_areas(area(tmp_path / "p", role), own=own, show=("state",))
+    assert found.named == ("state",)
+
+
+def test_a_git_area_is_trimmed_and_cleaned_but_no_pattern_applies_to_it(tmp_path):
+    write(tmp_path, {"HEAD": "", "config": "[a]\ntoken = x\n", "logs/HEAD": "", "stray": ""})
+    found, absent = scan_areas(area(tmp_path, "git"), area(tmp_path / "absent", "git"), hide=("logs",))
+    assert (found.hidden, found.named, found.rewritten) == (["stray"], (), {"config": b"[a]\n\n"})
+    assert absent.hidden == []
+
+
+@pytest.mark.parametrize(
+    ("beside", "tool", "is_installed"),
+    [
+        *[(name, "sdk/bin/tool", True) for name in ("lib", "libexec", "pkg")],
+        ("share", "sdk/bin/tool", False),
+        ("lib", "other/tool", False),
+        ("lib .git", "sdk/bin/tool", False),
+    ],
+)
+def test_only_a_granted_tools_installation_keeps_its_keys(tmp_path, beside, tool, is_installed):
+    write(tmp_path / "sdk", {f"{name}/a": "" for name in beside.split()} | {"a/b.pem": PRIVATE_KEY})
+    [found] = scan_areas(area(tmp_path / "sdk", "mount"), tools=[str(tmp_path / tool)])
+    assert found.named == (() if is_installed else ("a/b.pem",))
+
+
+def test_a_mount_follows_the_checkout_around_it_unless_that_is_the_home_directory(tmp_path, home):
+    for top in (tmp_path, home):
+        checkout(top, {"part/.npmrc": ""})
+    scans = scan_areas(area(tmp_path / "part", "mount"), area(home / "part", "mount"))
+    assert [found.hidden for found in scans] == [[], [".npmrc"]]
+
+
+def test_the_index_spares_the_tracked_files_that_are_hidden(tmp_path):
+    top = tmp_path / "p"
+    repository = checkout(top, {"a/x": "", "b": "", "c": ""})
+    write(tmp_path, {"other/f": "", "p/.git/stray": "", "p/d": ""})
+    areas = [Area("/empty", "results", None), area(tmp_path / "other"), area(top, repository=repository)]
+    _, other, found = scan_areas(*areas, hide=("a", "b", "d"))
+    assert found.tracked == (("a", repository, ["a/x"]), ("b", repository, ["b"]))
+    assert (found.checkouts, other.rewritten) == ([""], {})
+    (top / ".git/index").write_bytes(found.rewritten[".git/index"])
+    assert subprocess.check_output(["git", "ls-files", "-v"], cwd=top) == b"S a/x\nS b\nH c\n"
+    assert scan_areas(*areas, hide=("b", ".git/index"))[2].rewritten == {}
+
+
+def test_a_tracked_file_with_a_merge_conflict_cannot_be_hidden(tmp_path):
+    repository = checkout(tmp_path, {"a": ""})
+    conflict = f"0 {'0' * 40}\ta\n100644 {'1' * 40} 2\ta\n"
+    subprocess.run(["git", "update-index", "--index-info"], input=conflict.encode(), cwd=tmp_path, check=True)
+    with pytest.raises(ClocheError, match=r"^Cannot hide the tracked file a .*resolve that first"):
+        scan_areas(area(tmp_path, repository=repository), hide=("a",))
+
+
+def test_config_that_is_hidden_or_shown_is_not_rewritten(tmp_path):
+    secret = "[a]\ntoken = x\n"
+    files = {".git/HEAD": "", ".git/config": f"{secret}[include]\npath = ../more\n", "more": secret}
+    found = scan(tmp_path, files)
+    assert (found.hidden, list(found.rewritten)) == (["more"], [".git/config"])
+    shown = scan(tmp_path, {}, show=(".git", "more"))
+    assert (shown.hidden, shown.rewritten) == ([], {})
+
+
+def test_which_links_take_their_targets_with_them(tmp_path):
+    top = tmp_path / "p"
+    write(top, dict.fromkeys(["a", "b", "c", "d/x", "e", "f", "g/x", "id_rsa", "node_modules/x", "../outside"], ""))
+    links = {"1.env": "../outside", "2.env": "a", "3.env": "b", "4.env": "d", "5.env": "id_rsa", "6.env": "e"}
+    links |= {"plain": "c", "node_modules/.env": "../f", ".SSH": "g", "7.env": "absent"}
+    for link, target in links.items():
+        (top / link).symlink_to(target)
+    found = scan(top, {}, show=("3.env",), hide=("e",))
+    assert [path for path in found.hidden if path not in links] == ["a", "e", "g", "id_rsa"]
+    assert found.linked == (("a", "2.env"), ("g", ".SSH"))
+
+
+def test_only_likely_places_in_generated_folders_are_judged(tmp_path):
+    secret = ["out/a.txt", "out/b/key.json", "out/b/secret.json", "out/b/credential.json", "out/b/a.key"]
+    passed_over = ["out/a.JS", "out/b/a.json", "out/b/key.js", "out/b/c/key.json", "out/b/.env.example"]
+    passed_over += [f"out/{folder}/key.json" for folder in ("Tests", "classes", "resources", "vendor")]
+    passed_over += ["out/vendor/a.txt", "out/vendor/a/.env", "node_modules/out/.env", "bin/a/b.txt"]
+    harmless = {"out/a.yml": "a: b", "obj/a": ""}
+    assert scan(tmp_path, dict.fromkeys([*secret, *passed_over], TOKEN) | harmless).hidden == sorted(secret)
+
+
+def test_the_top_of_a_generated_folder_is_not_judged_if_it_holds_bulk(tmp_path, monkeypatch):
+    monkeypatch.setattr(bulk, "BULK_FROM", 2)
+    assert scan(tmp_path, dict.fromkeys(["out/a", "dist/a", "dist/b"], TOKEN)).hidden == ["out/a"]
+
+
+@pytest.mark.parametrize(("top", "hidden"), [("build", ["a/id_rsa"]), (".ssh", ["a/id_rsa"]), ("node_modules", [])])
+def test_of_the_trees_own_name_only_that_of_packages_counts(tmp_path, top, hidden):
+    assert scan(tmp_path / top, {"a/id_rsa": "", "a/b": ""}).hidden == hidden
+
+
+def test_a_checkout_is_judged_whatever_it_is_called(tmp_path):
+    files = {"node_modules/.git": f"gitdir: {TOKEN}", "node_modules/a/id_rsa": ""}
+    assert scan(tmp_path, files).hidden == ["node_modules/a/id_rsa"]
+
+
+def test_a_large_file_is_not_read(tmp_path):
+    large = TOKEN.ljust(rule.MAX_READ_BYTES + 1)
+    files = {"a.txt": large, "id_rsa": large, "out/a/id_rsa": large, "id_dsa": "", "out/a/id_dsa": ""}
+    assert scan(tmp_path, files).hidden == ["id_dsa", "id_rsa"]
