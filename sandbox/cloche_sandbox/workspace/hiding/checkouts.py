@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cloche_sandbox.core.git import QUICK_SECONDS, Git, GitError, untrusted
+from cloche_sandbox.core.git import QUICK_SECONDS, Git, GitError
 from cloche_sandbox.core.paths import ancestors, folder_of
 from cloche_sandbox.core.repository import Repository, repository_at
 from cloche_sandbox.workspace.hiding.names import SECRET_FOLDERS
@@ -23,11 +23,11 @@ class Checkout:
     Without a repository, nothing is tracked but ignore files count.
     """
 
-    def __init__(self, root: str, top: str, repository: Repository | None, git: Git | None = None) -> None:
+    def __init__(self, root: str, top: str, repository: Repository | None, git: Git) -> None:
         self.repository = repository
         self.top = top
         self._root = root
-        self._git = git or Git(os.environ, untrusted)
+        self._git = git
         self._tracked: list[str] = []  # sorted, and by the checkout's own names
         if repository:
             try:
@@ -108,7 +108,7 @@ class Checkout:
 class Checkouts:
     """Finds the checkout that answers for each path of a tree: the innermost. Each is read when first asked about."""
 
-    def __init__(self, root: str, repository: Repository | None, tops: Iterable[str], git: Git | None = None) -> None:
+    def __init__(self, root: str, repository: Repository | None, tops: Iterable[str], git: Git) -> None:
         self._root = root
         self._repository = repository
         self._git = git
