@@ -100,7 +100,7 @@ def test_an_exact_rule_outranks_a_wildcard_of_the_same_length_and_a_longer_wildc
     ],
 )
 def test_a_rule_is_parsed_to_its_usual_form(text, host, ports):
-    assert parse_rules(text) == [Rule(host, ports, read_only=False, private=False)]
+    assert parse_rules(text) == [Rule(host, ports)] == [Rule(host, ports, read_only=False, private=False)]
     assert parse_rules(text, read_only=True, private=True) == [Rule(host, ports, read_only=True, private=True)]
 
 

@@ -19,7 +19,8 @@ MESSAGES = [
     "failed to get successful HTTP response from `https://a.test`, got N",
     "non-200 OK status code: N Something",
     "fatal: returned error: N",
-    "http status N",
+    "http error N",
+    "server replied http N",
     "status: N",
 ]
 
