@@ -1,4 +1,4 @@
-"""What happens in a sandbox that has shown its protections: it is filled, the steps run, and the changes come back."""
+"""What happens in a sandbox: it shows its protections, it is filled, the steps run, and the changes come back."""
 
 import json
 import time
@@ -9,6 +9,7 @@ from cloche_runner.shared.frames import FrameError
 from cloche_runner.shared.messages import Setup, Start
 from cloche_sandbox.changes import held
 from cloche_sandbox.changes.freezing.baseline import Watch
+from cloche_sandbox.changes.repos.start import Starts
 from cloche_sandbox.channel import messages
 from cloche_sandbox.channel.session import Abandoned, Handlers, Session
 from cloche_sandbox.channel.wire import RunnerGone
@@ -23,7 +24,8 @@ from cloche_sandbox.records.steps import fatal_failure
 from cloche_sandbox.run import filling
 from cloche_sandbox.run.active import ActiveRun, Ending
 from cloche_sandbox.run.collection import Collector
-from cloche_sandbox.run.layout import Layout
+from cloche_sandbox.run.preparation import Prepared
+from cloche_sandbox.run.setup import warnings_for
 
 TOO_MUCH_PRINTED = "the steps printed more than the disk limit; raise limits.disk in the policy"
 
@@ -33,12 +35,23 @@ def converse(
     state: RunState,
     session: Session,
     sandbox: Sandbox,
-    layout: Layout,
+    prepared: Prepared,
     setup: Setup,
     handlers: Handlers,
     watch: Watch,
 ) -> Ending:
-    """Returns how the run ended. If its state has no changes, they are still in the layers."""
+    """Returns how the run ended. If its state has no changes, they are still in the layers.
+
+    Raises EngineError if the sandbox is not fit for the run, and the runner has then been told nothing of the recipe.
+    """
+    layout = prepared.layout
+    Starts(run.record, run.git).note(layout.areas, layout.scans, is_resumed=state.resumed_at is not None)
+    session.open(layout.spec, setup)
+    watch.await_identities()
+    run.reporter.notice(f"{sandbox.name}: image {state.image}, {state.transfer} transfer", detail=True)
+    for warning in warnings_for(run, prepared):
+        run.reporter.notice(warning)
+
     ending = Ending(state)
     try:
         session.wire.stream(filling.frames(layout, run.job.earlier_files, watch.baselines))

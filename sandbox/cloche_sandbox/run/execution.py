@@ -8,7 +8,6 @@ from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes import held
 from cloche_sandbox.changes.freezing.baseline import Watch
-from cloche_sandbox.changes.repos.start import Starts
 from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.channel.session import Handlers, Session
 from cloche_sandbox.core import log
@@ -22,11 +21,10 @@ from cloche_sandbox.records.store import Store
 from cloche_sandbox.records.writer import RecordWriter
 from cloche_sandbox.run import closing_notes, recovery, request, upkeep
 from cloche_sandbox.run.active import ActiveRun, Ending
-from cloche_sandbox.run.conversation import converse
 from cloche_sandbox.run.layout import Layout, remember
 from cloche_sandbox.run.preparation import Prepared, prepare
 from cloche_sandbox.run.questions import Questions
-from cloche_sandbox.run.setup import setup_for, warnings_for
+from cloche_sandbox.run.setup import setup_for
 
 
 class _Executed(NamedTuple):
@@ -100,7 +98,7 @@ def _mounted_or_copied(run: ActiveRun, state: RunState, engine: Engine, network:
 def _in_sandbox(
     run: ActiveRun, state: RunState, engine: Engine, prepared: Prepared, network: Network, watch: Watch
 ) -> Ending:
-    """One try. The runner is told nothing of the recipe until `session.open` has returned."""
+    """One try: starts a sandbox and its gateway, and has the conversation with its runner."""
     layout = prepared.layout
     watch.start_hashing(layout.scans)
     questions = Questions(run, prepared)
@@ -113,19 +111,15 @@ def _in_sandbox(
     try:
         with engine.start(layout.spec) as sandbox, gateway, run.controls.stop.waking() as waker:
             log.debug("the sandbox has started: %s", sandbox.name)
+            # Imported only now, since the runner takes longer to start than this does to load.
+            from cloche_sandbox.run.conversation import converse
+
             session = Session(sandbox, run.controls.stop, waker)
             handlers = Handlers()
             gateway.serve(session.wire, handlers)
             network.retries.serve(session.wire, handlers)
             questions.serve(session.wire, handlers)
-            # This is done while the runner starts, which takes longer.
-            Starts(run.record, run.git).note(layout.areas, layout.scans, is_resumed=state.resumed_at is not None)
-            session.open(layout.spec, setup)
-            watch.await_identities()
-            run.reporter.notice(f"{sandbox.name}: image {state.image}, {state.transfer} transfer", detail=True)
-            for warning in warnings_for(run, prepared):
-                run.reporter.notice(warning)
-            ending = converse(run, state, session, sandbox, layout, setup, handlers, watch)
+            ending = converse(run, state, session, sandbox, prepared, setup, handlers, watch)
     except EngineError as error:
         if ending is None:
             raise

@@ -23,7 +23,6 @@ from cloche_sandbox.guest import portable_python
 from cloche_sandbox.records import journal
 from cloche_sandbox.records.state import ChangeSummary, RunState, RunStatus
 from cloche_sandbox.records.store import LIVE, Busy, Record, Store, store_id
-from cloche_sandbox.run.collection import Collector
 from cloche_sandbox.run.layout import FILES, Remembered, recall
 
 KILLED = "the cloche process was killed"
@@ -97,6 +96,8 @@ def _collect_again(
     engine: Engine, record: Record, state: RunState, remembered: Remembered, redaction: Redaction, caller: Caller
 ) -> RunState:
     """Mounts the layers in a new sandbox, in which no step runs."""
+    from cloche_sandbox.run.collection import Collector  # every run sweeps first, and few find anything
+
     layout, setup = remembered
     layout.require_workspaces()  # its OSError keeps the layers for a later try
     spec = _with_todays_runner(layout.spec, caller)
