@@ -110,7 +110,7 @@ def test_there_is_a_greatest_depth(project):
     assert refusal(project, *nested(steps.MAX_DEPTH + 1)) == f"a step more than {steps.MAX_DEPTH} levels deep"
 
 
-@pytest.mark.parametrize("field", ["key", "id", "name", "child"])
+@pytest.mark.parametrize("field", ["recipe", "key", "id", "name", "child"])
 def test_the_names_of_steps_cannot_fill_the_memory(project, monkeypatch, field):
     monkeypatch.setattr(steps, "MAX_TEXT", 1000)
     assert refusal(project, started(**{field: "x" * 2001})) == f"more than {steps.MAX_STEPS} steps"
@@ -130,7 +130,32 @@ def test_past_the_limit_on_text_only_the_start_of_each_output_and_error_is_kept(
     assert (len(second.output), len(second.error), second.end.message.output_truncated) == (200, 200, True)
 
 
+def test_nor_is_a_flood_of_usage_kept(project, monkeypatch):
+    monkeypatch.setattr(steps, "MAX_TEXT", 1000)
+    [step] = run(project, saying(started(), ended(usage={"x" * 2000: 1}), SUCCEEDED)).steps
+    assert step.end.message.usage is None
+
+
+@pytest.mark.parametrize("feature", ["host_files", "overlay"])
+def test_an_engine_that_lacks_what_is_no_longer_used_is_not_tried_for_ever(project, feature):
+    engine = ScriptedEngine(*[Unsupported(feature, "no")] * 5, traits=MOUNTING)
+    with pytest.raises(Unsupported):
+        run(project, engine, AN_IMAGE)
+    assert len(engine.specs) == 2
+
+
 # How the run ended.
+
+AT_A_GATE = {"kind": "paused", "key": "1", "stage": "s", "prompt": "", "timeout": 0, "approves": False}
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [[], [started(), ended(status="paused")], [started(), ended(status="failed"), AT_A_GATE]],
+    ids=["no step", "a pause with no gate", "a gate after a failure"],
+)
+def test_an_ending_that_the_steps_do_not_bear_out_is_a_failure(project, messages):
+    assert run(project, saying(*messages, SUCCEEDED)).state.status is RunStatus.FAILURE
 
 
 def test_success_does_not_count_with_a_failed_step(project):

@@ -107,7 +107,7 @@ class StepTree:
         if message.key.count(".") >= MAX_DEPTH:
             raise FrameError(f"a step more than {MAX_DEPTH} levels deep")
         self._count += 1
-        self._text += len(message.key) + len(message.id) + len(message.name) + len(message.child)
+        self._text += sum(map(len, (message.key, message.recipe, message.id, message.name, message.child)))
         if self._count > MAX_STEPS or self._text > 2 * MAX_TEXT:
             raise FrameError(f"more than {MAX_STEPS} steps")
         node = _Node(_step_below(parent.step if parent else None, entry))
@@ -128,12 +128,18 @@ class StepTree:
         return node.step
 
     def _within_limit(self, message: Ended) -> Ended:
-        if self._text + len(message.body) + len(message.error) > MAX_TEXT:
+        if self._text + _text_in(message) > MAX_TEXT:
             if len(message.body) > KEPT_PAST_LIMIT:
                 message = message._replace(body=head(message.body, KEPT_PAST_LIMIT), output_truncated=True)
             message = message._replace(error=message.error[:KEPT_PAST_LIMIT])
-        self._text += len(message.body) + len(message.error)
+            if _text_in(message) > 3 * KEPT_PAST_LIMIT:  # no agent CLI has so many kinds of usage
+                message = message._replace(usage=None)
+        self._text += _text_in(message)
         return message
+
+
+def _text_in(message: Ended) -> int:
+    return len(message.body) + len(message.error) + sum(map(len, message.usage or ()))
 
 
 def _step_below(parent: Step | None, entry: StepStart) -> Step:

@@ -123,9 +123,12 @@ def _run_steps(run: ActiveRun, state: RunState, session: Session, setup: Setup, 
 def _ending_of(finished: messages.Finished, state: RunState, run: ActiveRun) -> Ending:
     """The runner's word that it succeeded counts only if the steps that it reported bear that out."""
     steps = run.reporter.tree.steps()
-    if state.gate:
+    are_all_over = not run.reporter.tree.running() and all(step.status != "paused" for step in steps)
+    if fatal_failure(steps):
+        status = RunStatus.FAILURE
+    elif state.gate:
         status = RunStatus.PAUSED
-    elif finished.success and not run.reporter.tree.running() and not fatal_failure(steps):
+    elif finished.success and steps and are_all_over:
         status = RunStatus.SUCCESS
     else:
         status = RunStatus.FAILURE

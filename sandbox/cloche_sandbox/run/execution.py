@@ -11,7 +11,7 @@ from cloche_sandbox.changes.freezing.baseline import Watch
 from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.channel.session import Handlers, Session
 from cloche_sandbox.core import log
-from cloche_sandbox.engines.base import Engine, EngineError, Unsupported
+from cloche_sandbox.engines.base import Engine, EngineError, Feature, Unsupported
 from cloche_sandbox.engines.choice import OpenEngine
 from cloche_sandbox.gateway.gateway import Gateway
 from cloche_sandbox.gateway.network import Network
@@ -87,12 +87,16 @@ def _mounted_or_copied(run: ActiveRun, state: RunState, engine: Engine, network:
             try:
                 return _Executed(_in_sandbox(run, state, engine, prepared, network, watch), prepared.layout)
             except Unsupported as lacking:
-                if lacking.feature == "overlay" and prepared.layout.is_copied:
+                if not _relies_on(prepared.layout, lacking.feature):  # then doing without it would not help
                     raise
                 traits = traits.without(lacking)
                 run.reporter.notice(f"Copying the workspace, since the engine cannot mount it: {lacking}", detail=True)
         recovery.clear(engine, run.record)
         run.record.live.mkdir(0o700)
+
+
+def _relies_on(layout: Layout, feature: Feature) -> bool:
+    return bool(layout.spec.bound) if feature == "host_files" else not layout.is_copied
 
 
 def _in_sandbox(
