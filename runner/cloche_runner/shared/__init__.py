@@ -1,1 +1,1 @@
-"""What the host and the runner both use. The host imports nothing else of the runner."""
+"""The host and the runner both use these modules. The host imports nothing else of the runner."""

@@ -1,4 +1,4 @@
-"""A tree of files as a stream of frames. Both ends use it, and neither follows a link."""
+"""Walks, sends and removes trees of files. Both ends use it, and neither follows a link."""
 
 from __future__ import annotations
 
@@ -11,16 +11,17 @@ from cloche_runner.shared.frames import CHUNK, pack
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
-    from typing import Any
-
-    from cloche_runner.shared.frames import Message
 
 MAX_HOLES = 64 << 30  # in all of a run's sparse files together, since the host has to hash them
+BLOCK_BYTES = 512  # the unit of `st_blocks`
 _DEEP_BYTES = 1024  # `remove` moves a directory up from this far down, before its paths grow too long for the kernel
 
 
 def walk(root: str, start: str = "", *, unlock: bool = False) -> Iterator[tuple[str, os.stat_result]]:
-    """Every path below `root/start`, relative to `root`, parents first. `unlock` opens up closed directories."""
+    """Yields every path below `root/start`, relative to `root`, parents first.
+
+    `unlock` opens up closed directories. Without it, what cannot be read is passed over.
+    """
     pending = [start]
     while pending:
         folder = pending.pop()
@@ -33,7 +34,7 @@ def walk(root: str, start: str = "", *, unlock: bool = False) -> Iterator[tuple[
             if unlock:
                 raise
             continue
-        prefix = folder and folder + "/"
+        prefix = f"{folder}/" if folder else ""
         for name in names:
             try:
                 info = os.lstat(f"{full}/{name}")
@@ -47,18 +48,19 @@ def walk(root: str, start: str = "", *, unlock: bool = False) -> Iterator[tuple[
 
 
 def unlock_path(path: str, info: os.stat_result) -> None:
-    """Let the owner read a file or enter a directory."""
+    """Lets the owner read a file or enter a directory."""
     needed = 0o500 if stat.S_ISDIR(info.st_mode) else 0o400
     if info.st_mode & needed != needed and not stat.S_ISLNK(info.st_mode):
         os.chmod(path, stat.S_IMODE(info.st_mode) | needed)
 
 
-def bare_frame(root: int, path: str, kind: str, mode: int = 0, **fields: Any) -> bytes:
+def bare_frame(root: int, path: str, kind: str, mode: int = 0, **fields: object) -> bytes:
+    """Returns an `entry` frame with no body."""
     return pack({"kind": "entry", "root": root, "path": path, "type": kind, "mode": mode, **fields})
 
 
-def entry_frames(root: int, path: str, source: str, info: os.stat_result, **fields: Any) -> Iterator[bytes]:
-    """The frames that describe `source`, under the name `path`."""
+def entry_frames(root: int, path: str, source: str, info: os.stat_result, **fields: object) -> Iterator[bytes]:
+    """Yields the frames that describe `source`, under the name `path`. Only a directory's has the `fields`."""
     mode = stat.S_IMODE(info.st_mode)
     if stat.S_ISDIR(info.st_mode):
         yield bare_frame(root, path, "dir", mode, **fields)
@@ -71,24 +73,27 @@ def entry_frames(root: int, path: str, source: str, info: os.stat_result, **fiel
 
 
 def file_frames(root: int, path: str, source: str, info: os.stat_result) -> Iterator[bytes]:
-    message: Message = {"kind": "entry", "root": root, "path": path, "type": "file"}
-    message.update(mode=stat.S_IMODE(info.st_mode), mtime=info.st_mtime_ns)
+    """Yields a regular file's entry and content. A small file takes one frame."""
+    mode = stat.S_IMODE(info.st_mode)
+    header = {"kind": "entry", "root": root, "path": path, "type": "file", "mode": mode, "mtime": info.st_mtime_ns}
     fd = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         if may_have_holes(info):
-            yield pack({**message, "more": True})
+            yield pack({**header, "more": True})
             yield from data_frames(pieces(fd, 0, info.st_size))
             return
-        while len(data := os.read(fd, CHUNK)) == CHUNK:
-            yield pack({**message, "more": True}, data)
-            message = {"kind": "data"}
-        yield pack({**message, "more": False}, data)
+        data = os.read(fd, CHUNK)
+        while len(data) == CHUNK:
+            yield pack({**header, "more": True}, data)
+            header = {"kind": "data"}
+            data = os.read(fd, CHUNK)
+        yield pack({**header, "more": False}, data)
     finally:
         os.close(fd)
 
 
 def data_frames(content: Iterable[bytes | int]) -> Iterator[bytes]:
-    """A file's content, to follow its entry. A number is the length of a hole."""
+    """Yields a file's content, to follow its entry. A number is the length of a hole."""
     for piece in content:
         if isinstance(piece, int):
             yield pack({"kind": "data", "more": True, "hole": piece})
@@ -98,11 +103,12 @@ def data_frames(content: Iterable[bytes | int]) -> Iterator[bytes]:
 
 
 def may_have_holes(info: os.stat_result) -> bool:
-    return info.st_blocks * 512 < info.st_size
+    """Tells whether a file takes less space than its size."""
+    return info.st_blocks * BLOCK_BYTES < info.st_size
 
 
-def _extents(fd: int, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Where each stretch of data begins and ends, in a part of a file."""
+def _extents(fd: int, start: int, end: int) -> Iterator[range]:
+    """Yields the offsets of each stretch of data, in a part of a file."""
     while start < end:
         try:
             start = os.lseek(fd, start, os.SEEK_DATA)
@@ -112,35 +118,35 @@ def _extents(fd: int, start: int, end: int) -> Iterator[tuple[int, int]]:
             return
         if start < end:
             stop = min(os.lseek(fd, start, os.SEEK_HOLE), end)
-            yield start, stop
+            yield range(start, stop)
             start = stop
 
 
 def pieces(fd: int, start: int, end: int) -> Iterator[bytes | int]:
-    """A part of a file: its data, and the length of each hole."""
-    for first, stop in _extents(fd, start, end):
-        if first > start:
-            yield first - start
-        for offset in range(first, stop, CHUNK):
-            yield os.pread(fd, min(CHUNK, stop - offset), offset)
-        start = stop
+    """Yields a part of a file: its data, and the length of each hole."""
+    for extent in _extents(fd, start, end):
+        if extent.start > start:
+            yield extent.start - start
+        for offset in range(extent.start, extent.stop, CHUNK):
+            yield os.pread(fd, min(CHUNK, extent.stop - offset), offset)
+        start = extent.stop
     if start < end:
         yield end - start
 
 
 def data_size(path: str, info: os.stat_result) -> int:
-    """A file's size, less its holes."""
+    """Returns a file's size, less its holes."""
     if not may_have_holes(info):
         return info.st_size
     fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
-        return sum(stop - first for first, stop in _extents(fd, 0, info.st_size))
+        return sum(extent.stop - extent.start for extent in _extents(fd, 0, info.st_size))
     finally:
         os.close(fd)
 
 
 def batched(frames: Iterator[bytes]) -> Iterator[bytes]:
-    """Small frames joined, since each write crosses the engine."""
+    """Joins small frames, since each write crosses the engine."""
     batch = bytearray()
     for frame in frames:
         batch += frame
@@ -152,26 +158,34 @@ def batched(frames: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def remove(path: str) -> None:
-    """Remove a file, link or tree of any depth and any modes. A missing one is fine."""
+    """Removes a file, link or tree of any depth and any modes. A missing one is fine."""
     pending = [path]
     while pending:
+        current = pending.pop()
         try:
-            if not stat.S_ISDIR((info := os.lstat(pending[-1])).st_mode):
-                os.unlink(pending.pop())
+            info = os.lstat(current)
+            if not stat.S_ISDIR(info.st_mode):
+                os.unlink(current)
                 continue
         except (FileNotFoundError, NotADirectoryError):
-            pending.pop()
             continue
         try:
-            os.rmdir(pending[-1])
-            pending.pop()
+            os.rmdir(current)
         except OSError:
             if info.st_mode & 0o700 != 0o700:
-                os.chmod(pending[-1], 0o700)
-            if not (names := os.listdir(pending[-1])):
+                os.chmod(current, 0o700)
+            names = os.listdir(current)
+            if not names:
                 raise
-            if len(os.fsencode(pending[-1])) > len(os.fsencode(path)) + _DEEP_BYTES:
-                os.rename(pending[-1], nearer := f"{path}/{os.urandom(8).hex()}")
-                pending[-1] = nearer
-            folder = pending[-1]
+            folder = _move_up_if_deep(current, path)
+            pending.append(folder)  # to be tried again, once it is empty
             pending += [f"{folder}/{name}" for name in names]
+
+
+def _move_up_if_deep(folder: str, top: str) -> str:
+    """Returns where the folder is afterwards."""
+    if len(os.fsencode(folder)) <= len(os.fsencode(top)) + _DEEP_BYTES:
+        return folder
+    nearer = f"{top}/{os.urandom(8).hex()}"
+    os.rename(folder, nearer)
+    return nearer

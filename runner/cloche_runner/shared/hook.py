@@ -1,4 +1,4 @@
-"""The program that an agent CLI runs before each tool call, and the shell text that makes it fail closed."""
+"""An agent CLI runs this program before each tool call, inside shell text that makes it fail closed."""
 
 from __future__ import annotations
 
@@ -9,16 +9,18 @@ import sys
 SOCKET = "\0cloche-hook"
 STEP_VARIABLE = "CLOCHE_AGENT_STEP"
 ALLOW = "allow"
-SECONDS, SECONDS_TO_CONFIRM = 20, 600
+SECONDS = 20
+SECONDS_TO_CONFIRM = 600  # when a person may be asked
 _ANSWER = (
     '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"%s","permissionDecisionReason":"%s"}}'
 )
 
 
 def guarded(command: str, seconds: int) -> str:
-    """Left to themselves, the CLIs run the tool when a hook crashes, hangs or prints garbage.
+    """Returns shell text that refuses the tool call unless `command` prints just `allow` and succeeds.
 
-    So the shell writes the answer, and it is a refusal unless `command` printed just `allow` and succeeded.
+    Left to themselves, the CLIs run the tool when a hook crashes, hangs or prints garbage. So the shell writes the
+    answer.
     """
     reason = '$(printf %s "${said:-the hook failed}" | command -p tr -cd "A-Za-z0-9 .,:_-" | command -p head -c 400)'
     return (

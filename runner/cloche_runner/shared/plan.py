@@ -1,4 +1,4 @@
-"""The plan: all that the runner is told about a recipe, as plain JSON data.
+"""A plan is all that the runner is told about a recipe, as plain JSON data.
 
 A *template* is text with `{{name}}` placeholders, which `values.render` fills.
 """
@@ -9,41 +9,45 @@ StepKind = Literal["bash", "agent", "recipe", "loop", "approval"]
 
 
 class Slot(TypedDict):
-    """One value that a script reads from the shell variable `values.slot_name(index)`."""
+    """A slot is one value that a script reads from the shell variable `values.slot_name(index)`."""
 
     template: str
     integer: bool  # bash would evaluate it as arithmetic, so only an integer or nothing may pass
-    splits: NotRequired[bool]  # it stands bare in Amplifier's dialect; see `words`
+    splits: NotRequired[bool]  # it stands bare in Amplifier's dialect; see `steps.words`
 
 
 class Script(TypedDict):
-    """Shell text in which each placeholder has become a variable reference, quoted to suit its position."""
+    """In this shell text, each placeholder has become a variable reference, quoted to suit its position."""
 
     text: str
     slots: list[Slot]
 
 
 class PlanLoop(TypedDict):
+    """A `foreach` or `while` loop runs its body once for each round."""
+
     body: "list[PlanStep]"
     items: str  # the name of a list; none in a while loop
-    variable: str
-    collect: str
-    at_once: int
+    variable: str  # the name that holds a round's item
+    collect: str  # the name that gets the list of the rounds' values, if any
+    at_once: int  # how many rounds run in parallel; 0 for one after another
     width: str  # template; if there is one, `at_once` is the most that it may ask for
-    most: int
+    most: int  # rounds
     condition: str
     break_when: str
     updates: dict[str, str]  # templates
 
 
 class Gate(TypedDict):
+    """A gate pauses the run until someone approves."""
+
     prompt: str  # template
     timeout: int
-    approves: bool
+    approves: bool  # once the time is up
 
 
 class PlanStep(TypedDict, total=False):
-    """Fields at their default (absent, false, empty) are left out."""
+    """This is one step of a recipe. Fields at their default (absent, false, empty) are left out."""
 
     id: Required[str]
     kind: Required[StepKind]
@@ -74,13 +78,13 @@ class PlanStep(TypedDict, total=False):
     env: dict[str, str]  # templates
     exit_code_output: str
     skips_rest: bool  # a failure ends its recipe or stage, with success
-    stage: tuple[str, int]
+    stage: tuple[str, int]  # its name and its index
     loop: PlanLoop
     gate: Gate
 
 
 class PlanRecipe(TypedDict):
-    """A recipe with `extends` expanded."""
+    """This is one recipe, with `extends` expanded."""
 
     name: str
     defaults: dict[str, Any]  # as `values.packed` has them
@@ -92,13 +96,15 @@ class PlanRecipe(TypedDict):
 
 
 class Denylist(TypedDict):
-    """Upper-case names that context never sets in a step's environment."""
+    """Context never sets these upper-case names in a step's environment."""
 
     names: list[str]
     prefixes: list[str]
 
 
 class Plan(TypedDict):
+    """A plan holds the recipe to run, and each one that it is known to call."""
+
     recipes: dict[str, PlanRecipe]
     top: str  # key in recipes
     given: dict[str, str]  # text laid over the top recipe's defaults, typed by `values.from_text`

@@ -1,13 +1,13 @@
-"""Text as bytes, and how it is shortened without breaking a character."""
+"""Turns text into bytes, and shortens those without breaking a character."""
 
 import os
 
-_CONTINUATIONS = bytes(range(0x80, 0xC0))
+_CONTINUATIONS = bytes(range(0x80, 0xC0))  # in UTF-8, every byte of a character but its first
 _LONGEST_CHARACTER = 4
 
 
 def head(data: bytes, size: int) -> bytes:
-    """At most the first `size` bytes."""
+    """Returns at most the first `size` bytes."""
     if len(data) <= size:
         return data
     start = max(size + 1 - _LONGEST_CHARACTER, 0)
@@ -16,7 +16,7 @@ def head(data: bytes, size: int) -> bytes:
 
 
 def tail(data: bytes, size: int) -> bytes:
-    """At most the last `size` bytes."""
+    """Returns at most the last `size` bytes."""
     if len(data) <= size:
         return data
     start = len(data) - size
@@ -25,18 +25,22 @@ def tail(data: bytes, size: int) -> bytes:
 
 
 def last_lines(data: bytes, size: int) -> bytes:
-    """As `tail`, less the start if that is a short rest of a line or a word. Half a secret could not be masked."""
+    """Returns the `tail`, less its start if that is a short rest of a line or a word.
+
+    Half a secret could not be masked.
+    """
     if len(data) <= size:
         return data
     kept = tail(data, size)
     for boundary in (b"\n", b" ", b'"'):
-        if (found := kept.rstrip().find(boundary, 0, size // 4)) >= 0:
+        found = kept.rstrip().find(boundary, 0, size // 4)
+        if found >= 0:
             return kept[found + 1 :]
     return kept
 
 
 def encode(text: str) -> bytes:
-    """Text as a program receives it. Arguments that were not UTF-8 get their bytes back."""
+    """Returns text as a program receives it. Arguments that were not UTF-8 get their bytes back."""
     try:
         return os.fsencode(text)
     except UnicodeEncodeError:  # JSON can spell half a surrogate pair

@@ -1,9 +1,8 @@
-"""Runs an agent CLI for a step. The host grants each call, and rules on each tool."""
+"""Runs an agent CLI for a step. The host grants each call, and `tool_calls` has it rule on each tool."""
 
 from __future__ import annotations
 
 import json
-import os
 from contextlib import suppress
 
 from cloche_runner.shared import hook
@@ -11,101 +10,135 @@ from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.agent_clis.call import Answer, Call
 from cloche_runner.shared.errors import StepError
 from cloche_runner.shared.text import encode, head, last_lines
-from cloche_runner.steps.bash import finish
-from cloche_runner.steps.state import Outcome, failed
-from cloche_runner.system import channel, event_loop, processes
+from cloche_runner.shared.values import render
+from cloche_runner.steps.results import Details, StepResult, failed, join_lines
+from cloche_runner.system import channel, processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
+    from cloche_runner.shared.agent_clis.adapters import Adapter
+    from cloche_runner.shared.messages import AgentDone, AgentGranted, Refusal
     from cloche_runner.shared.plan import PlanStep
-    from cloche_runner.steps.state import Frame
+    from cloche_runner.steps.context import Context
+    from cloche_runner.steps.scope import ProcessEnd, Scope
+    from cloche_runner.system.processes import Variables
 
 ALONE = "Work on your own: nobody can answer a question, so decide for yourself and finish the task."
 ONE_STEP = "This is one step of a running recipe. Start no other workflow, and return only what the step asks for."
+RECOVER = (
+    "A part of this recipe failed:\n\n{}\n\nFind out why, and finish its work. "
+    "If, and only if, you succeed, make the last line of your answer exactly: STATUS: COMPLETE"
+)
 # A recipe's context must not configure the CLI: COPILOT_ALLOW_ALL, for one, runs the workspace's hooks.
 _CLI_PREFIXES = (b"ANTHROPIC_", b"CLAUDE_", b"CODEX_", b"COPILOT_", b"OPENAI_", b"XDG_", b"BUN_", b"NODE_", b"GITHUB_")
-MAX_LINE = MAX_TOOL_CALL = 64 << 20
-MAX_SHOWN = 2000
+MAX_LINE = 64 << 20
+MAX_SHOWN_ERROR = 2000
+MAX_SHOWN_STDERR = 4000
+
+
+def prompt_of(scope: Scope, step: PlanStep) -> str:
+    """Returns an agent step's prompt, filled, with what Amplifier's dialect adds to it."""
+    prompt = render(step["prompt"], scope.context.values)
+    if scope.is_amplifier and "mode" in step:
+        prompt = f"MODE: {step['mode']}\n\n{prompt}"
+    if scope.is_amplifier and step.get("parse_json"):
+        prompt += "\n\nEnd your answer with the JSON that is asked for."
+    return prompt
+
+
+async def recover(scope: Scope, step: PlanStep, key: str, directory: str, error: str) -> StepResult:
+    """Has an agent finish the work of a sub-recipe that failed with this error."""
+    plain_step: PlanStep = {"id": step["id"], "kind": "agent"}
+    result = await run_agent(scope, plain_step, key, directory, RECOVER.format(error))
+    _, _, last_line = result.output.rpartition("\n")
+    if result.status == "completed" and last_line.strip() == "STATUS: COMPLETE":
+        result.details.recovered = True
+        return result
+    reason = result.error or f"the agent ended with: {result.output[-500:]}"
+    return failed(f"{error}\nRecovery did not succeed: {reason}", result.details)
 
 
 async def run_agent(
-    frame: Frame, step: PlanStep, key: str, directory: str, prompt: str, *, no_tools: bool = False
-) -> Outcome:
-    grant = await channel.ask("agent", key=key, mode=step.get("mode", ""), no_tools=no_tools)
+    scope: Scope, step: PlanStep, key: str, directory: str, prompt: str, *, no_tools: bool = False
+) -> StepResult:
+    """Makes one call to the agent CLI, between the host's grant and the `agent_done` that ends it."""
+    grant: AgentGranted | Refusal = await channel.ask("agent", key=key, mode=step.get("mode", ""), no_tools=no_tools)
     try:
         if "refusal" in grant:
             raise StepError(f"agent step failed: {grant['refusal']}")
-        cli, exports = grant["cli"], frame.context.exports
-        adapter, answer = ADAPTERS[cli], Answer()
-        definition = frame.run.plan["definitions"].get(step.get("agent", ""), "")
-        system = "\n\n".join(filter(None, (definition, grant["guidance"], ONE_STEP)))
-        model = step.get("models", {}).get(cli) or step.get("model") or grant["model"]
-        arguments, variables, stdin = adapter.launch(Call(f"{prompt}\n\n{ALONE}", system, model, grant))
-        environment = {
-            name: value
-            for name, value in frame.context.environment(for_agent=True).items()
-            if name in exports.fixed or not name.startswith(_CLI_PREFIXES)
-        }
-        environment |= {
-            encode(name): encode(value) for name, value in {**variables, hook.STEP_VARIABLE: grant["token"]}.items()
-        }
-        if not (program := processes.which(cli, environment)):
+        agent = _Agent(grant["cli"], _call(scope, step, prompt, grant), scope.context, directory, key)
+        deadline = scope.deadline_for(step.get("timeout"), "Agent step")
+        end = await scope.run.wait_for(agent.process, deadline)
+    except StepError as error:
+        return failed(str(error))
+    finally:
+        done: AgentDone = await channel.ask("agent_done", key=key)
+    if not end.cause:
+        end.cause = done.get("limit", "")  # a CLI may make the best of a refused request, and exit with 0
+    if end.code == 0 and not end.cause and not agent.answer.error:
+        return agent.completion()
+    return agent.failure(end, is_fatal=scope.run.limits.is_named_in(end.cause))
+
+
+def _call(scope: Scope, step: PlanStep, prompt: str, grant: AgentGranted) -> Call:
+    definition = scope.run.plan["definitions"].get(step.get("agent", ""), "")
+    system = "\n\n".join(part for part in (definition, grant["guidance"], ONE_STEP) if part)
+    model = step.get("models", {}).get(grant["cli"]) or step.get("model") or grant["model"]
+    return Call(f"{prompt}\n\n{ALONE}", system, model, grant)
+
+
+def _environment(context: Context, variables: dict[str, str]) -> Variables:
+    environment = {}
+    for name, value in context.environment(for_agent=True).items():
+        if name in context.exports.fixed or not name.startswith(_CLI_PREFIXES):
+            environment[name] = value
+    environment.update({encode(name): encode(value) for name, value in variables.items()})
+    return environment
+
+
+class _Agent:
+    """Starts an agent CLI, and reads its answer. Raises StepError if it cannot be started."""
+
+    def __init__(self, cli: str, call: Call, context: Context, directory: str, key: str) -> None:
+        self.answer = Answer()
+        self._cli = cli
+        self._adapter: Adapter = ADAPTERS[cli]
+        self._partial_line = bytearray()
+        command = self._adapter.launch(call)
+        environment = _environment(context, {**command.variables, hook.STEP_VARIABLE: call.token})
+        program = processes.which(cli, environment)
+        if not program:
             raise StepError(
                 f"agent step failed: the image has no {cli}; `cloche image build --agent {cli}` adds it to standard"
             )
-        deadline = frame.deadline_for(step.get("timeout"), "Agent step")
-        argv = [encode(word) for word in (program, *arguments)]
-        process = processes.Process(argv, environment, directory, key=key, stdin=stdin.encode(errors="replace"))
-        process.on_stdout = _Events(adapter, answer).feed
-        code, cause = await finish(frame, process, deadline)
-    finally:
-        done = await channel.ask("agent_done", key=key)
-    cause = cause or done.get("limit", "")  # a CLI may make the best of a refused request, and exit with 0
-    details: dict[str, Any] = {"pid": process.pid, "usage": answer.usage}
-    if code == 0 and not cause and not answer.error:
-        text = encode(answer.text.strip())
-        cut = len(text) > processes.MAX_OUTPUT
-        return Outcome(
-            "completed", head(text, processes.MAX_OUTPUT).decode(errors="replace"), output_truncated=cut, **details
-        )
-    error = last_lines(encode(answer.error), MAX_SHOWN) or last_lines(process.stderr, 2 * MAX_SHOWN).strip()
-    said = "\n".join(filter(None, (cause, error.decode(errors="replace"))))
-    failure = failed(f"agent step failed: {cli} failed (exit {code}): {said}", exit_code=code, **details)
-    failure.fatal = frame.run.limits.is_named_in(cause)
-    return failure
+        argv = [encode(word) for word in (program, *command.arguments)]
+        stdin = command.stdin.encode(errors="replace")
+        self.process = processes.Subprocess(argv, environment, directory, key=key, stdin=stdin)
+        self.process.on_stdout = self._read_events
 
+    def completion(self) -> StepResult:
+        text = encode(self.answer.text.strip())
+        details = Details(pid=self.process.pid, usage=self.answer.usage)
+        details.output_truncated = len(text) > processes.MAX_OUTPUT
+        return StepResult("completed", head(text, processes.MAX_OUTPUT).decode(errors="replace"), details=details)
 
-class _Events:
-    """The CLIs print a JSON event per line, and the answer comes last, however much went before."""
+    def failure(self, end: ProcessEnd, *, is_fatal: bool) -> StepResult:
+        said = last_lines(encode(self.answer.error), MAX_SHOWN_ERROR)
+        if not said:
+            said = last_lines(self.process.stderr, MAX_SHOWN_STDERR).strip()
+        reason = join_lines(end.cause, said.decode(errors="replace"))
+        details = Details(pid=self.process.pid, exit_code=end.code, usage=self.answer.usage)
+        return failed(f"agent step failed: {self._cli} failed (exit {end.code}): {reason}", details, is_fatal=is_fatal)
 
-    def __init__(self, adapter: Any, answer: Answer) -> None:
-        self.adapter, self.answer, self.partial = adapter, answer, bytearray()
-
-    def feed(self, data: bytes) -> None:
-        self.partial += data if len(self.partial) < MAX_LINE or b"\n" in data else b""
-        if b"\n" in data:
-            *lines, self.partial = self.partial.split(b"\n")
-            for line in lines:
-                with suppress(ValueError, RecursionError, LookupError, TypeError, AttributeError):
-                    self.adapter.read(json.loads(line), self.answer)
-
-
-async def answer_hook(fd: int) -> None:
-    request = bytearray()
-    with suppress(OSError, ValueError, RecursionError, LookupError, TypeError):  # with no answer, the tool is refused
-        os.set_blocking(fd, False)
-        while len(request) < MAX_TOOL_CALL and (data := await event_loop.read(fd)):
-            request += data
-        token, _, text = request.partition(b"\n")
-        call = json.loads(text)
-        ruling = await channel.ask(
-            "tool",
-            token=token.decode()[:200],
-            tool=str(call["tool_name"])[:200],
-            call=str(call.get("tool_use_id", ""))[:200],
-            input=json.dumps(call.get("tool_input"), ensure_ascii=False)[: 50 * MAX_SHOWN],
-        )
-        os.write(fd, encode(ruling["reason"] or hook.ALLOW))
-    os.close(fd)
+    def _read_events(self, data: bytes) -> None:
+        """The CLIs print a JSON event per line, and the answer comes last, however much went before."""
+        if b"\n" not in data:
+            if len(self._partial_line) < MAX_LINE:
+                self._partial_line += data
+            return
+        self._partial_line += data
+        lines = self._partial_line.split(b"\n")
+        self._partial_line = lines.pop()
+        for line in lines:
+            with suppress(ValueError, RecursionError, LookupError, TypeError, AttributeError):  # not an event
+                self._adapter.read(json.loads(line), self.answer)

@@ -8,22 +8,32 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
-    from cloche_runner.shared.frames import Message
+    from cloche_runner.shared.messages import RetryVerdict
 
 
 async def repeat(
-    first: Message, attempt: Callable[[], Awaitable[Message]], pause: Callable[[float, Message], Awaitable[None]]
+    first: RetryVerdict,
+    attempt: Callable[[], Awaitable[RetryVerdict | None]],
+    wait: Callable[[float, RetryVerdict], Awaitable[None]],
 ) -> None:
-    """`first` is the host's verdict on the attempt that has been made; `attempt` makes another and returns its."""
-    verdicts: list[Message] = []
+    """Waits and makes another attempt, until `attempt` returns no verdict.
 
-    async def next_verdict() -> Message:
-        verdicts.append(await attempt() if verdicts else first)
-        return verdicts[-1]
+    `first` is the host's verdict on the attempt that has been made.
+    """
+    verdicts: list[RetryVerdict] = []
+
+    async def needs_another() -> bool:
+        # tenacity begins with an attempt, and the one that has been made stands in for that.
+        verdict = await attempt() if verdicts else first
+        if verdict is None:
+            return False
+        verdicts.append(verdict)
+        return True
 
     def delay(state: RetryCallState) -> float:
         ceiling = wait_exponential(multiplier=first["initial_delay"], max=first["max_delay"])(state)
-        return max(wait_random(ceiling / 2, ceiling)(state), float(verdicts[-1]["wait"]))
+        jittered = wait_random(ceiling / 2, ceiling)(state)
+        return max(jittered, float(verdicts[-1]["wait"]))
 
-    again = retry_if_result(lambda verdict: bool(verdict.get("again")))
-    await AsyncRetrying(retry=again, wait=delay, sleep=lambda seconds: pause(seconds, verdicts[-1]))(next_verdict)
+    retrying = AsyncRetrying(retry=retry_if_result(bool), wait=delay, sleep=lambda seconds: wait(seconds, verdicts[-1]))
+    await retrying(needs_another)

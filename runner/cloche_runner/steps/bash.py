@@ -9,90 +9,93 @@ from functools import cache
 from cloche_runner.shared.errors import StepError
 from cloche_runner.shared.text import encode
 from cloche_runner.shared.values import render, slot_name
-from cloche_runner.steps.state import Outcome, failed
+from cloche_runner.steps.results import Details, StepResult, failed, join_lines
 from cloche_runner.system import channel, processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
-    from typing import Any
 
-    from cloche_runner.shared.plan import Script
-    from cloche_runner.steps.state import Deadline, Frame
-    from cloche_runner.system.environment import Variables
+    from cloche_runner.shared.plan import Script, Slot
+    from cloche_runner.steps.scope import Deadline, Scope
+    from cloche_runner.system.processes import Variables
 
 # Beyond this, values and the script itself are read from a descriptor: arguments and variables have a size limit.
 MAX_INLINE = 65_536
+_SLOT_OVERHEAD = 32  # for a variable's name and its entry
+_INTEGER_OR_NOTHING = r"(?:[+-]?(?:[0-9]+|0x[0-9a-fA-F]+))?"
+_READ_VARIABLE = b"LC_ALL=C IFS= read -rd '' -u%d %s; "  # from a descriptor, up to a NUL
 
 
-def invocation(script: Script, values: Mapping[str, Any]) -> tuple[bytes, Variables, bytes]:
-    """The text for `bash -c`, further variables, and what bash reads from `processes.EXTRA_FD`."""
-    variables: Variables = {}
+async def run_script(
+    scope: Scope, script: Script, directory: str, deadline: Deadline, *, key: str | None, variables: Variables
+) -> StepResult:
+    """Runs a script once, with these variables over the context's. A hook has no `key`, and is not logged."""
+    text, slot_variables, extra = invocation(script, scope.context.values)
+    environment = scope.context.environment()
+    for name in scope.context.too_large(script["text"]):
+        channel.note(f"Warning: ${name} is not set, since its value does not fit in a variable; use a placeholder")
+    environment.update(variables)
+    environment.update(slot_variables)
+    argv: list[str | bytes] = [find_bash(environment[b"PATH"]), "-c", text]
+    process = processes.Subprocess(argv, environment, directory, key=key, extra=extra)
+    end = await scope.run.wait_for(process, deadline)
+
+    details = Details(pid=process.pid)
+    if end.code == 0 and not end.cause:
+        details.output_truncated = process.truncated
+        output = process.text() if scope.is_amplifier else process.text().strip()
+        return StepResult("completed", output, details=details)
+    details.exit_code = end.code
+    error = f"bash step failed: Command failed (exit {end.code}): {join_lines(end.cause, process.error_text())}"
+    failure = failed(error, details, is_fatal=scope.run.limits.is_named_in(end.cause))
+    failure.is_cut_short = bool(end.cause)
+    if scope.is_amplifier:  # where a failed step's output is stored too
+        failure.output = process.text()
+        details.output_truncated = process.truncated
+    return failure
+
+
+def invocation(script: Script, values: Mapping[str, object]) -> tuple[bytes, Variables, bytes]:
+    """Returns the text for `bash -c`, further variables, and what bash reads from `processes.EXTRA_FD`."""
+    inline: Variables = {}
     large: Variables = {}
     room = MAX_INLINE
     for index, slot in enumerate(script["slots"]):
-        value = render(slot["template"], values)
-        if slot["integer"] and not re.fullmatch(r"(?:[+-]?(?:[0-9]+|0x[0-9a-fA-F]+))?", value):
-            raise StepError(f"{slot['template']} is used as a number, but its value is not an integer")
-        if "\0" in value:
-            raise StepError(f"{slot['template']} holds a NUL byte, which bash would drop; pass the value in a file")
-        data = encode(value)
-        fits = len(data) + 32 <= room
-        (variables if fits else large)[slot_name(index).encode()] = data
-        room -= (len(data) + 32) * fits
+        name = slot_name(index).encode()
+        data = _slot_value(slot, values)
+        cost = len(data) + _SLOT_OVERHEAD
+        if cost <= room:
+            inline[name] = data
+            room -= cost
+        else:
+            large[name] = data
     text = encode(script["text"]).replace(b"\0", b"")
     if len(text) > MAX_INLINE:
-        large[b"CLOCHE_SCRIPT"], text = text, b'eval "$CLOCHE_SCRIPT"'
+        large[b"CLOCHE_SCRIPT"] = text
+        text = b'eval "$CLOCHE_SCRIPT"'
     if large:
-        reads = b"".join(b"LC_ALL=C IFS= read -rd '' -u%d %s; " % (processes.EXTRA_FD, name) for name in large)
-        text = b"%sexec %d<&-; %s" % (reads, processes.EXTRA_FD, text)
-    return text, variables, b"".join(data + b"\0" for data in large.values())
+        reads = b"".join(_READ_VARIABLE % (processes.EXTRA_FD, name) for name in large)
+        close = b"exec %d<&-; " % processes.EXTRA_FD
+        text = reads + close + text
+    return text, inline, b"".join(data + b"\0" for data in large.values())
+
+
+def _slot_value(slot: Slot, values: Mapping[str, object]) -> bytes:
+    value = render(slot["template"], values)
+    if slot["integer"] and not re.fullmatch(_INTEGER_OR_NOTHING, value):
+        raise StepError(f"{slot['template']} is used as a number, but its value is not an integer")
+    if "\0" in value:
+        raise StepError(f"{slot['template']} holds a NUL byte, which bash would drop; pass the value in a file")
+    return encode(value)
 
 
 @cache
 def find_bash(path: bytes) -> str:
-    """Once: on some engines each look at the root file system is a round trip to another process."""
-    if bash := "/bin/bash" if os.path.exists("/bin/bash") else processes.which("bash", {b"PATH": path}):
-        return os.path.realpath(bash)
-    raise StepError("the image has no bash; choose one that does with --image")
-
-
-async def run_script(
-    frame: Frame, script: Script, directory: str, deadline: Deadline, key: str | None, own: Variables
-) -> Outcome:
-    text, variables, extra = invocation(script, frame.context.values)
-    environment = frame.context.environment()
-    for name in frame.context.too_large(script["text"]):
-        channel.note(f"Warning: ${name} is not set, since its value does not fit in a variable; use a placeholder")
-    environment.update(own | variables)
-    process = processes.Process(
-        [find_bash(environment[b"PATH"]), "-c", text], environment, directory, key=key, extra=extra
-    )
-    code, cause = await finish(frame, process, deadline)
-    output = process.text() if frame.is_amplifier else process.text().strip()
-    if code == 0 and not cause:
-        return Outcome("completed", output, pid=process.pid, output_truncated=process.truncated)
-    detail = "\n".join(filter(None, (cause, process.error_text())))
-    outcome = failed(f"bash step failed: Command failed (exit {code}): {detail}", pid=process.pid, exit_code=code)
-    outcome.details["output_truncated"] = process.truncated and frame.is_amplifier
-    outcome.fatal = frame.run.limits.is_named_in(cause)
-    outcome.output, outcome.cut_short = output if frame.is_amplifier else "", bool(cause)
-    return outcome
-
-
-async def finish(frame: Frame, process: processes.Process, deadline: Deadline) -> tuple[int, str]:
-    """The exit code, and what cut the process short if anything did.
-
-    A limit fails every step that is running. One that is reached between steps, or in a hook, fails the next.
-    """
-    run, limits = frame.run, frame.run.limits
-    reported = limits.reported
-    code = await process.wait(deadline[0], run.stopped)
-    cause = limits.hit_since(reported)
-    if process.key is not None:
-        limits.reported = len(limits.hits)
-    if code is None and run.stopped.done:
-        return -1, run.stopped.value
-    if code is None:
-        return 124, "\n".join(filter(None, (deadline[1], cause)))
-    return code, cause or (limits.explain_failure() if code else "")
+    """Finds bash, and only once: on some engines each look at the root file system is a call to another process."""
+    if os.path.exists("/bin/bash"):
+        return os.path.realpath("/bin/bash")
+    bash = processes.which("bash", {b"PATH": path})
+    if not bash:
+        raise StepError("the image has no bash; choose one that does with --image")
+    return os.path.realpath(bash)

@@ -11,148 +11,216 @@ from cloche_runner.shared.text import encode
 from cloche_runner.shared.values import from_output
 from cloche_runner.steps.actions import execute, offer_shell
 from cloche_runner.steps.bash import run_script
-from cloche_runner.steps.state import Outcome, failed
-from cloche_runner.system import channel, event_loop
+from cloche_runner.steps.results import Details, FinishedStep, RecipeResult, RunResult, StepResult, failed
+from cloche_runner.system import channel, scheduler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from cloche_runner.shared.messages import Replayed
     from cloche_runner.shared.plan import PlanStep
-    from cloche_runner.steps.state import Frame, Results
+    from cloche_runner.steps.scope import Scope
 
 HOOK_SECONDS = 30
 MAX_PARALLEL = 50
 MAX_ERROR = 200_000
+_MAX_CHARACTER_BYTES = 4
 
 
-async def run_top(frame: Frame) -> tuple[bool, str]:
-    """Whether the run succeeded, and why not if no step says so."""
-    if (error := frame.preflight()) and not frame.run.start["shell"]:
-        step: PlanStep = {"id": preflight.STEP_ID, "kind": "bash"}
-        channel.write(pack(started_message(frame.recipe, step, f"{frame.prefix}preflight", 0, runs=False)))
-        _report(f"{frame.prefix}preflight", failed(error))
-        return False, ""
-    success, _ = await run_steps(frame)
-    await offer_shell(frame, None)
-    return success, "" if success else frame.halted()
+async def run_top(scope: Scope) -> RunResult:
+    """Checks and runs a plan's top recipe."""
+    error = scope.preflight_error()
+    if error and not scope.run.start["shell"]:
+        _report_failed_preflight(scope, error)
+        return RunResult(success=False)
+    result = await run_steps(scope)
+    await offer_shell(scope, None)
+    if result.success:
+        return RunResult(success=True)
+    return RunResult(success=False, halt_reason=scope.halt_reason())
 
 
-async def run_steps(frame: Frame) -> tuple[bool, Results]:
-    results: Results = []
-    # A step with no group is a group of one.
-    for _, group in groupby(enumerate(frame.recipe["steps"]), lambda member: member[1].get("group", member[0])):
-        first = (members := list(group))[0][1]
-        if frame.halted():
-            return False, results
-        # `skip_remaining` ends a stage, but not its gate.
-        if frame.skipping and first.get("stage") == results[-1][0].get("stage") and first["kind"] != "approval":
+async def run_steps(scope: Scope) -> RecipeResult:
+    """Runs the steps of a recipe or a round, until one of them ends it or the run is halted."""
+    steps = scope.recipe["steps"]
+    finished: list[FinishedStep] = []
+    for group in _groups(steps):
+        if scope.halt_reason():
+            return RecipeResult(finished, success=False)
+        if scope.is_skipping_rest and _is_in_rest(steps[group[0]], after=finished[-1].step):
             continue
-        frame.skipping = False
-        results += (done := await _run_group(frame, members))
-        if any(outcome.ends_recipe() for _, outcome in done):
-            return False, results
-        frame.skipping |= "skips_rest" in first and done[0][1].status == "failed"
-    return True, results
+        scope.is_skipping_rest = False
+        members = await _run_group(scope, group)
+        finished += members
+        if any(member.result.ends_recipe() for member in members):
+            return RecipeResult(finished, success=False)
+        first = members[0]
+        if "skips_rest" in first.step and first.result.status == "failed":
+            scope.is_skipping_rest = True
+    return RecipeResult(finished, success=True)
 
 
-async def _run_group(frame: Frame, members: list[tuple[int, PlanStep]]) -> Results:
+def _groups(steps: list[PlanStep]) -> Iterator[list[int]]:
+    """Yields the indexes of each parallel group. A step with no group is a group of one."""
+    for _, indexes in groupby(range(len(steps)), key=lambda index: steps[index].get("group", index)):
+        yield list(indexes)
+
+
+def _is_in_rest(step: PlanStep, after: PlanStep) -> bool:
+    """`skip_remaining` ends a stage, but not its gate."""
+    return step.get("stage") == after.get("stage") and step["kind"] != "approval"
+
+
+async def _run_group(scope: Scope, group: list[int]) -> list[FinishedStep]:
     """Every member sees the context from before the group; their outputs are stored afterwards, in file order."""
-    replay = frame.run.start["replay"]
-    hooked = [index for index, step in members if not step.get("filtered") and f"{frame.prefix}{index}" not in replay]
-    for _ in hooked:
-        await _hook(frame, "pre_step")
-    outcomes: dict[int, Outcome] = {}
-    if len(members) > 1:
-        shell = [(index, step) for index, step in members if step["kind"] == "bash"][:MAX_PARALLEL]
-        together = await event_loop.gather([_run_step(frame, *member) for member in shell], len(shell))
-        outcomes = {index: outcome for (index, _), outcome in zip(shell, together, strict=True)}
-    for index, step in members:
-        if index not in outcomes:
-            outcomes[index] = await _run_step(frame, index, step)
-    for index, _ in members:
-        frame.context.update(outcomes[index].stored)
-        outcomes[index].stored = {}
-        if index in hooked:
-            await _hook(frame, "on_error" if outcomes[index].status == "failed" else "post_step")
-    return [(step, outcomes[index]) for index, step in members]
+    steps = scope.recipe["steps"]
+    with_hooks = [index for index in group if _has_hooks(scope, index)]
+    for _ in with_hooks:
+        await _run_hook(scope, "pre_step")
+    results = await _run_members(scope, group)
+    for index in group:
+        result = results[index]
+        scope.context.update(result.stored)
+        result.stored = {}
+        if index in with_hooks:
+            await _run_hook(scope, "on_error" if result.status == "failed" else "post_step")
+    return [FinishedStep(steps[index], results[index]) for index in group]
 
 
-async def _hook(frame: Frame, name: str) -> None:
-    if (script := frame.recipe["hooks"].get(name)) and not frame.halted() and not frame.run.start["shell"]:
-        try:
-            await run_script(frame, script, frame.directory, frame.deadline_for(HOOK_SECONDS, "the hook"), None, {})
-        except StepError as error:
-            channel.note(f"Warning: the {name} hook did not run: {error}", detail=True)
+async def _run_members(scope: Scope, group: list[int]) -> dict[int, StepResult]:
+    """Runs the bash steps at once, and then the others one by one. Returns the results by index."""
+    results: dict[int, StepResult] = {}
+    if len(group) > 1:
+        bash_steps = [index for index in group if scope.recipe["steps"][index]["kind"] == "bash"]
+        at_once = bash_steps[:MAX_PARALLEL]
+        gathered = await scheduler.gather([_run_step(scope, index) for index in at_once], len(at_once))
+        results = dict(zip(at_once, gathered, strict=True))
+    for index in group:
+        if index not in results:
+            results[index] = await _run_step(scope, index)
+    return results
 
 
-async def _run_step(frame: Frame, index: int, step: PlanStep) -> Outcome:
-    key, began = f"{frame.prefix}{index}", event_loop.now()
-    if frame.is_amplifier:
+def _has_hooks(scope: Scope, index: int) -> bool:
+    is_replayed = scope.key_of(index) in scope.run.start["replay"]
+    return not is_replayed and not scope.recipe["steps"][index].get("filtered")
+
+
+async def _run_hook(scope: Scope, name: str) -> None:
+    script = scope.recipe["hooks"].get(name)
+    if not script or scope.halt_reason() or scope.run.start["shell"]:
+        return
+    deadline = scope.deadline_for(HOOK_SECONDS, "the hook")
+    try:
+        await run_script(scope, script, scope.directory, deadline, key=None, variables={})
+    except StepError as error:
+        channel.note(f"Warning: the {name} hook did not run: {error}", detail=True)
+
+
+async def _run_step(scope: Scope, index: int) -> StepResult:
+    """Takes one step from its `started` message to its `ended`."""
+    step = scope.recipe["steps"][index]
+    key = scope.key_of(index)
+    began = scheduler.now()
+    if scope.is_amplifier:
         from cloche_runner.steps import amplifier
 
-        amplifier.introduce(frame, step, index)
-    outcome = _settled(frame, step, key)
-    channel.write(pack(started_message(frame.recipe, step, key, index, runs=outcome is None)))
-    if outcome is None:
-        try:
-            if frame.is_amplifier:
-                amplifier.require_defined(amplifier.templates(step), frame.context.values)
-            outcome = _if_it_fits(await execute(frame, step, key, run_steps))
-        except StepError as error:
-            outcome = failed(str(error))
-        if outcome.status == "failed" and not outcome.details.pop("bare_error", False):
-            outcome.error = f"Step '{step['id']}' failed: {outcome.error}"
-    if outcome.status == "failed" and frame.run.gate and step["kind"] in ("recipe", "loop"):
-        outcome = Outcome("paused")
-    if outcome.status == "failed":
-        outcome.details["tolerated"] = "tolerated" in step and not outcome.fatal and not frame.halted()
-    if frame.is_amplifier:
-        amplifier.conclude(frame, step, outcome)
-    elif outcome.status == "completed" and "output" in step:
-        outcome.stored[step["output"]] = from_output(outcome.output)
-    outcome.duration = event_loop.now() - began
-    _report(key, outcome)
-    outcome.output = ""  # the host and the context have it
-    return outcome
+        amplifier.set_built_in_names(scope, step, index)
+    result = _result_without_running(scope, step, key)
+    channel.write(pack(started_message(scope.recipe, step, key, index, runs=result is None)))
+    if result is None:
+        result = await _result_of_running(scope, step, key)
+    if result.status == "failed" and scope.run.pause and step["kind"] in ("recipe", "loop"):
+        result = StepResult("paused")  # at a gate inside it
+    if result.status == "failed":
+        result.details.tolerated = "tolerated" in step and not result.is_fatal and not scope.halt_reason()
+    if scope.is_amplifier:
+        amplifier.conclude(scope, step, result)
+    elif result.status == "completed" and "output" in step:
+        result.stored[step["output"]] = from_output(result.output)
+    result.duration = scheduler.now() - began
+    _report_end(key, result)
+    result.output = ""  # the host and the context have it
+    return result
 
 
-def _if_it_fits(outcome: Outcome) -> Outcome:
-    """A loop or a sub-recipe can gather more than one message holds."""
-    if len(outcome.output) > MAX_BODY // 4 and len(encode(outcome.output)) > MAX_BODY:
-        outcome = failed(f"its value is over {MAX_BODY >> 20} MiB; have its steps write to files in $TMPDIR")
-        outcome.fatal = True
-    return outcome
-
-
-def _settled(frame: Frame, step: PlanStep, key: str) -> Outcome | None:
-    """The outcome of a step that does not start."""
-    run = frame.run
+def _result_without_running(scope: Scope, step: PlanStep, key: str) -> StepResult | None:
+    """Returns None if the step is to run. One that is run or replayed counts towards the limit on steps."""
+    run = scope.run
     if step.get("filtered"):
-        return Outcome("skipped")
-    if "condition" in step:
-        from cloche_runner.shared.conditions import amplifier, amplihack
-
-        holds = amplifier.holds if frame.is_amplifier else amplihack.holds
-        try:
-            if not holds(step["condition"], frame.context.values):
-                return Outcome("skipped")
-        except StepError as error:
-            return failed(f"Condition error: {error}")
-    counted = ("agent",) if frame.is_amplifier else ("agent", "bash")
-    if step["kind"] in counted and "defect" not in step:
-        if run.steps_started >= (most := run.plan["max_total_steps"]):
-            outcome = failed(f"Total step limit ({most}) exceeded; raise recursion.max_total_steps")
-            outcome.fatal = True
-            return outcome
+        return StepResult("skipped")
+    try:
+        if "condition" in step and not _holds(scope, step["condition"]):
+            return StepResult("skipped")
+    except StepError as error:
+        failure = failed(f"Condition error: {error}")
+        failure.is_condition_error = True
+        return failure
+    counted_kinds = ("agent",) if scope.is_amplifier else ("agent", "bash")
+    if step["kind"] in counted_kinds and "defect" not in step:
+        most = run.plan["max_total_steps"]
+        if run.steps_started >= most:
+            return failed(f"Total step limit ({most}) exceeded; raise recursion.max_total_steps", is_fatal=True)
         run.steps_started += 1
-    if (earlier := run.start["replay"].get(key)) and earlier["whole"]:
-        return Outcome(earlier["status"], earlier["output"], earlier["error"], replayed=True, **earlier["details"])
+    earlier = run.start["replay"].get(key)
+    if earlier and earlier["whole"]:
+        return _replayed(earlier)
     return None
 
 
-def _report(key: str, outcome: Outcome) -> None:
-    outcome.error = outcome.error[:MAX_ERROR]
-    details = {name: value for name, value in outcome.details.items() if value is not False}
-    body = encode(outcome.output)
+def _holds(scope: Scope, condition: str) -> bool:
+    from cloche_runner.shared.conditions import amplifier, amplihack
+
+    holds = amplifier.holds if scope.is_amplifier else amplihack.holds
+    return holds(condition, scope.context.values)
+
+
+def _replayed(earlier: Replayed) -> StepResult:
+    details = Details(exit_code=earlier["details"].get("exit_code"), usage=earlier["details"].get("usage"))
+    details.recovered = earlier["details"].get("recovered", False)
+    details.replayed = True
+    return StepResult(earlier["status"], earlier["output"], earlier["error"], details)
+
+
+async def _result_of_running(scope: Scope, step: PlanStep, key: str) -> StepResult:
+    try:
+        if scope.is_amplifier:
+            from cloche_runner.steps import amplifier
+
+            amplifier.require_defined(amplifier.templates(step), scope.context.values)
+        result = await execute(scope, step, key, run_steps)
+    except StepError as error:
+        result = failed(str(error))
+    if not _fits_in_frame(result.output):  # a loop or a sub-recipe can gather that much
+        advice = "have its steps write to files in $TMPDIR"
+        result = failed(f"its value is over {MAX_BODY >> 20} MiB; {advice}", is_fatal=True)
+    if result.status == "failed" and not result.has_bare_error:
+        result.error = f"Step '{step['id']}' failed: {result.error}"
+    return result
+
+
+def _fits_in_frame(output: str) -> bool:
+    """Encodes it only if its length leaves a doubt."""
+    return len(output) * _MAX_CHARACTER_BYTES <= MAX_BODY or len(encode(output)) <= MAX_BODY
+
+
+def _report_failed_preflight(scope: Scope, error: str) -> None:
+    """Reports it as a step of its own."""
+    step: PlanStep = {"id": preflight.STEP_ID, "kind": "bash"}
+    key = f"{scope.key_prefix}preflight"
+    channel.write(pack(started_message(scope.recipe, step, key, 0, runs=False)))
+    _report_end(key, failed(error))
+
+
+def _report_end(key: str, result: StepResult) -> None:
+    result.error = result.error[:MAX_ERROR]
     channel.send(
-        "ended", body, key=key, status=outcome.status, error=outcome.error, duration=outcome.duration, **details
+        "ended",
+        encode(result.output),
+        key=key,
+        status=result.status,
+        error=result.error,
+        duration=result.duration,
+        **result.details.as_fields(),
     )

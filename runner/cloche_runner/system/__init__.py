@@ -1,1 +1,1 @@
-"""The runner's dealings with the kernel and the host: processes, files, limits and the channel."""
+"""Deals with the kernel and the host: processes, files, limits and the channel."""

@@ -1,4 +1,4 @@
-"""The calls that Python's `os` module lacks.
+"""Makes the calls that Python's `os` module lacks.
 
 conda's and uv's Pythons are built against a C library too old to have `POSIX_SPAWN_SETSID` or `memfd_create`, so they
 leave both out, although the library that they run on has them.
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
 # The same in glibc and musl.
-POSIX_SPAWN_SETSIGDEF, POSIX_SPAWN_SETSID = 0x04, 0x80
+POSIX_SPAWN_SETSIGDEF = 0x04
+POSIX_SPAWN_SETSID = 0x80
 MFD_CLOEXEC = 1
 OPAQUE_WORDS = 128  # more than any of the spawn structures takes
 
@@ -24,7 +25,7 @@ prctl = _library.prctl
 
 
 def memfd_create() -> int:
-    """A file that lives in memory, and has no name."""
+    """Opens a file that lives in memory, and has no name."""
     fd: int = _library.memfd_create(b"cloche", MFD_CLOEXEC)
     if fd < 0:
         _check(ctypes.get_errno())
@@ -41,17 +42,19 @@ def _opaque() -> ctypes.Array[ctypes.c_uint64]:
 
 
 def _strings(items: list[bytes]) -> ctypes.Array[ctypes.c_char_p]:
-    """A C array that ends in a null pointer. Its type is made once for each size, so sizes are rounded up."""
+    """Makes a C array that ends in a null pointer. Its type is made once for each size, so sizes are rounded up."""
     if b"\0" in b"".join(items):
         raise ValueError("an argument or a variable holds a NUL byte")
-    array = (ctypes.c_char_p * (1 << len(items).bit_length()))()
+    size = 1 << len(items).bit_length()  # the next power of two, which leaves room for the null pointer
+    array = (ctypes.c_char_p * size)()
     array[: len(items)] = [*items]
     return array
 
 
 def _spawn_attributes() -> ctypes.Array[ctypes.c_uint64]:
-    """A session of its own, and the default action for the two signals that Python ignores."""
-    attributes, signals = _opaque(), _opaque()
+    """Asks for a session of its own, and the default action for the two signals that Python ignores."""
+    attributes = _opaque()
+    signals = _opaque()
     _check(_library.posix_spawnattr_init(attributes))
     _library.sigemptyset(signals)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -65,10 +68,11 @@ _attributes = _spawn_attributes()
 
 
 def spawn(argv: Sequence[str | bytes], environment: Mapping[bytes, bytes], fds: Mapping[int, int]) -> int:
-    """Start a program in a new session, and return its pid. `fds` maps each of its descriptors to one of ours."""
+    """Starts a program in a new session, and returns its pid. `fds` maps each of its descriptors to one of ours."""
     arguments = _strings([os.fsencode(word) for word in argv])
     variables = _strings(list(map(b"=".join, environment.items())))
-    pid, actions = ctypes.c_int(), _opaque()
+    pid = ctypes.c_int()
+    actions = _opaque()
     _check(_library.posix_spawn_file_actions_init(actions))
     try:
         for theirs, ours in fds.items():

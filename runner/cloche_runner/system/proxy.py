@@ -1,4 +1,4 @@
-"""The proxy port on the container's loopback. What arrives there goes to the host's gateway, or is refused."""
+"""Opens the proxy port on the sandbox's loopback. What arrives there goes to the host's gateway, or is refused."""
 
 from __future__ import annotations
 
@@ -6,131 +6,76 @@ import _socket  # the socket module takes 3 ms more to import
 import os
 import struct
 
-from cloche_runner.shared.frames import MAX_CONNECTIONS, PROXY_PORT, RELAY_WINDOW
-from cloche_runner.system import channel, event_loop
+from cloche_runner.shared.frames import MAX_CONNECTIONS, PROXY_PORT
+from cloche_runner.system import channel, scheduler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
-
-    from cloche_runner.shared.frames import Message
 
 _TEXT = b"cloche: the policy allows no host. The run's last lines name the flag that would.\n"
 _REFUSAL = b"HTTP/1.1 403 Refused by Cloche\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s" % (len(_TEXT), _TEXT)
-_streams: dict[int, _Stream] = {}
+_REPORTED_BYTES = 400  # of a refused request
 
 
-def listen(way: str) -> None:
-    """`way` is empty, `relay`, or the path of a socket on which the host takes the listener itself."""
-    listener: Any = _socket.socket()
+def listen(route: str) -> None:
+    """Opens the port, and sends its connections on by `route`.
+
+    That is the path of a socket on which the host takes the listener itself; or `relay`, which carries them over the
+    channel; or empty, when there is no gateway and all are refused.
+    """
+    listener = _socket.socket()
     listener.bind(("127.0.0.1", PROXY_PORT))
     listener.listen(MAX_CONNECTIONS)
-    if way.startswith("/"):
-        door = _socket.socket(_socket.AF_UNIX)
-        door.connect(way)
-        door.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))])
-        os.unlink(way)
-        return
-    listener.setblocking(False)
-    take: Callable[[Any], object] = _Stream if way else _refuse
-    channel.handlers.update(relay=_from_host, credit=_from_host)
+    if route.startswith("/"):
+        _hand_over(listener, route)
+    elif route:
+        from cloche_runner.system.relay import Relay
 
+        _accept_all(listener, Relay().carry)
+    else:
+        _accept_all(listener, _refuse)
+
+
+def _hand_over(listener: _socket.socket, path: str) -> None:
+    to_host = _socket.socket(_socket.AF_UNIX)
+    to_host.connect(path)
+    to_host.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))])
+    os.unlink(path)
+    to_host.close()
+    listener.close()
+
+
+def _accept_all(listener: _socket.socket, take: Callable[[_socket.socket], None]) -> None:
     def accept() -> None:
         try:
-            connection = _socket.socket(fileno=listener._accept()[0])
+            connection = _socket.socket(fileno=scheduler.accept(listener))
         except OSError:
             return
         connection.setblocking(False)
-        if len(_streams) < MAX_CONNECTIONS:
-            take(connection)
+        take(connection)
 
-    event_loop.watch(listener.fileno(), event_loop.READ, accept)
-
-
-def _from_host(message: Message, body: bytes) -> None:
-    if stream := _streams.get(message["stream"]):  # it may have closed while this was on its way
-        if message["kind"] == "relay":
-            stream.received(body)
-        else:
-            stream.allow(message["size"])
+    listener.setblocking(False)
+    scheduler.watch(listener.fileno(), scheduler.READ, accept)
 
 
-def _refuse(connection: Any) -> None:
-    answered = False
+def _refuse(connection: _socket.socket) -> None:
+    """Answers the first bytes with a refusal, and reads on until the client hangs up."""
+    is_answered = False
 
     def read() -> None:
-        nonlocal answered
+        nonlocal is_answered
         try:
-            if (data := connection.recv(65536)) and not answered:
-                answered = True
-                channel.send("refused", data[:400])
+            data = connection.recv(65536)
+            if data and not is_answered:
+                is_answered = True
+                channel.send("refused", data[:_REPORTED_BYTES])
                 connection.send(_REFUSAL)
                 connection.shutdown(_socket.SHUT_WR)
         except OSError:
             data = b""
         if not data:
-            event_loop.watch(connection.fileno(), event_loop.READ, None)
+            scheduler.watch(connection.fileno(), scheduler.READ, None)
             connection.close()
 
-    event_loop.watch(connection.fileno(), event_loop.READ, read)
-
-
-class _Stream:
-    """One connection, carried over the channel. An empty frame ends a direction."""
-
-    count = 0
-
-    def __init__(self, connection: Any) -> None:
-        _Stream.count += 1
-        self.number, self.connection, self.fd = _Stream.count, connection, connection.fileno()
-        self.credit, self.outgoing = RELAY_WINDOW, bytearray()
-        self.read_all = self.received_all = False
-        connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-        _streams[self.number] = self
-        channel.send("open", stream=self.number)
-        self._watch()
-
-    def _watch(self, *, broken: bool = False) -> None:
-        done = broken or (self.read_all and self.received_all and not self.outgoing)
-        event_loop.watch(
-            self.fd, event_loop.READ, self._read if self.credit > 0 and not (done or self.read_all) else None
-        )
-        event_loop.watch(self.fd, event_loop.WRITE, self._write if self.outgoing and not done else None)
-        if done:
-            del _streams[self.number]
-            self.connection.close()
-            channel.send("close", stream=self.number)
-
-    def _read(self) -> None:
-        try:
-            data = self.connection.recv(RELAY_WINDOW // 4)
-        except OSError as error:
-            self._watch(broken=not isinstance(error, BlockingIOError))
-            return
-        self.credit -= len(data)
-        self.read_all = not data
-        channel.send("relay", data, stream=self.number)
-        self._watch()
-
-    def _write(self) -> None:
-        try:
-            if self.outgoing:
-                sent = self.connection.send(self.outgoing)
-                del self.outgoing[:sent]
-                channel.send("credit", stream=self.number, size=sent)
-            if self.received_all and not self.outgoing:
-                self.connection.shutdown(_socket.SHUT_WR)
-        except OSError as error:
-            self._watch(broken=not isinstance(error, BlockingIOError))
-            return
-        self._watch()
-
-    def received(self, data: bytes) -> None:
-        self.outgoing += data
-        self.received_all = not data
-        self._write()
-
-    def allow(self, size: int) -> None:
-        self.credit += size
-        self._watch()
+    scheduler.watch(connection.fileno(), scheduler.READ, read)

@@ -1,1 +1,1 @@
-"""How each agent CLI is started, and how its answer is read."""
+"""An adapter for each agent CLI knows how to start it, and how to read its answer."""

@@ -1,1 +1,1 @@
-"""The condition languages of both dialects."""
+"""Parses and evaluates the conditions of both dialects."""

@@ -1,6 +1,8 @@
-"""What the operators, functions and methods of conditions mean."""
+"""Says what the operators, functions and methods of conditions mean."""
 
 from __future__ import annotations
+
+from operator import ge, gt, le, lt
 
 from cloche_runner.shared.errors import StepError
 from cloche_runner.shared.values import number, text_form, to_json
@@ -8,45 +10,51 @@ from cloche_runner.shared.values import number, text_form, to_json
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+
+    Function = Callable[[list[object]], object]  # takes the arguments
 
 MAX_TEXT = 100_000_000
+ORDERINGS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def compare(operator: str, left: object, right: object) -> bool:
+    """Applies `==`, `!=`, `in`, `not in` or one of the orderings."""
+    match operator:
+        case "==":
+            return equal(left, right)
+        case "!=":
+            return not equal(left, right)
+        case "in":
+            return _is_in(left, right)
+        case "not in":
+            return not _is_in(left, right)
+    return _is_ordered(operator, left, right)
 
 
-def _comparable(left: Any, right: Any) -> tuple[Any, Any] | None:
-    """The two as values of one ordered type, if they have one."""
-    if not isinstance(left, str | int | float) or not isinstance(right, str | int | float):
-        return None
-    if isinstance(left, str) == isinstance(right, str):
-        return left, right
-    if isinstance(left, bool) or isinstance(right, bool):
-        return text_form(left), text_form(right)
-    left, right = (number(side.strip()) if isinstance(side, str) else side for side in (left, right))
-    return None if left is None or right is None else (left, right)
-
-
-def _same(left: Any, right: Any) -> bool:
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_same, left, right))
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
-
-
-def equal(left: Any, right: Any) -> bool:
+def equal(left: object, right: object) -> bool:
+    """Tells whether two values are equal. Text equals the number or the truth value that it spells."""
     for one, other in ((left, right), (right, left)):
         if isinstance(one, str) and isinstance(other, bool):
             return one in (str(other), text_form(other))
         if isinstance(one, str) and _is_number(other):
-            return bool(number(one.strip()) == other)
-    return _same(left, right)
+            return number(one.strip()) == other
+    return _is_same(left, right)
 
 
-def _contains(item: Any, whole: Any) -> bool:
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _is_same(left: object, right: object) -> bool:
+    """Compares as Python does, except that no number is true or false."""
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_is_same, left, right))
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_is_same(left[key], right[key]) for key in left)
+    return isinstance(left, bool) == isinstance(right, bool) and left == right
+
+
+def _is_in(item: object, whole: object) -> bool:
     if isinstance(whole, list) and isinstance(item, str):
         as_number = number(item.strip())  # once, since both the text and the list may be huge
         return any(as_number == member if _is_number(member) else equal(item, member) for member in whole)
@@ -54,52 +62,79 @@ def _contains(item: Any, whole: Any) -> bool:
         return any(equal(item, member) for member in whole)
     if whole is None or isinstance(whole, dict):
         return False
-    return (item if isinstance(item, str) else to_json(item)) in text_form(whole)
+    part = item if isinstance(item, str) else to_json(item)
+    return part in text_form(whole)
 
 
-def compare(operator: str, left: Any, right: Any) -> bool:
-    if operator in ("==", "!="):
-        return equal(left, right) == (operator == "==")
-    if operator in ("in", "not in"):
-        return _contains(left, right) == (operator == "in")
-    if (pair := _comparable(left, right)) is None:
+def _is_ordered(operator: str, left: object, right: object) -> bool:
+    """Compares the two as values of one ordered type. If they have none, every ordering is false."""
+    ordering = ORDERINGS[operator]
+    if not isinstance(left, str | int | float) or not isinstance(right, str | int | float):
         return False
-    left, right = pair
-    return bool({"<": left < right, "<=": left <= right, ">": left > right, ">=": left >= right}[operator])
+    if isinstance(left, str) == isinstance(right, str):
+        return bool(ordering(left, right))
+    if isinstance(left, bool) or isinstance(right, bool):
+        return bool(ordering(text_form(left), text_form(right)))
+    left_number = _as_number(left)
+    right_number = _as_number(right)
+    if left_number is None or right_number is None:
+        return False
+    return bool(ordering(left_number, right_number))
 
 
-def _convert(to: type[int] | type[float], value: Any) -> int | float:
+def _as_number(value: str | int | float) -> int | float | None:
+    return number(value.strip()) if isinstance(value, str) else value
+
+
+def _convert(to: type[int] | type[float], value: object) -> int | float:
     if isinstance(value, str):
         parsed = number(value.strip())
         if parsed is None or (to is int and not isinstance(parsed, int)):
             raise StepError(f"Parse error: {to.__name__}() cannot read {value[:40]!r}")
         value = parsed
+    if not isinstance(value, int | float):
+        return to(0)
     try:
-        return to(value) if isinstance(value, int | float) else to(0)
+        return to(value)
     except (OverflowError, ValueError):
         raise StepError(f"Parse error: the number is out of range for {to.__name__}()") from None
 
 
-def _extreme(name: str, operator: str, arguments: list[Any]) -> Any:
+def _length(value: object) -> int:
+    return len(value) if isinstance(value, str | list | dict) else 0
+
+
+def _extreme(name: str, operator: str, arguments: list[object]) -> object:
     if len(arguments) < 2:
         raise StepError(f"Parse error: {name}() needs at least two arguments")
-    best = arguments[0]
-    for candidate in arguments[1:]:
+    best, *others = arguments
+    for candidate in others:
         if compare(operator, candidate, best):
             best = candidate
     return best
 
 
-def _unary(function: Callable[[Any], Any]) -> Callable[[list[Any]], Any]:
-    return lambda arguments: function(arguments[0] if arguments else None)
+def _argument(arguments: list[object], index: int) -> object:
+    """A missing argument is None."""
+    return arguments[index] if index < len(arguments) else None
 
 
-FUNCTIONS: dict[str, Callable[[list[Any]], Any]] = {
+def _text_argument(arguments: list[object], index: int) -> str | None:
+    """An argument that is not text counts as missing."""
+    argument = _argument(arguments, index)
+    return argument if isinstance(argument, str) else None
+
+
+def _unary(function: Callable[[object], object]) -> Function:
+    return lambda arguments: function(_argument(arguments, 0))
+
+
+FUNCTIONS: dict[str, Function] = {
     "int": _unary(lambda value: _convert(int, value)),
     "float": _unary(lambda value: _convert(float, value)),
     "str": _unary(text_form),
     "bool": _unary(bool),
-    "len": _unary(lambda value: len(value) if isinstance(value, str | list | dict) else 0),
+    "len": _unary(_length),
     "min": lambda arguments: _extreme("min", "<", arguments),
     "max": lambda arguments: _extreme("max", ">", arguments),
 }
@@ -109,11 +144,12 @@ METHODS = (
 )
 
 
-def call_method(name: str, value: Any, arguments: list[Any]) -> Any:
+def call_method(name: str, value: object, arguments: list[object]) -> object:
+    """Calls one of `METHODS` on a value's text."""
     if isinstance(value, list | dict):
         raise StepError(f"Unsafe expression: .{name}() needs text, not a list or map")
     text = text_form(value)
-    first, second = (argument if isinstance(argument, str) else None for argument in [*arguments, None, None][:2])
+    first = _text_argument(arguments, 0)
     match name:
         case "lower" | "upper":
             return getattr(text, name)()
@@ -124,15 +160,24 @@ def call_method(name: str, value: Any, arguments: list[Any]) -> Any:
         case "split":
             return text.split(first or None)
         case "replace":
-            _bound(len(text) + text.count(first or "") * len(second or ""))
-            return text.replace(first or "", second or "")
+            return _replace(text, first or "", _text_argument(arguments, 1) or "")
         case "join":
-            items = arguments[0] if arguments and isinstance(arguments[0], list) else []
-            _bound(len(text) * len(items))
-            return text.join(item for item in items if isinstance(item, str))
-    return getattr(text, name)(first or "")
+            return _join(text, _argument(arguments, 0))
+    return getattr(text, name)(first or "")  # startswith, endswith, count or find
 
 
-def _bound(size: int) -> None:
+def _replace(text: str, old: str, new: str) -> str:
+    _check_size(len(text) + text.count(old) * len(new))
+    return text.replace(old, new)
+
+
+def _join(separator: str, items: object) -> str:
+    if not isinstance(items, list):
+        return ""
+    _check_size(len(separator) * len(items))
+    return separator.join(item for item in items if isinstance(item, str))
+
+
+def _check_size(size: int) -> None:
     if size > MAX_TEXT:
         raise StepError(f"Unsafe expression: it would build more than {MAX_TEXT} characters of text")
