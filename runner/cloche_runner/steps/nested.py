@@ -41,7 +41,7 @@ class _Request:
 
 async def serve(fd: int, setup: Setup, running_steps: dict[str, Scope]) -> None:
     """Answers one connection from the client. A request that makes no sense gets no answer."""
-    with suppress(OSError, ValueError, RecursionError, LookupError, TypeError):
+    with suppress(OSError, ValueError, RecursionError, LookupError, TypeError, AttributeError):
         os.set_blocking(fd, False)
         request = _Request(await _read_line(fd))
         reply = await _answer(fd, request, setup, running_steps)
