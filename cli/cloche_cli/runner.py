@@ -24,10 +24,10 @@ def command(argv: tuple[str, ...]) -> None:
     """Runs the recipe that recipe-runner-rs's command line names."""
     try:
         asked = drop_in.read_invocation(list(argv), caller())
-    except drop_in.Leaving as leaving:
-        output.write(sys.stdout, [output.sanitise(leaving.stdout)])
-        output.write(sys.stderr, [output.sanitise(leaving.stderr)])
-        sys.exit(leaving.code)
+    except drop_in.EarlyExit as early_exit:
+        output.write(sys.stdout, [output.sanitise(early_exit.stdout)])
+        output.write(sys.stderr, [output.sanitise(early_exit.stderr)])
+        sys.exit(early_exit.code)
     follow(
         lambda controls: start_run(asked.request, asked.policy, asked.caller, controls),
         lambda result: _show(result, asked.output_format),
@@ -38,7 +38,7 @@ def command(argv: tuple[str, ...]) -> None:
 def _show(result: Result, output_format: str) -> None:
     result.pop("log_pointer", None)
     if output_format == "json":
-        output.emit(result, "json", list)
+        output.show_json(result)
     else:
         output.show(
             drop_in.as_text(result["recipe_name"], result["success"], result["duration"], result["step_results"])

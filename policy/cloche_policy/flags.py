@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloche_policy.layers import Layer, flag
-from cloche_policy.model import Typed
+from cloche_policy.model import FlagPattern
 
 
 class Flag(NamedTuple):
@@ -30,7 +30,7 @@ def _layers_of_repeated(given: Flag, values: Sequence[str], cwd: Path) -> list[L
     if given.key == "workspace.mounts":
         return [flag(given.name, given.key, [_mount(path, cwd) for path in values])]
     if given.key == "workspace.show":
-        return [flag(given.name, given.key, [Typed(pattern) for pattern in values])]
+        return [flag(given.name, given.key, [FlagPattern(pattern) for pattern in values])]
     if given.key == "credentials":
         return [flag(given.name, given.key, {credential: {} for credential in values})]
     if given.key == "env.pass":

@@ -42,7 +42,7 @@ class Row(NamedTuple):
     origin: str
 
 
-class Settled(NamedTuple):
+class PolicyInForce(NamedTuple):
     """Holds the policy in force, and where its values came from."""
 
     policy: Policy
@@ -70,9 +70,9 @@ class Settled(NamedTuple):
         return "built-in default"
 
 
-def settle(
+def policy_in_force(
     choice: str | None, flags: list[Layer], environ: Mapping[str, str], cwd: Path, own: Layer | None = None
-) -> Settled:
+) -> PolicyInForce:
     """Returns the policy in force. `choice` is a built-in's name or a file; `own` replaces it for a resumed run."""
     chosen = own or _chosen_layer(choice or environ.get("CLOCHE_POLICY"), environ, cwd)
     layers = [*_variable_layers(environ), *flags]
@@ -88,7 +88,7 @@ def settle(
     for name, credential in merged.get("credentials", {}).items():
         _check_complete(name, credential)
     try:
-        return Settled(from_data(merged), origins)
+        return PolicyInForce(from_data(merged), origins)
     except ValueError as error:
         raise ClocheError(f"Invalid option: {error}") from None
 

@@ -54,7 +54,7 @@ def _is_variable_name(name: str) -> bool:
     return re.fullmatch(_VARIABLE_NAME, name) is not None
 
 
-class Typed(str):
+class FlagPattern(str):
     """Marks a pattern that was given for this run, where one in a file stands for all. It is stored as plain text."""
 
 
@@ -117,7 +117,7 @@ def rules_of(entry: str | Host) -> "list[Rule]":
 
 
 @dataclass(frozen=True)
-class Network(Section):
+class NetworkPolicy(Section):
     """Lists the hosts that steps may reach."""
 
     allow: tuple[str | Host, ...] = ()
@@ -214,7 +214,7 @@ class Policy(Section):
     runtime: str | None = None
     workspace: Workspace = field(default_factory=Workspace)
     env: Env = field(default_factory=Env)
-    network: Network = field(default_factory=Network)
+    network: NetworkPolicy = field(default_factory=NetworkPolicy)
     credentials: dict[str, Credential] = field(default_factory=dict)
     retries: Retries = field(default_factory=Retries)
     timeouts: Timeouts = field(default_factory=Timeouts)
@@ -234,7 +234,7 @@ def _value_to_data(value: object) -> object:
         return {key: _value_to_data(member) for key, member in value.items()}
     if isinstance(value, tuple | list):
         return [_value_to_data(item) for item in value]
-    if isinstance(value, Typed):
+    if isinstance(value, FlagPattern):
         return str(value)
     return value
 

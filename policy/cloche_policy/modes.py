@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from cloche_policy import folders, tool_names
-from cloche_policy.tool_names import ALWAYS_SAFE as ALWAYS_SAFE
-from cloche_policy.tool_names import MCP_SERVER as MCP_SERVER
-from cloche_policy.tool_names import RECIPE_TOOLS as RECIPE_TOOLS
+from cloche_policy.tool_names import ALWAYS_SAFE
 from cloche_recipe import yaml_text
 from cloche_runner.shared.errors import ClocheError
 

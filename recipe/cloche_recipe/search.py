@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cloche_recipe.places import Places as Places
-from cloche_recipe.places import distinct_paths, git_root
-from cloche_recipe.roots import SUFFIXES as SUFFIXES
-from cloche_recipe.roots import Roots
+from cloche_recipe.places import Places, distinct_paths, git_root
+from cloche_recipe.roots import SUFFIXES, Roots
 from cloche_runner.shared.errors import ClocheError
 
 BUNDLE = "amplifier-bundle/recipes"

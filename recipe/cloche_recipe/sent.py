@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cloche_recipe import search
 from cloche_recipe.places import Places
+from cloche_recipe.roots import SUFFIXES
 from cloche_recipe.tree import RecipeTree, TreeLoader
 
 
@@ -52,7 +53,7 @@ class SentFiles:
         if search.is_path(reference):
             candidates = [beside / reference]
         else:
-            candidates = [directory / (reference + suffix) for directory in directories for suffix in search.SUFFIXES]
+            candidates = [directory / (reference + suffix) for directory in directories for suffix in SUFFIXES]
         return self._first_existing(candidates, f"{role} '{reference[:200]}'")
 
     def _first_existing(self, candidates: Iterable[Path], what: str) -> str:

@@ -10,7 +10,7 @@ from cloche_policy.compile import CompileOptions, compile_plan
 from cloche_policy.model import Policy
 from cloche_recipe.context import resolve
 from cloche_recipe.loader import loads
-from cloche_recipe.search import Places
+from cloche_recipe.places import Places
 from cloche_recipe.tree import load_tree
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import starting_context

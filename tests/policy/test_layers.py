@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cloche_policy.hosts import parse_rules
-from cloche_policy.layers import flag, settle, write_starter
+from cloche_policy.layers import flag, policy_in_force, write_starter
 from cloche_policy.model import Limits, Policy
 from cloche_runner.shared.errors import ClocheError
 
@@ -21,7 +21,7 @@ def load(tmp_path):
             (tmp_path / "cloche").mkdir(exist_ok=True)
             (tmp_path / "cloche/policy.yaml").write_bytes(text.encode())
         environ = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path), **variables}
-        return settle(choice, list(flags), environ, Path.cwd())
+        return policy_in_force(choice, list(flags), environ, Path.cwd())
 
     return load
 
@@ -96,8 +96,8 @@ def test_threads_settle_their_own_variables(load):
 def test_pydantic_is_imported_only_for_something_new(tmp_path):
     (tmp_path / "policy.yaml").write_text("image: mine")
     code = (
-        "import os, pathlib, sys; from cloche_policy.layers import settle;"
-        "settle(None, [], os.environ, pathlib.Path.cwd()); print('pydantic' in sys.modules)"
+        "import os, pathlib, sys; from cloche_policy.layers import policy_in_force;"
+        "policy_in_force(None, [], os.environ, pathlib.Path.cwd()); print('pydantic' in sys.modules)"
     )
 
     def imports_pydantic(**variables):

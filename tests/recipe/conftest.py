@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from cloche_recipe.search import Places
+from cloche_recipe.places import Places
 
 
 @pytest.fixture

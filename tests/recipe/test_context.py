@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cloche_recipe.context import parse_pairs, resolve
-from cloche_recipe.search import Places
+from cloche_recipe.places import Places
 from cloche_recipe.tree import load_tree
 from cloche_runner.shared.errors import ClocheError
 

@@ -8,7 +8,7 @@ from cloche_recipe.catalog import verdict
 from cloche_recipe.commands.judgement import uses_network
 from cloche_recipe.lint import checks
 from cloche_recipe.loader import loads
-from cloche_recipe.search import Places
+from cloche_recipe.places import Places
 from cloche_recipe.tree import load_tree
 
 Write = Callable[..., Path]

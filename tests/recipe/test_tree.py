@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cloche_recipe import tree as tree_module
-from cloche_recipe.search import Places
+from cloche_recipe.places import Places
 from cloche_recipe.tree import ExtendsError, load_tree
 
 Write = Callable[..., Path]

@@ -1,5 +1,7 @@
 """Git on the host runs nothing that a checkout names, in each version that is accepted."""
 
+import sys
+
 import pytest
 
 from tests.support.programs import unavailable
@@ -58,3 +60,23 @@ def test_no_program_that_the_checkout_ships_runs(project):
         for command in (["diff"], ["export", f"../out-{folder.name}"], ["apply"]):
             project.cloche("runs", *command, env={"PATH": f"{folder}:{project.env['PATH']}"})
             assert not (project.base / "ran").exists(), command
+
+
+def test_a_run_that_finishes_anothers_killed_apply_takes_no_program_from_its_own_workspace(project):
+    project.git_init()
+    project.run("git commit -q --allow-empty -m second").ok()
+    kill = "import os, sys; sys.addaudithook(lambda e, a: e == 'subprocess.Popen' and 'update-ref' in a[1] and os.kill(os.getpid(), 9))"
+    assert (
+        project.finish(
+            project.popen([sys.executable, "-c", f"{kill}; from cloche_cli.main import main; main()", "runs", "apply"])
+        ).code
+        == -9
+    )
+    project.write({"../other/bin/git": f"#!/bin/sh\ntouch {project.base}/ran\n"})
+    project.sh("chmod +x ../other/bin/git")
+    through_api = f"from cloche_sandbox import api; assert api.run({str(project.recipe('true'))!r})['success']"
+    path = f"{project.base}/other/bin:{project.env['PATH']}"
+    project.finish(
+        project.popen([sys.executable, "-c", through_api], cwd=project.base / "other", env={"PATH": path})
+    ).ok()
+    assert not (project.base / "ran").exists() and not list(project.state.glob("applying/*"))

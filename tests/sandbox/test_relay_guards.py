@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from cloche_policy.model import Network, Policy
+from cloche_policy.model import NetworkPolicy, Policy
 from cloche_runner.shared.frames import RELAY_WINDOW, pack
 from cloche_sandbox.channel.messages import RelayCredit, RelayOpen
 from cloche_sandbox.channel.session import Handlers
@@ -14,7 +14,7 @@ from cloche_sandbox.gateway.relay import Relay
 from tests.support.scripted import SUCCEEDED, WAIT_SECONDS, run, saying
 from tests.support.servers import background
 
-WITH_GATEWAY = Policy(network=Network(allow=("example.invalid",)))  # no test here makes a request
+WITH_GATEWAY = Policy(network=NetworkPolicy(allow=("example.invalid",)))  # no test here makes a request
 OUT_OF_ORDER = "the runner sent a connection's frames out of order, so the run was ended"
 
 

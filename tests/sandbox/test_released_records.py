@@ -200,9 +200,7 @@ KILL_BEFORE_THE_INDEX = (
 @pytest.fixture(scope="session")
 def version_2_cloche(caches):
     (folder := caches / "version-2").mkdir()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(released, "COMMIT", VERSION_2)
-        return released.unpack(folder)
+    return released.unpack(folder, VERSION_2)
 
 
 def stored_files(project):

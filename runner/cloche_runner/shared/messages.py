@@ -15,7 +15,7 @@ from cloche_runner.shared.plan import PlanRecipe
 StepStatus = Literal["completed", "failed", "skipped", "paused"]
 
 
-class Root(TypedDict):
+class AreaRoot(TypedDict):
     """This is the top directory of an area. Other messages name an area by its index in `Setup.roots`."""
 
     path: str
@@ -25,7 +25,7 @@ class Root(TypedDict):
 class Setup(TypedDict):
     """Describes the sandbox, before anything of the recipe is sent."""
 
-    roots: list[Root]
+    roots: list[AreaRoot]
     directory: str
     proof_of_mount: str  # a path that is there only if the engine mounted the right tree
     programs: dict[str, str]  # links to make in the first folder of PATH

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from cloche_runner.shared import hook
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
-from cloche_runner.shared.agent_clis.call import Answer, Call
+from cloche_runner.shared.agent_clis.call import AgentAnswer, AgentCall
 from cloche_runner.shared.errors import StepError
 from cloche_runner.shared.text import encode, head, last_lines
 from cloche_runner.shared.values import render
@@ -80,11 +80,11 @@ async def run_agent(
     return agent.failure(end, is_fatal=scope.run.limits.is_named_in(end.cause))
 
 
-def _call(scope: Scope, step: PlanStep, prompt: str, grant: AgentGranted) -> Call:
+def _call(scope: Scope, step: PlanStep, prompt: str, grant: AgentGranted) -> AgentCall:
     definition = scope.run.plan["definitions"].get(step.get("agent", ""), "")
     system = "\n\n".join(part for part in (definition, grant["guidance"], ONE_STEP) if part)
     model = step.get("models", {}).get(grant["cli"]) or step.get("model") or grant["model"]
-    return Call(f"{prompt}\n\n{ALONE}", system, model, grant)
+    return AgentCall(f"{prompt}\n\n{ALONE}", system, model, grant)
 
 
 def _environment(context: Context, variables: dict[str, str]) -> Variables:
@@ -99,8 +99,8 @@ def _environment(context: Context, variables: dict[str, str]) -> Variables:
 class _Agent:
     """Starts an agent CLI, and reads its answer. Raises StepError if it cannot be started."""
 
-    def __init__(self, cli: str, call: Call, context: Context, directory: str, key: str) -> None:
-        self.answer = Answer()
+    def __init__(self, cli: str, call: AgentCall, context: Context, directory: str, key: str) -> None:
+        self.answer = AgentAnswer()
         self._cli = cli
         self._adapter: Adapter = ADAPTERS[cli]
         self._partial_line = bytearray()

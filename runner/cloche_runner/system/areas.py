@@ -10,7 +10,7 @@ from cloche_runner.system import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cloche_runner.shared.messages import DataMessage, EntryMessage, FilledMessage, Root
+    from cloche_runner.shared.messages import AreaRoot, DataMessage, EntryMessage, FilledMessage
 
     Signature = tuple[int, ...]  # only ever compared with another
 
@@ -25,7 +25,7 @@ def signature(info: os.stat_result) -> Signature:
 class Area:
     """An area is a tree of files that the host gives to steps."""
 
-    def __init__(self, index: int, root: Root) -> None:
+    def __init__(self, index: int, root: AreaRoot) -> None:
         self.index = index  # which names it on the channel
         self.root = root["path"]
         self.is_copied = root["copied"]  # else it is an overlay
@@ -78,7 +78,7 @@ class Areas:
 
     _incoming: _IncomingFile  # that of the last entry for a file
 
-    def __init__(self, roots: list[Root]) -> None:
+    def __init__(self, roots: list[AreaRoot]) -> None:
         self.by_index = [Area(index, root) for index, root in enumerate(roots)]
         self._folder_modes: list[tuple[str, int]] = []  # set at the end of a batch, since one may forbid writing
         self._pins: list[_Pin] = []

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from cloche_policy.compile import compile_plan
 from cloche_policy.model import Policy
-from cloche_recipe import context, search
+from cloche_recipe import context
 from cloche_recipe.agents import definitions
 from cloche_recipe.model import Recipe
+from cloche_recipe.places import Places
 from cloche_recipe.sent import FilesNeeded, SentFiles
 from cloche_recipe.tree import agent_references
 from cloche_runner.shared.errors import ClocheError
@@ -38,7 +39,7 @@ class _Invocation(NamedTuple):
     files: Mapping[str, str | None]  # those asked for so far, as Latin-1; None for one that is not there
 
 
-def compile_request(body: bytes, policy: Policy, runs_places: search.Places) -> NestedPlan | FilesWanted | Exit:
+def compile_request(body: bytes, policy: Policy, runs_places: Places) -> NestedPlan | FilesWanted | Exit:
     """Answers the runner's `compile` with a plan, with the files that it must send first, or with what to print.
 
     Agent definitions are looked for in `runs_places`, as they were for the run itself.
@@ -76,12 +77,12 @@ def result(ended: NestedEnds, reporter: Reporter) -> Exit:
     return _printed(data, ended.format)
 
 
-def _compile(invocation: _Invocation, policy: Policy, runs_places: search.Places) -> NestedPlan | Exit:
+def _compile(invocation: _Invocation, policy: Policy, runs_places: Places) -> NestedPlan | Exit:
     line = runner_line.parse(invocation.argv)
     files = _sent_files(invocation)  # every read goes through this, so no file of this machine's is opened
     cwd = Path(invocation.directory)
     directory = Path(os.path.normpath(cwd / line.working_dir))
-    places = search.Places(cwd, directory, invocation.variables, tuple(cwd / path for path in line.recipe_dirs))
+    places = Places(cwd, directory, invocation.variables, tuple(cwd / path for path in line.recipe_dirs))
     context_file = files.read(cwd / line.context_file) if line.context_file else None
     pairs = runner_line.context(line, context_file)
     tree = files.tree(line.recipe, places)

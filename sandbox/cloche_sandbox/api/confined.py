@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from cloche_policy.model import Policy
-from cloche_policy.modes import MCP_SERVER
 from cloche_policy.secrets import looks_secret
+from cloche_policy.tool_names import MCP_SERVER
 from cloche_recipe import catalog, search
 from cloche_sandbox.api import recipes, running
 from cloche_sandbox.api.finding import found_run

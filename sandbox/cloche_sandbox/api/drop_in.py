@@ -11,14 +11,13 @@ from cloche_recipe import catalog, loader, search
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.amplihack import drop_in, runner_line, runner_output
 from cloche_sandbox.amplihack.runner_line import CommandLine
-from cloche_sandbox.amplihack.runner_output import EarlyExit as Leaving
-from cloche_sandbox.amplihack.runner_output import as_text
+from cloche_sandbox.amplihack.runner_output import EarlyExit, as_text
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.environment import whole_number
 from cloche_sandbox.progress import event_log
 from cloche_sandbox.run.request import Request, places_for
 
-__all__ = ["Invocation", "Leaving", "as_text", "read_invocation"]
+__all__ = ["EarlyExit", "Invocation", "as_text", "read_invocation"]
 
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -33,7 +32,7 @@ class Invocation(NamedTuple):
 
 
 def read_invocation(argv: list[str], caller: Caller) -> Invocation:
-    """Returns the run that the arguments ask for. Raises Leaving, with what to print, where there is none."""
+    """Returns the run that the arguments ask for. Raises EarlyExit, with what to print, where there is none."""
     line = runner_line.parse(argv)
     request = _request(line, caller)
     caller = caller._replace(environ=_environ(line, caller))
@@ -45,7 +44,7 @@ def _policy(caller: Caller) -> Policy:
     step_timeout = whole_number(caller.environ, "AMPLIHACK_STEP_TIMEOUT", default=-1)
     if step_timeout >= 0:
         flags.append(layers.flag("$AMPLIHACK_STEP_TIMEOUT", "timeouts.step", step_timeout))
-    return layers.settle(None, flags, caller.environ, caller.cwd).policy
+    return layers.policy_in_force(None, flags, caller.environ, caller.cwd).policy
 
 
 def _request(line: CommandLine, caller: Caller) -> Request:
@@ -60,7 +59,7 @@ def _request(line: CommandLine, caller: Caller) -> Request:
     )
     places = places_for(request, caller)
     if line.recipe == "list":
-        raise Leaving(0, runner_output.listing(catalog.listing(places).recipes))
+        raise EarlyExit(0, runner_output.listing(catalog.listing(places).recipes))
     try:
         recipe = loader.load(search.find(request.recipe, places))
     except ClocheError as error:

@@ -1,4 +1,4 @@
-"""Settles, shows and starts policies."""
+"""Loads, shows and starts policies."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -45,19 +45,19 @@ def load_policy(
         from cloche_policy.validation import file_layer
 
         added.append(layers.Layer("values", file_layer(dict(values), "values"), adds=True))
-    return layers.settle(choice, added, caller.environ, caller.cwd).policy
+    return layers.policy_in_force(choice, added, caller.environ, caller.cwd).policy
 
 
 def policy_of(choice: Choice, caller: Caller, of_run: Policy | None = None) -> Policy:
     """The policy for a command line. That `of_run` takes the place of the usual one."""
-    return _settled(choice, caller, of_run).policy
+    return _in_force(choice, caller, of_run).policy
 
 
 def settings_of(choice: Choice, caller: Caller) -> list[Setting]:
     """Each value in force, and where it came from."""
     from cloche_policy.secrets import shown_value
 
-    return [Setting(key, shown_value(key, value), origin) for key, value, origin in _settled(choice, caller).rows()]
+    return [Setting(key, shown_value(key, value), origin) for key, value, origin in _in_force(choice, caller).rows()]
 
 
 def write_starter(file: Path | None, caller: Caller) -> Path:
@@ -67,7 +67,7 @@ def write_starter(file: Path | None, caller: Caller) -> Path:
     return path
 
 
-def _settled(choice: Choice, caller: Caller, of_run: Policy | None = None) -> layers.Settled:
+def _in_force(choice: Choice, caller: Caller, of_run: Policy | None = None) -> layers.PolicyInForce:
     flags = [layer for flag in choice.flags for layer in layers_of(flag, caller.cwd)]
     own = layers.Layer("the run", to_data(of_run)) if of_run else None
-    return layers.settle(choice.name, flags, caller.environ, caller.cwd, own)
+    return layers.policy_in_force(choice.name, flags, caller.environ, caller.cwd, own)

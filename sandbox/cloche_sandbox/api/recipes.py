@@ -7,6 +7,7 @@ from pathlib import Path
 from cloche_policy import timeouts
 from cloche_recipe import catalog, search
 from cloche_recipe.catalog import Description, ListedRecipe, Listing, Verdict
+from cloche_recipe.places import Places
 from cloche_sandbox.api.arguments import PathArgument, several
 from cloche_sandbox.core.caller import Caller
 
@@ -66,5 +67,5 @@ def recipe_names(caller: Caller) -> set[str]:
     return {path.stem for folder in folders for path in folder.glob("*.y*ml")}
 
 
-def _places(caller: Caller, working_dir: PathArgument = ".", dialect: str | None = None) -> search.Places:
-    return search.Places(caller.cwd, caller.directory(working_dir), caller.environ, dialect=dialect)
+def _places(caller: Caller, working_dir: PathArgument = ".", dialect: str | None = None) -> Places:
+    return Places(caller.cwd, caller.directory(working_dir), caller.environ, dialect=dialect)

@@ -217,7 +217,7 @@ class FileData(NamedTuple):
 class Collected(NamedTuple):
     """The report is whole."""
 
-    unreplaced: Sequence[str] = ()  # see `Workspaces.unreplaced` in the runner
+    unreplaced: Sequence[str] = ()  # see `Areas.unreplaced` in the runner
 
 
 # Programs that the host has the runner start: git, and the shell of `runs shell`.

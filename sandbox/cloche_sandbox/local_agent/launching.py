@@ -18,7 +18,7 @@ from cloche_policy.model import Policy
 from cloche_policy.modes import Mode
 from cloche_runner.shared import hook
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
-from cloche_runner.shared.agent_clis.call import Answer
+from cloche_runner.shared.agent_clis.call import AgentAnswer
 from cloche_runner.shared.agent_clis.claude import as_task
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.agents import grants
@@ -136,7 +136,7 @@ def _run_with_prompt(cli: str, program: str, launch: Launch, prompt: str, stack:
     agent = _start(program, launch, streams=subprocess.PIPE)
     _pass_signals_on(agent, stack, has_terminal=False)
     stdout, stderr = agent.communicate(os.fsencode(as_task(prompt)))
-    answer = Answer()
+    answer = AgentAnswer()
     for line in stdout.splitlines():
         with suppress(ValueError, KeyError, TypeError, AttributeError):  # not every line is an event
             ADAPTERS[cli].read(json.loads(line), answer)

@@ -12,6 +12,7 @@ from cloche_policy.compile import compile_recipes
 from cloche_policy.model import Policy
 from cloche_recipe import search
 from cloche_recipe.lint import checks
+from cloche_recipe.places import Places
 from cloche_recipe.tree import MAX_FILES, RecipeTree, TreeLoader, with_definitions
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.messages import Chosen, Defect
@@ -44,9 +45,7 @@ class _DiscreetLoader(TreeLoader):
 class ChosenRecipes:
     """Loads them on request. The run's record keeps their digests, so that a resumed run gets the same ones."""
 
-    def __init__(
-        self, job: Job, policy: Policy, places: search.Places, hidden: Collection[Path], record: Record
-    ) -> None:
+    def __init__(self, job: Job, policy: Policy, places: Places, hidden: Collection[Path], record: Record) -> None:
         """Raises ClocheError if a recipe that this run chose earlier has changed."""
         self._job, self._policy, self._hidden = job, policy, hidden
         self._places = places._replace(dialect=None)

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
-from cloche_policy.model import Typed
+from cloche_policy.model import FlagPattern
 from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.core.wording import MAX_NAMED, name_some
 from cloche_sandbox.records.state import RunState
@@ -67,7 +67,7 @@ def _on_hidden(layout: Layout, paths: Sequence[str]) -> list[str]:
 
 def _on_idle_show_flags(layout: Layout, run: ActiveRun) -> list[str]:
     """A warning about `--show` flags that match nothing. A policy's patterns serve many projects, so they get none."""
-    typed = [pattern for pattern in run.policy.workspace.show if isinstance(pattern, Typed)]
+    typed = [pattern for pattern in run.policy.workspace.show if isinstance(pattern, FlagPattern)]
     idle = [
         shlex.quote(each) for each in typed if matches_nothing(each, layout.areas, layout.scans, run.caller.environ)
     ]

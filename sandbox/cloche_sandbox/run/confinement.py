@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cloche_policy.model import Policy
 from cloche_recipe import search
+from cloche_recipe.roots import SUFFIXES
 from cloche_recipe.tree import load_tree
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core.caller import Caller
@@ -40,7 +41,7 @@ class Confinement:
             raise ClocheError(f"{self.directory} is never a workspace, so give recipe_path as a recipe's name.")
         else:
             path = self._inside(argument, "recipe_path")
-            if path.suffix not in search.SUFFIXES:
+            if path.suffix not in SUFFIXES:
                 raise ClocheError(f"recipe_path must be a recipe's name or a .yaml file, and '{argument}' is neither.")
         if is_workspace:
             self._check_not_hidden(path)

@@ -9,6 +9,7 @@ from cloche_policy.compile import compile_plan
 from cloche_policy.model import Policy
 from cloche_recipe import context, search
 from cloche_recipe.lint import checks
+from cloche_recipe.places import Places
 from cloche_recipe.tree import RecipeTree, agent_references, load_tree
 from cloche_runner.shared.messages import Replayed
 from cloche_runner.shared.plan import Plan, PlanRecipe, PlanStep
@@ -85,7 +86,7 @@ def make_job(request: Request, policy: Policy, caller: Caller) -> Job:
     return job
 
 
-def workspace_for(places: search.Places, given: context.StartingContext, policy: Policy) -> Workspace:
+def workspace_for(places: Places, given: context.StartingContext, policy: Policy) -> Workspace:
     """A `repo_path` adds to the workspace only if it came from the operator, and not from the recipe."""
     repo_path = given.text["repo_path"] if "repo_path" in given.from_operator else None
     workspace = locate(places.run_dir, repo_path, policy, places.environ)

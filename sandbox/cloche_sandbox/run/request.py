@@ -8,7 +8,7 @@ from cloche_policy import model
 from cloche_policy.compile import CompileOptions
 from cloche_policy.model import Policy
 from cloche_policy.secrets import without_secrets
-from cloche_recipe.search import Places
+from cloche_recipe.places import Places
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.records.files import by_name, read_record, write_record
 from cloche_sandbox.records.store import Record

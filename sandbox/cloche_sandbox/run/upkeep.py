@@ -31,7 +31,7 @@ def finish_applying(store: Store, caller: Caller, workspaces: Sequence[str] = ()
         return
     from cloche_sandbox.changes.applying import settling
 
-    settled = settling.settle_all(store, caller)
+    settled = settling.settle_all(store, caller, workspaces)
     for run_id in settled.rolled_back:
         caller.warn(f"Applying or undoing run {run_id[:8]} was cut short, so the workspace is back as it was before.")
     settling.require_none(settled.stuck, workspaces)

@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Protocol
 
-    from cloche_runner.shared.agent_clis.call import Answer, Call, CommandLine
+    from cloche_runner.shared.agent_clis.call import AgentAnswer, AgentCall, CommandLine
 
     class Adapter(Protocol):
         """An adapter is a module that knows one agent CLI."""
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
         def managed_config(self, command: str, seconds: int) -> tuple[str, str]:
             """Returns the path and text of the system-wide file that has it run `command` before each tool call."""
 
-        def launch(self, call: Call) -> CommandLine:
+        def launch(self, call: AgentCall) -> CommandLine:
             """Returns how to start it for one call."""
 
-        def read(self, event: dict[str, Any], answer: Answer) -> None:
+        def read(self, event: dict[str, Any], answer: AgentAnswer) -> None:
             """Adds one line of its JSON output to the answer. A line of an unexpected shape may raise."""
 
 

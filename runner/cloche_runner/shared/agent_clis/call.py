@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 _MAX_AMOUNT = 1e15
 
 
-class Call:
+class AgentCall:
     """One prompt goes to an agent, on the terms that the host has granted."""
 
     def __init__(self, prompt: str, system: str, model: str, grant: AgentGranted) -> None:
@@ -36,7 +36,7 @@ class CommandLine:
         self.stdin = stdin
 
 
-class Answer:
+class AgentAnswer:
     """Holds what an agent CLI has reported so far."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from cloche_runner.shared.agent_clis.call import Answer, Call, CommandLine
+from cloche_runner.shared.agent_clis.call import AgentAnswer, AgentCall, CommandLine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def managed_config(command: str, seconds: int) -> tuple[str, str]:
     return "/etc/claude-code/managed-settings.json", json.dumps(settings)
 
 
-def launch(call: Call) -> CommandLine:
+def launch(call: AgentCall) -> CommandLine:
     """Returns how to start the CLI for one call."""
     arguments = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence", *IGNORE_WORKSPACE]
     # Under a mode, dontAsk is a second barrier: only the hook's `allow` lets a tool run.
@@ -66,7 +66,7 @@ def as_task(prompt: str) -> str:
     return prompt
 
 
-def read(event: dict[str, Any], answer: Answer) -> None:
+def read(event: dict[str, Any], answer: AgentAnswer) -> None:
     """Adds one line of the CLI's output to the answer. A `result` is complete, so it replaces any earlier one."""
     if event.get("type") != "result":
         return

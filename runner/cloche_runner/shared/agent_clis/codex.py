@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from cloche_runner.shared.agent_clis.call import Answer, Call, CommandLine
+from cloche_runner.shared.agent_clis.call import AgentAnswer, AgentCall, CommandLine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def managed_config(command: str, seconds: int) -> tuple[str, str]:
     return "/etc/codex/requirements.toml", _REQUIREMENTS.format(seconds=seconds, command=json.dumps(command))
 
 
-def launch(call: Call) -> CommandLine:
+def launch(call: AgentCall) -> CommandLine:
     """Returns how to start the CLI for one call."""
     arguments = ["exec", "--json", "--skip-git-repo-check", "--ephemeral", "--ignore-user-config"]
     arguments += ["-s", "danger-full-access", *QUIET, *provider(f"{call.url}/v1", call.key_variable)]
@@ -59,7 +59,7 @@ def launch(call: Call) -> CommandLine:
     return CommandLine(arguments, {call.key_variable: call.token}, call.joined())
 
 
-def read(event: dict[str, Any], answer: Answer) -> None:
+def read(event: dict[str, Any], answer: AgentAnswer) -> None:
     """Adds one line of the CLI's output to the answer."""
     kind = event.get("type")
     if kind == "item.completed" and event["item"].get("type") == "agent_message":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from cloche_runner.shared.agent_clis.call import Answer, Call, CommandLine
+from cloche_runner.shared.agent_clis.call import AgentAnswer, AgentCall, CommandLine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def managed_config(command: str, seconds: int) -> tuple[str, str]:
     return "/etc/github-copilot/policy.d/cloche.json", json.dumps({"version": 1, "hooks": hooks})
 
 
-def launch(call: Call) -> CommandLine:
+def launch(call: AgentCall) -> CommandLine:
     """Returns how to start the CLI for one call."""
     arguments = ["--output-format", "json", "--disable-builtin-mcps", "--no-ask-user", "--allow-all-paths"]
     if not call.has_mode:
@@ -40,7 +40,7 @@ def launch(call: Call) -> CommandLine:
     return CommandLine(arguments, variables, call.joined())
 
 
-def read(event: dict[str, Any], answer: Answer) -> None:
+def read(event: dict[str, Any], answer: AgentAnswer) -> None:
     """Adds one line of the CLI's output to the answer."""
     kind = event.get("type")
     if kind == "assistant.message":

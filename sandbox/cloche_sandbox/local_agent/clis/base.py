@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloche_policy import folders
-from cloche_policy.modes import MCP_SERVER, Mode
+from cloche_policy.modes import Mode
+from cloche_policy.tool_names import MCP_SERVER
 from cloche_runner.shared.errors import ClocheError
 
 CALL_SECONDS = 7 * 86_400  # for a call of a recipe tool; the policy's own deadline ends a run

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tomli_w
 
-from cloche_policy.modes import MCP_SERVER
+from cloche_policy.tool_names import MCP_SERVER
 from cloche_runner.shared.agent_clis import codex as adapter
 from cloche_sandbox.local_agent.clis.base import CALL_SECONDS, Launch, Setup, users_settings
 

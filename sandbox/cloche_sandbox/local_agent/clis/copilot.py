@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from cloche_policy.modes import MCP_SERVER, RECIPE_TOOLS
+from cloche_policy.tool_names import MCP_SERVER, RECIPE_TOOLS
 from cloche_runner.shared.agent_clis import copilot as adapter
 from cloche_sandbox.local_agent.clis.base import CALL_SECONDS, Launch, Setup, users_settings
 
