@@ -578,3 +578,20 @@ def test_a_large_file_is_not_read(tmp_path):
     large = TOKEN.ljust(rule.MAX_READ_BYTES + 1)
     files = {"a.txt": large, "id_rsa": large, "out/a/id_rsa": large, "id_dsa": "", "out/a/id_dsa": ""}
     assert scan(tmp_path, files).hidden == ["id_dsa", "id_rsa"]
+
+
+def test_what_is_tracked_in_one_folder_says_nothing_of_another(tmp_path):
+    repository = checkout(tmp_path, {".npmrc": ""})
+    assert scan(tmp_path, {"a/.npmrc": "", "out/a/b.txt": TOKEN}, repository).named == ("a/.npmrc",)
+
+
+def test_a_secret_link_is_found_after_an_ordinary_one(tmp_path):
+    write(tmp_path, {"a/values": ""})
+    (tmp_path / "ordinary").symlink_to("a")
+    (tmp_path / "a/.env").symlink_to("values")
+    assert scan(tmp_path, {}).hidden == ["a/.env", "a/values"]
+
+
+def test_a_collection_may_be_spread_below_an_ignored_folder(tmp_path):
+    files = {f"LINUX/{number}/page.json": "{}" for number in range(rule.COLLECTION)}
+    assert scan(tmp_path, files | {".gitignore": "LINUX/"}).hidden == []
