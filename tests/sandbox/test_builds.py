@@ -112,9 +112,9 @@ def test_an_ignored_header_is_a_source(project, between):
 OVERTAKEN = """
 import os, sys
 from cloche_cli.main import main
-from cloche_sandbox.changes.applying import staging
+from cloche_sandbox.changes.applying import assembly
 from cloche_sandbox.changes.applying import transaction
-owner, name = {"staging": (staging.Staging, "_take_old"), "swap": (transaction.Transaction, "_move_files")}[sys.argv.pop(1)]
+owner, name = {"assembly": (assembly.Assembly, "_take_old"), "swap": (transaction.Transaction, "_move_files")}[sys.argv.pop(1)]
 real, builds = getattr(owner, name), [sys.argv.pop(1)]
 setattr(owner, name, lambda self: (builds and os.system(builds.pop())) or real(self))
 main()
@@ -124,7 +124,7 @@ main()
 @pytest.mark.parametrize(
     ("moment", "build", "left"),
     [
-        ("staging", "rm -r out/tmp", "a:0"),
+        ("assembly", "rm -r out/tmp", "a:0"),
         ("swap", "rm -r out/tmp", "a:0"),
         ("swap", "echo mine > out/tmp/lock", "a:0\nout/tmp/lock:mine"),
         ("swap", "echo mine > out/tmp/other", "a:0\nout/tmp/other:mine"),

@@ -51,6 +51,18 @@ def test_the_changes_can_be_read_wherever_the_workspace_is(project):
     assert "has moved from" in shown and "new" in shown
 
 
+def test_export_follows_the_user_into_the_moved_workspace(project):
+    project.git_init()
+    run = project.run("echo 1 > README; git commit -qam run").json["run_id"]
+    project.sh("mv project second", cwd=project.base)
+    lost = project.cloche("runs", "export", "lost", run, cwd=project.base)
+    assert (lost.code, "has been moved or removed" in lost.stderr, "lacks commits" in lost.stderr) == (1, True, True)
+    project.dir = project.base / "second"
+    assert "has moved from" in project.cloche("runs", "export", "../out").ok().stderr
+    project.sh("git fetch -q ../out/cloche-run/commits-1.bundle 'refs/heads/*:refs/exported/*'")
+    assert project.sh("cat ../out/README; git log -1 --format=%s --glob=refs/exported") == "1\nrun"
+
+
 KILLED_APPLY = """
 import os
 from cloche_cli.main import main
@@ -75,7 +87,7 @@ def test_no_program_is_taken_from_a_workspace_that_has_moved(project, place):
     for command in (["list"], ["diff"], ["export", "../out"], ["apply"], ["undo"]):
         done = project.cloche("runs", *command, env=env)
         assert not (project.base / "ran").exists(), command
-        assert done.code == 0 or command[0] == "export"  # which looks for the earlier commits in the old place
+        assert done.code == 0, command
 
 
 @pytest.mark.parametrize("setup", ["true", "git init -q"])

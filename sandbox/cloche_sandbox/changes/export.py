@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.model import change_set
-from cloche_sandbox.changes.model.change_set import ChangeSet
+from cloche_sandbox.changes.model.change_set import MAIN_AREA, ChangeSet
 from cloche_sandbox.changes.model.host_tree import hand_over
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.repos import made
@@ -19,7 +19,7 @@ from cloche_sandbox.changes.repos.bundle import write_bundle
 from cloche_sandbox.changes.repos.store import BadObjects, opened
 from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.changes.rules.ignored import by_folder
-from cloche_sandbox.changes.rules.protected import link_leaves
+from cloche_sandbox.changes.rules.links import link_leaves
 from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import explained
@@ -31,10 +31,12 @@ from cloche_sandbox.records.state import ChangeSummary
 from cloche_sandbox.records.store import Record
 from cloche_sandbox.workspace.areas import ARTIFACTS
 
-REPORT = "cloche-run"
+REPORT = "cloche-run"  # the folder for all that is not one of the main workspace's files
+_UNSAFE_IN_NAME = r"[^\w.-]"
+_MAX_LOG_NAME = 200
 
 
-class Written(NamedTuple):
+class _Omissions(NamedTuple):
     notes: list[str]  # on files that were left out
     unread: list[str]  # why commits are missing
 
@@ -42,26 +44,34 @@ class Written(NamedTuple):
 def export(
     record: Record, caller: Caller, target: Path, exclude: Sequence[str] = (), *, with_ignored: bool = False
 ) -> list[str]:
-    """Returns notes on what was left out. If the run's files are lost, the rest is written and ClocheError raised."""
+    """Writes the export into `target`.
+
+    Returns notes on what was left out. If the run's files are lost, the rest is written and ClocheError raised.
+    """
     if os.path.lexists(target) and (target.is_symlink() or not target.is_dir() or os.listdir(target)):
         raise ClocheError(f"{target} exists and is not an empty directory; name a new one.")
     state = record.read()
     has_files = state.changes_are("held", "applied", "none")
-    frozen = change_set.load(record.folder) if has_files else ChangeSet([], [], [], [])
-    git = moved.git_for_reading(record, caller, frozen)
-    frozen, notes = _chosen(frozen, exclude, git, with_ignored=with_ignored)
+    as_run = change_set.load(record.folder) if has_files else ChangeSet([], [], [], [])
+    git = moved.git_for_reading(record, caller, as_run)
+    frozen = as_run
+    notes: list[str] = []
+    if has_files:
+        frozen, notes = moved.for_reading(record, caller, as_run)
+    frozen, on_ignored = _chosen(frozen, exclude, git, with_ignored=with_ignored)
+    notes += on_ignored
     with explained(caller.environ, target):
-        written = _write(record, frozen, target, git)
-    notes += written.notes
+        omissions = _write(record, frozen, target, git)
+    notes += omissions.notes
     if state.changes_are("discarded"):
         return [*notes, "There are no files, since the policy discarded the run's changes."]
-    if missing := _missing(state.changes, frozen, written.unread):
+    if missing := _missing(state.changes, frozen, omissions.unread):
         raise ClocheError("\n".join([*notes, f"{target} has the run's result and logs, but {missing}"]))
     return notes
 
 
 def _missing(summary: ChangeSummary | None, frozen: ChangeSet, unread: list[str]) -> str:
-    """The end of a sentence on what an export lacks, if it lacks anything."""
+    """Gives the end of a sentence on what an export lacks, if it lacks anything."""
     if summary is None:
         return (
             "has no files, since they have not been collected yet. Start the engine or free some space, and try again."
@@ -76,7 +86,7 @@ def _missing(summary: ChangeSummary | None, frozen: ChangeSet, unread: list[str]
 
 
 def _chosen(frozen: ChangeSet, exclude: Sequence[str], git: Git, *, with_ignored: bool) -> tuple[ChangeSet, list[str]]:
-    """Less what is excluded and, unless it is asked for, what git ignores; and a note on the latter."""
+    """Drops what is excluded and, unless it is asked for, what git ignores. Gives a note on the latter too."""
     selection = Selection(frozen, exclude)
     chosen = frozen._replace(changes=selection.changes(frozen.changes), git=selection.histories())
     if with_ignored:
@@ -88,7 +98,7 @@ def _chosen(frozen: ChangeSet, exclude: Sequence[str], git: Git, *, with_ignored
     return kept, [f"Left out what git ignores: {name_some(folders)}. --ignored exports that too."] if folders else []
 
 
-def _write(record: Record, frozen: ChangeSet, target: Path, git: Git) -> Written:
+def _write(record: Record, frozen: ChangeSet, target: Path, git: Git) -> _Omissions:
     result = results.result_of(read_outcome(record))
     target.mkdir(parents=True, exist_ok=True)
     target = target.resolve()
@@ -97,22 +107,29 @@ def _write(record: Record, frozen: ChangeSet, target: Path, git: Git) -> Written
         report = report.with_name(f"{report.name}_")
     (report / "logs").mkdir(parents=True)
     (report / "result.json").write_text(json.dumps(result, indent=2) + "\n")
-    for step, stream, data in logs.printed(record, None):
-        name = re.sub(r"[^\w.-]", "_", step.replace("/", "."), flags=re.ASCII)[-200:]
-        with (report / "logs" / f"{name}.{stream}.log").open("ab") as file:
-            file.write(data)
+    _write_logs(record, report / "logs")
     if (record.folder / ARTIFACTS).is_dir():
         shutil.copytree(record.folder / ARTIFACTS, report / ARTIFACTS)
-    roots = [report / f"workspace-{index}" if index else target for index in range(len(frozen.areas))]
-    written = Written(_files(frozen, roots, Blobs(record.folder)), _repositories(frozen, roots, record, report, git))
+    roots = [target if index == MAIN_AREA else report / f"workspace-{index}" for index in range(len(frozen.areas))]
+    notes = _write_files(frozen, roots, Blobs(record.folder))
+    unread = _write_repositories(frozen, roots, record, report, git)
     hand_over(str(target), str(target.parent))
-    return written
+    return _Omissions(notes, unread)
 
 
-def _files(frozen: ChangeSet, roots: list[Path], blobs: Blobs) -> list[str]:
+def _write_logs(record: Record, folder: Path) -> None:
+    for step, stream, data in logs.printed(record, None):
+        name = re.sub(_UNSAFE_IN_NAME, "_", step.replace("/", "."), flags=re.ASCII)[-_MAX_LOG_NAME:]
+        with (folder / f"{name}.{stream}.log").open("ab") as file:
+            file.write(data)
+
+
+def _write_files(frozen: ChangeSet, roots: list[Path], blobs: Blobs) -> list[str]:
+    """Writes each area's files below its root, and returns a note on each that was left out."""
     notes = []
     for change in frozen.changes:
-        node, path = change.after, roots[change.area] / change.path
+        node = change.after
+        path = roots[change.area] / change.path
         if node is None:
             continue
         # An upload or an archiver would follow such a link.
@@ -126,12 +143,13 @@ def _files(frozen: ChangeSet, roots: list[Path], blobs: Blobs) -> list[str]:
     return notes
 
 
-def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: Path, git: Git) -> list[str]:
-    """A repository that the run made is made again. Commits to the user's own become a bundle.
+def _write_repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: Path, git: Git) -> list[str]:
+    """Makes again each repository that the run made. Commits to the user's own become a bundle.
 
     Returns the fault of each repository whose commits could not be read.
     """
-    blobs, unread = Blobs(record.folder), []
+    blobs = Blobs(record.folder)
+    unread = []
 
     def exported(top: str) -> str:
         index = next(index for index, area in enumerate(frozen.areas) if Path(top).is_relative_to(area.path))
@@ -145,11 +163,10 @@ def _repositories(frozen: ChangeSet, roots: list[Path], record: Record, report: 
                     made.install(made.lfs_objects(each, blobs, Path(scratch), str(report)), str(report))
                     continue
                 checkouts = [checkout._replace(top=exported(checkout.top)) for checkout in store.history.checkouts]
-                for built, path in made.repository(
-                    store.history._replace(checkouts=checkouts), store, blobs, Path(scratch)
-                ):
-                    os.makedirs(os.path.dirname(path), exist_ok=True)
-                    os.rename(built, path)
+                history = store.history._replace(checkouts=checkouts)
+                for built in made.repository(history, store, blobs, Path(scratch)):
+                    os.makedirs(os.path.dirname(built.target), exist_ok=True)
+                    os.rename(built.path, built.target)
         except BadObjects as error:
             unread.append(str(error))
     return unread

@@ -2,10 +2,11 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.model.change_set import ChangeSet, load
+from cloche_sandbox.changes.model.change_set import FILE, ChangeSet, Key, load
 from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.model.secret_files import secrets_in
 from cloche_sandbox.core.caller import Caller
@@ -41,7 +42,7 @@ def settle(record: Record, state: RunState, choice: str, caller: Caller) -> RunS
     if changes is None or changes.state != "held":
         return state
     if choice == "discard":
-        for name in ("changes.json", "blobs"):
+        for name in (FILE, "blobs"):
             (record.folder / name).unlink()
         return state._replace(changes=changes._replace(state="discarded"))
     if choice == "apply" and state.status is RunStatus.SUCCESS and not changes.scratch:
@@ -69,36 +70,43 @@ def _summary(frozen: ChangeSet) -> ChangeSummary:
         ignored_modified=ignored["modified"],
         ignored_deleted=ignored["deleted"],
         git=sum(history.size() for history in frozen.git),
-        scratch=frozen.areas[0].source is None,
+        scratch=frozen.main_area.source is None,
     )
 
 
 def _with_secrets_named(frozen: ChangeSet, record: Record, redaction: Redaction) -> ChangeSet:
-    """A resumed run may have been given another value, so a file that held a secret before still counts as one."""
-    is_resumed = (record.folder / "changes.json").exists()
-    earlier = {each[:2]: each.secrets for each in load(record.folder).changes if each.secrets} if is_resumed else {}
+    """Notes which secrets each changed file holds.
+
+    A resumed run may have been given another value, so a file that held a secret before still counts as one.
+    """
+    earlier: dict[Key, Sequence[str]] = {}
+    if (record.folder / FILE).exists():
+        earlier = {each.key: each.secrets for each in load(record.folder).changes if each.secrets}
     if redaction.is_idle and not earlier:
         return frozen
-    blobs, marked = Blobs(record.folder), []
+    blobs = Blobs(record.folder)
+    marked = []
     for change in frozen.changes:
-        names = secrets_in(change, blobs, redaction.files) or earlier.get(change[:2], ())
+        names = secrets_in(change, blobs, redaction.files) or earlier.get(change.key, ())
         marked.append(change._replace(secrets=names))
     return frozen._replace(changes=marked)
 
 
 def _write_artifacts(record: Record, frozen: ChangeSet, redaction: Redaction) -> list[str]:
-    """Write each artifact exactly, or not at all if it held a secret. Returns a description of each of those.
+    """Writes each artifact exactly, or not at all if it held a secret. Returns a description of each of those.
 
     Only regular files are written, so that nothing that reads or uploads the folder can be led elsewhere.
     """
     file_tree.remove(str(record.folder / ARTIFACTS))
-    blobs, withheld = Blobs(record.folder), []
+    blobs = Blobs(record.folder)
+    withheld = []
     for change in frozen.private:
         is_artifact = frozen.areas[change.area].role == "results" and change.path.startswith(f"{ARTIFACTS}/")
         if not (is_artifact and change.after and change.after.type == "file"):
             continue
         name = change.path.removeprefix(f"{ARTIFACTS}/")
-        if held := redaction.files.cut_from(blobs.pieces(change.after)) or redaction.files.held_in([os.fsencode(name)]):
+        held = redaction.files.cut_from(blobs.pieces(change.after)) or redaction.files.held_in([os.fsencode(name)])
+        if held:
             withheld.append(f"{redaction.masker.text(name)} (it holds the secret {held[0]})")
             continue
         if redaction.unknown:

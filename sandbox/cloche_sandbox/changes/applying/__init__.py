@@ -1,1 +1,1 @@
-"""`apply` and `undo`, each all or nothing."""
+"""Carries out `apply` and `undo`, each all or nothing."""

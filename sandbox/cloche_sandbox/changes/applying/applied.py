@@ -1,4 +1,4 @@
-"""`applied.json`: what `apply` did, which is what `undo` reverses."""
+"""Stores what `apply` did, which is what `undo` reverses, in `applied.json`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,6 +16,8 @@ FILE = "applied.json"
 
 
 class Applied(NamedTuple):
+    """Holds what one `apply` did to files and in git."""
+
     changes: Sequence[Change]  # each with what was there, and what was written
     originals: dict[Key, Original]
     updates: Sequence[update.Update]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.applying import applied, originals, times
+from cloche_sandbox.changes.applying.assembly import Assembly
 from cloche_sandbox.changes.applying.refusal import Refused, all_or_nothing, changes_of, despite_builds, kept_line
-from cloche_sandbox.changes.applying.staging import Staging
-from cloche_sandbox.changes.applying.transaction import Transaction
+from cloche_sandbox.changes.applying.transaction import NewObjects, Transaction
 from cloche_sandbox.changes.model.blob_writer import BlobWriter
-from cloche_sandbox.changes.model.change_set import EDITED, YOURS_STAYS, Change, ChangeSet, Key, load
+from cloche_sandbox.changes.model.change_set import EDITED, MAIN_AREA, YOURS_STAYS, Change, ChangeSet, Key, load
 from cloche_sandbox.changes.model.history import History
 from cloche_sandbox.changes.model.host_tree import HostTree, hand_over
 from cloche_sandbox.changes.model.nodes import Blobs
@@ -29,7 +29,10 @@ from cloche_sandbox.records.store import Record
 def apply(
     record: Record, caller: Caller, exclude: Sequence[str] = (), *, allow_protected: bool = False, to: str | None = None
 ) -> ChangeSummary:
-    """Returns the new summary of the changes. `to` is the workspace's new place. The caller has locked the record."""
+    """Applies all that is not excluded, and returns the new summary of the changes.
+
+    `to` is the workspace's new place. The record must be locked.
+    """
     return despite_builds(lambda: _apply(record, caller, exclude, allow_protected=allow_protected, to=to))
 
 
@@ -39,7 +42,7 @@ def _apply(
     state = record.read()
     summary = changes_of(state, "held")
     workspaces = moved.places(record, caller, to)
-    with all_or_nothing(record, caller, workspaces, "applied"), ExitStack() as held:
+    with all_or_nothing(record, caller, workspaces, "applied"), ExitStack() as stack:
         as_run = load(record.folder)
         untrusted = moved.all_places(record, as_run, workspaces)
         git = Git(caller.environ, untrusted)
@@ -48,7 +51,7 @@ def _apply(
         changes = [change for change in selection.changes(frozen.changes) if change.problem != YOURS_STAYS]
         histories = selection.histories()
         _require_places(record, frozen, changes, histories)
-        stores = [held.enter_context(opened(history, Blobs(record.folder), git)) for history in histories]
+        stores = [stack.enter_context(opened(history, Blobs(record.folder), git)) for history in histories]
 
         verdict = conflicts.judge(frozen, changes, EDITED)
         guarded = {} if allow_protected else protected.find(frozen, verdict.going, stores, git, selection.has)
@@ -65,7 +68,8 @@ def _apply(
 
 
 def _require_places(record: Record, frozen: ChangeSet, changes: list[Change], histories: list[History]) -> None:
-    if frozen.areas[0].source is None and (any(not change.area for change in changes) or not frozen.changes):
+    needs_main = not frozen.changes or any(change.area == MAIN_AREA for change in changes)
+    if needs_main and frozen.main_area.source is None:
         raise ClocheError(f"The run had no workspace to apply to; use `cloche runs export DIR {record.short_id}`.")
     for history in histories:
         if history.repository and not os.path.isdir(history.repository.git_dir):
@@ -76,6 +80,7 @@ def _require_places(record: Record, frozen: ChangeSet, changes: list[Change], hi
 
 
 def conflicts_in_git(frozen: ChangeSet, stores: Sequence[ObjectStore], selection: Selection) -> dict[str, str]:
+    """Names each place in git where the user's work is in the way of the run's, and says why."""
     found = returning.conflicts(stores, selection.has)
     for store in stores:
         for checkout in store.history.checkouts:
@@ -106,10 +111,10 @@ def _notes_on_files(frozen: ChangeSet, verdict: Verdict) -> list[str]:
 def _prepare(
     transaction: Transaction, frozen: ChangeSet, verdict: Verdict, stores: Sequence[ObjectStore], selection: Selection
 ) -> list[str]:
-    """Build all that is new, and write down what `undo` will need. Returns git's notes."""
+    """Builds all that is new, and writes down what `undo` will need. Returns git's notes."""
     folder = transaction.record.folder
-    staging = Staging(transaction, frozen, verdict, {})
-    changes = staging.build()
+    assembly = Assembly(transaction, frozen, verdict, {})
+    changes = assembly.build()
     notes: list[str] = []
     fingerprints: dict[str, str] = {}
     for store in stores:
@@ -117,41 +122,43 @@ def _prepare(
         notes += back.notes
         for built in back.made:
             fingerprints[built.target] = made.fingerprint(built.path, store.git) if built.path.endswith("/.git") else ""
-            staging.add_built(built, _home_of(frozen, store.history))
+            assembly.add_built(built, _home_of(frozen, store.history))
     kept = originals.keep(folder, frozen, changes)
     left_out = [change for change in frozen.changes if not selection.has(frozen.absolute(change))]
-    dates = staging.date(times.built_from_source_of(frozen, left_out), frozen.touched)
+    dates = assembly.date(times.built_from_source_of(frozen, left_out), frozen.touched)
     changes = _as_made(folder, frozen, changes, dates)
     applied.save(folder, frozen, applied.Applied(changes, kept, transaction.updates, fingerprints))
     return notes
 
 
 def _home_of(frozen: ChangeSet, history: History) -> str:
-    """The directory whose owner and file system a history's new files get."""
+    """Gives the directory whose owner and file system a history's new files get."""
     return history.repository.common_dir if history.repository else frozen.root_of(history.top)
 
 
 def _prepare_history(
     transaction: Transaction, frozen: ChangeSet, store: ObjectStore, every: Sequence[ObjectStore], selection: Selection
 ) -> returning.Return:
-    history, record = store.history, transaction.record
+    history = store.history
+    record = transaction.record
     home = _home_of(frozen, history)
     scratch = transaction.place_for(f"{home if history.repository else history.top}/objects", home)
     os.mkdir(scratch)
     back = returning.prepare(store, every, Blobs(record.folder), record.id, Path(scratch), selection.has)
     hand_over(scratch, home)
-    transaction.objects.append((back.objects, home))
+    transaction.objects.append(NewObjects(back.objects, home))
     transaction.updates += back.updates
     return back
 
 
 def _as_made(folder: Path, frozen: ChangeSet, changes: list[Change], dates: dict[Key, int]) -> list[Change]:
-    """With each new file's time, and with the content of each old file that was not frozen with the run."""
+    """Gives each new file its time, and stores the content of each old file that was not frozen with the run."""
     result = []
     with closing(BlobWriter(folder)) as writer:
         for change in changes:
-            before, after = change.before, change.after
-            if before and before.offset < 0:
+            before = change.before
+            after = change.after
+            if before and before.offset == conflicts.NOT_IN_BLOBS:
                 before = before._replace(offset=writer.offset)
                 HostTree(frozen.areas[change.area].source).node(change.path, writer.write)
             if after and change.key in dates:

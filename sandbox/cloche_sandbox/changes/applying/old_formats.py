@@ -13,7 +13,10 @@ from cloche_sandbox.records.files import by_name
 
 
 def applied(old: Any, as_run: ChangeSet) -> object:
-    """The changes were stored as their numbers in `as_run`. Version 1 has no sides, originals or workspaces."""
+    """Converts `applied.json`, which stored each change as its number in `as_run`.
+
+    Version 1 has no sides, originals or workspaces.
+    """
     changes = [to_data(as_run.changes[number]) for number in old["changes"]]
     for change, (before, after) in zip(changes, old.get("sides", ()), strict=False):
         change["before"] = old_model.node(before)
@@ -32,7 +35,7 @@ def applied(old: Any, as_run: ChangeSet) -> object:
 
 
 def file_plan(old: Any) -> object:
-    """`moves.json` or `opened.json`."""
+    """Converts `moves.json` or `opened.json`."""
     moves = [
         {"path": path, "place": place, "is_put": is_put, "mark": _mark(mark)}
         for path, place, is_put, mark in old["moves"]
@@ -47,7 +50,7 @@ def file_plan(old: Any) -> object:
 
 
 def git_plan(old: Any) -> object:
-    """`git.json`."""
+    """Converts `git.json`."""
     return {"goal": old["goal"], "updates": [old_repos.update(each) for each in old["settings"]]}
 
 

@@ -21,12 +21,15 @@ _CARRIED = ("user.", "system.posix_acl_", "security.selinux")  # not capabilitie
 
 
 class Original(NamedTuple):
+    """Says how to get back a file that `apply` replaced or removed."""
+
     link: str  # its name in FOLDER, if it could be linked there
     twin: str  # or else another path in the workspace that is the same file
     attributes: dict[str, str]  # each value in hex
 
 
 def attributes_of(path: str) -> dict[str, str]:
+    """Reads the extended attributes that go with a file when it is replaced."""
     found = {}
     with suppress(OSError):  # not every file system has them
         for name in os.listxattr(path, follow_symlinks=False):
@@ -36,6 +39,7 @@ def attributes_of(path: str) -> dict[str, str]:
 
 
 def set_attributes(path: str, attributes: Mapping[str, str], mode: int) -> None:
+    """Gives a new file these extended attributes, as far as is permitted, and leaves it with `mode`."""
     if attributes:
         os.chmod(path, 0o600)  # setting one takes leave to write
         for name in sorted(attributes, reverse=True):  # an ACL last, since it sets the mode
@@ -44,33 +48,47 @@ def set_attributes(path: str, attributes: Mapping[str, str], mode: int) -> None:
         os.chmod(path, mode)
 
 
+class _Inode(NamedTuple):
+    area: int
+    device: int
+    number: int
+
+
 def keep(folder: Path, frozen: ChangeSet, changes: Sequence[Change]) -> dict[Key, Original]:
-    """Before any of `changes` is made. `folder` is the record's."""
+    """Keeps the file that each change replaces, in the record's `folder`. None of `changes` may be made yet."""
     discard(folder)
     (folder / FOLDER).mkdir()
-    kept, shared = {}, defaultdict(list)
+    kept = {}
+    unlinked: dict[_Inode, list[Key]] = defaultdict(list)  # files with other names, which could not be linked
     for number, change in enumerate(changes):
         if not (change.before and change.before.type == "file"):
             continue
-        path, link = frozen.absolute(change), str(number)
+        path = frozen.absolute(change)
+        link = str(number)
         try:
             os.link(path, folder / FOLDER / link, follow_symlinks=False)
         except OSError:
             link = ""
-            if (info := os.lstat(path)).st_nlink > 1:
-                shared[change.area, info.st_dev, info.st_ino].append(change.key)
-        kept[change.key] = Original(link, "", attributes_of(path))
-    for area in {area for area, _, _ in shared}:
-        for path, info in file_tree.walk(frozen.areas[area].path):
-            if (area, path) not in kept:
-                for key in shared.get((area, info.st_dev, info.st_ino), ()):
-                    kept[key] = kept[key]._replace(twin=path)
+            info = os.lstat(path)
+            if info.st_nlink > 1:
+                unlinked[_Inode(change.area, info.st_dev, info.st_ino)].append(change.key)
+        kept[change.key] = Original(link, twin="", attributes=attributes_of(path))
+    _add_twins(kept, unlinked, frozen)
     return kept
 
 
+def _add_twins(kept: dict[Key, Original], unlinked: Mapping[_Inode, list[Key]], frozen: ChangeSet) -> None:
+    for area in {inode.area for inode in unlinked}:
+        for path, info in file_tree.walk(frozen.areas[area].path):
+            if (area, path) not in kept:
+                for key in unlinked.get(_Inode(area, info.st_dev, info.st_ino), ()):
+                    kept[key] = kept[key]._replace(twin=path)
+
+
 def link_back(folder: Path, root: str, original: Original, node: Node, place: str) -> bool:
-    """Give the original a name at `place`, unless it is gone or has been edited under another name."""
-    top, path = (str(folder / FOLDER), original.link) if original.link else (root, original.twin)
+    """Gives the original a name at `place`, unless it is gone or has been edited under another name."""
+    top = str(folder / FOLDER) if original.link else root
+    path = original.link or original.twin
     with suppress(OSError):
         if path and same(HostTree(top).node(path), node):
             os.link(f"{top}/{path}", place, follow_symlinks=False)
@@ -79,4 +97,5 @@ def link_back(folder: Path, root: str, original: Original, node: Node, place: st
 
 
 def discard(folder: Path) -> None:
+    """Removes the kept files from a record's folder."""
     file_tree.remove(str(folder / FOLDER))

@@ -1,4 +1,4 @@
-"""How `apply` and `undo` begin, and how they say that they have changed nothing."""
+"""Begins an `apply` or an `undo`, and says so when it has changed nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,6 +9,7 @@ from cloche_sandbox.changes.applying import settling
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
+from cloche_sandbox.core.paths import folder_of
 from cloche_sandbox.core.wording import name_some
 from cloche_sandbox.records.state import ChangeState, ChangeSummary, RunState
 from cloche_sandbox.records.store import Record
@@ -23,8 +24,9 @@ class Refused(ClocheError):
 
     def __init__(self, heading: str, paths: dict[str, str], advice: str) -> None:
         lines = [f"  {path}: {reason}".replace("\n", "\\n") for path, reason in list(paths.items())[:MAX_LISTED]]
-        more = [f"  and {len(paths) - MAX_LISTED} more"] if len(paths) > MAX_LISTED else []
-        super().__init__("\n".join([heading, *lines, *more, advice]))
+        if len(paths) > MAX_LISTED:
+            lines.append(f"  and {len(paths) - MAX_LISTED} more")
+        super().__init__("\n".join([heading, *lines, advice]))
         self.paths = paths
 
 
@@ -37,7 +39,7 @@ class NothingChanged(ClocheError):
 
 
 def changes_of(state: RunState, wanted: ChangeState) -> ChangeSummary:
-    """The summary of a run's changes. Raises ClocheError unless they are in the `wanted` state."""
+    """Gives the summary of a run's changes. Raises ClocheError unless they are in the `wanted` state."""
     if state.changes is None or state.changes.state != wanted:
         kind = NothingChanged if state.changes_are("none") else ClocheError
         raise kind(f"Run {state.short_id} {state.about_changes()}.")
@@ -58,7 +60,10 @@ def all_or_nothing(record: Record, caller: Caller, workspaces: Sequence[str], ve
 
 
 def despite_builds(attempt: Callable[[], T]) -> T:
-    """A build in the background may remove a file that is being looked at. Each try judges everything afresh."""
+    """Tries again, a few times, if a file vanishes.
+
+    A build in the background may remove a file that is being looked at. Each try judges everything afresh.
+    """
     for _ in range(MAX_TRIES - 1):
         with suppress(Vanished):
             return attempt()
@@ -66,7 +71,7 @@ def despite_builds(attempt: Callable[[], T]) -> T:
 
 
 def kept_line(frozen: ChangeSet, changes: Sequence[Change], why: str) -> list[str]:
-    """A line that names the user's files that stay, if any do."""
+    """Gives a line that names the user's files that stay, if any do."""
     names = {frozen.name(change) for change in changes}
-    innermost = sorted(names - {name.rpartition("/")[0] for name in names})
+    innermost = sorted(names - {folder_of(name) for name in names})
     return [f"Kept as you have it, since {why}: {name_some(innermost)}."] if names else []

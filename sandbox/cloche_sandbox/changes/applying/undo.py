@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cloche_sandbox.changes.applying import applied
+from cloche_sandbox.changes.applying.assembly import Assembly
 from cloche_sandbox.changes.applying.refusal import Refused, all_or_nothing, changes_of, despite_builds, kept_line
-from cloche_sandbox.changes.applying.staging import Staging
 from cloche_sandbox.changes.applying.transaction import Transaction
 from cloche_sandbox.changes.model.change_set import load
 from cloche_sandbox.changes.repos import made, returning
@@ -23,7 +23,10 @@ ADVICE = "Keep a path as it is with --exclude PATH, and all that is in git with 
 
 
 def undo(record: Record, caller: Caller, exclude: Sequence[str] = (), *, to: str | None = None) -> ChangeSummary:
-    """Returns the new summary. The changes are held again, and what was excluded is the user's own from then on."""
+    """Puts back what `apply` changed, and returns the new summary.
+
+    The changes are held again, and what was excluded is the user's own from then on.
+    """
     return despite_builds(lambda: _undo(record, caller, exclude, to))
 
 
@@ -50,15 +53,16 @@ def _undo(record: Record, caller: Caller, exclude: Sequence[str], to: str | None
         had = [commit for history in frozen.git for commit in history.had]
         reversals, moved_refs = returning.reversal(updates, built, had, git)
         worked_in = [path for path, first in built.items() if first and made.fingerprint(path, git) != first]
-        if faults := verdict.faults | dict.fromkeys([*moved_refs, *worked_in], CHANGED):
+        faults = verdict.faults | dict.fromkeys([*moved_refs, *worked_in], CHANGED)
+        if faults:
             raise Refused("Nothing was undone:", faults, ADVICE)
 
         transaction.updates = reversals
         for path in built:
             transaction.take(path, frozen.root_of(path), whole=True)
-        staging = Staging(transaction, frozen, verdict, done.originals)
-        staging.build()
-        staging.date(None)
+        assembly = Assembly(transaction, frozen, verdict, done.originals)
+        assembly.build()
+        assembly.date(limit=None)
 
         notes = moved.notes(record, workspaces)
         notes += kept_line(frozen, verdict.staying, "git ignores it and you have changed it since")
@@ -68,11 +72,15 @@ def _undo(record: Record, caller: Caller, exclude: Sequence[str], to: str | None
 
 
 def _built_and_going(built: dict[str, str], selection: Selection) -> dict[str, str]:
-    """Of the repositories and worktrees that `apply` made. A worktree that stays keeps its git directory."""
+    """Picks the repositories and worktrees that `apply` made and that are to go.
+
+    A worktree that stays keeps its git directory.
+    """
     staying = [path for path in built if not selection.has(path)]
-    needed = [read_small(Path(path)).removeprefix("gitdir: ").rstrip("\n") for path in staying]
-    return {
-        path: fingerprint
-        for path, fingerprint in built.items()
-        if os.path.lexists(path) and path not in staying and not any(Path(each).is_relative_to(path) for each in needed)
-    }
+    git_dirs = [Path(read_small(Path(path)).removeprefix("gitdir: ").rstrip("\n")) for path in staying]
+    going = {}
+    for path, fingerprint in built.items():
+        is_needed = path in staying or any(git_dir.is_relative_to(path) for git_dir in git_dirs)
+        if os.path.lexists(path) and not is_needed:
+            going[path] = fingerprint
+    return going

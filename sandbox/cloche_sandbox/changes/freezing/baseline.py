@@ -1,4 +1,4 @@
-"""How each file of a workspace stood when the run began, which tells what the user has changed since.
+"""Knows how each file of a workspace stood when the run began, which tells what the user has changed since.
 
 Every file's identity is noted before a step starts, by a process of its own. Content is hashed while the steps run,
 and counts only if the file still has that identity. No clock is read.
@@ -28,21 +28,22 @@ from cloche_sandbox.workspace.hiding.folders import is_always_generated
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
 FILE = "baseline"  # in the run's live folder: each hash as a line of JSON, so that a killed run keeps it
-SMALL = 1 << 20
+SMALL = 1 << 20  # files up to this size are hashed first
+_MIN_COST = 4096  # what a file takes from MAX_HASHED, however small it is
 MAX_HASHED = 512 << 20  # of one workspace; beyond it, a file that was only touched counts as edited
 
 Listing = dict[str, list[str]]
 
 
 class Noted(NamedTuple):
-    """Of one path."""
+    """Says how one path stood."""
 
     identity: int
     mode: int
 
 
 class Baseline:
-    """Of one workspace."""
+    """Says what one workspace had when the run began."""
 
     def __init__(self, notes: noting.Notes | None = None, listing: Listing | None = None) -> None:
         """A path counts only if the scan's `listing` has it too, since a copy gives the run nothing else."""
@@ -65,6 +66,7 @@ class Baseline:
         return self._noted_in(folder).get(name)
 
     def had(self, path: str) -> bool:
+        """Tells whether the run could see anything at a path."""
         return self._noted(path) is not None
 
     def _is_unchanged(self, path: str, info: os.stat_result | None) -> bool:
@@ -72,7 +74,7 @@ class Baseline:
         return bool(first and info and noting.identity(info) == first.identity)
 
     def node(self, path: str, info: os.stat_result | None, now: Node | None) -> Node | None:
-        """What was at a path when the run began, given what is there now. UNKNOWN if that can no longer be told."""
+        """Gives what was at a path when the run began, from what is there now. It is UNKNOWN if that cannot be told."""
         if (first := self._noted(path)) is None:
             return None
         if stat.S_ISDIR(first.mode):
@@ -80,29 +82,38 @@ class Baseline:
         if path not in self.contents:
             return now if self._is_unchanged(path, info) else UNKNOWN
         if stat.S_ISLNK(first.mode):
-            return Node("link", 0, self.contents[path])
+            return Node("link", content=self.contents[path])
         return Node("file", stat.S_IMODE(first.mode), self.contents[path])
 
     def hash_files(self, root: str, hidden: set[str], stop: threading.Event) -> Iterator[tuple[str, str]]:
-        """Each path with its content, until `stop`. What people edit comes first: small files that no tool made."""
-        host, left, large = HostTree(root), MAX_HASHED, []
+        """Yields each path with its content, until `stop`.
+
+        What people edit comes first: small files that no tool made.
+        """
+        host = HostTree(root)
+        left = MAX_HASHED
+        large = []
         for path in self._readable(hidden):
             if stop.is_set() or left < 0:
                 return
             with suppress(OSError):
-                if (info := host.info(path)) and info.st_size > SMALL:
+                info = host.info(path)
+                if info and info.st_size > SMALL:
                     large.append((info.st_size, path))
                 elif info:
-                    left -= max(info.st_size, 4096)
+                    left -= max(info.st_size, _MIN_COST)
                     yield from self._hash(host, path, stop)
         for size, path in sorted(large):
-            if stop.is_set() or (left := left - size) < 0:
+            left -= size
+            if stop.is_set() or left < 0:
                 return
             with suppress(OSError):
                 yield from self._hash(host, path, stop)
 
     def _readable(self, hidden: set[str]) -> Iterator[str]:
-        closed, generated = set(), set()
+        """Yields the paths that the run can read, with those in generated folders last."""
+        closed = set()
+        generated = set()
         for folder in self._folders:  # parents come first
             parent, _, name = folder.rpartition("/")
             if folder in hidden or parent in closed:
@@ -125,15 +136,23 @@ class Baseline:
             yield path, node.content
 
 
+class _Noting(NamedTuple):
+    """Holds the process that notes one workspace's identities."""
+
+    root: str
+    process: subprocess.Popen[bytes]
+
+
 class Watch:
     """Takes the baseline of each area, and writes it down as it goes. Call its methods in their order here."""
 
     def __init__(self, live: Path) -> None:
         self.baselines: list[Baseline] = []
         self._live = live
-        self._noting: dict[int, tuple[str, subprocess.Popen[bytes]]] = {}  # each workspace's root, by its area
+        self._noting: dict[int, _Noting] = {}  # by area
         self._hashing: threading.Thread | None = None
-        self._noted, self._stop = threading.Event(), threading.Event()
+        self._noted = threading.Event()
+        self._stop = threading.Event()
         self._fault: Exception | None = None
 
     def __enter__(self) -> Self:
@@ -143,7 +162,7 @@ class Watch:
         self.finish()
 
     def start_noting(self, areas: Sequence[Area]) -> None:
-        """The run begins here, as far as conflicts go."""
+        """Starts a process for each workspace. The run begins here, as far as conflicts go."""
         (self._live / FILE).touch()
         for index, area in enumerate(areas):
             if area.role == "workspace" and area.source:
@@ -151,24 +170,24 @@ class Watch:
                 with _notes_file(self._live, index).open("wb") as file:
                     # In a group of its own, since Ctrl-C is for us to handle.
                     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, process_group=0)
-                self._noting[index] = area.source, process
+                self._noting[index] = _Noting(area.source, process)
 
     def start_hashing(self, scans: Sequence[Scan]) -> None:
-        """In a thread, from when the identities are noted until `finish`."""
+        """Starts a thread that hashes files, from when the identities are noted until `finish`."""
         self.baselines = [Baseline() for _ in scans]
         self._hashing = threading.Thread(target=self._load_and_hash, args=[scans], daemon=True)
         self._hashing.start()
 
     def await_identities(self) -> None:
-        """No step may read a file before this has returned."""
+        """Waits until every identity is noted. No step may read a file before this has returned."""
         self._noted.wait()
         if self._fault:
             raise self._fault
 
     def _load_and_hash(self, scans: Sequence[Scan]) -> None:
         try:
-            for index, (root, process) in self._noting.items():
-                notes = _await_notes(process, root, _notes_file(self._live, index))
+            for index, each in self._noting.items():
+                notes = _await_notes(each.process, each.root, _notes_file(self._live, index))
                 self.baselines[index] = Baseline(notes, scans[index].listing)
         except Exception as error:  # for the main thread to raise
             self._fault = error
@@ -180,16 +199,17 @@ class Watch:
     def _hash(self, scans: Sequence[Scan]) -> None:
         """If the disk fills, the rest goes unhashed, which can only add conflicts."""
         with suppress(OSError), (self._live / FILE).open("w", buffering=1) as file:
-            for index, (root, _) in self._noting.items():
+            for index, each in self._noting.items():
                 hidden = {*scans[index].hidden, *scans[index].rewritten}
-                for path, content in self.baselines[index].hash_files(root, hidden, self._stop):
+                for path, content in self.baselines[index].hash_files(each.root, hidden, self._stop):
                     file.write(json.dumps([index, path, content]) + "\n")
 
     def finish(self) -> list[Baseline]:
+        """Stops all noting and hashing, and gives each area's baseline."""
         self._stop.set()
-        for _, process in self._noting.values():
-            process.kill()
-            process.wait()
+        for each in self._noting.values():
+            each.process.kill()
+            each.process.wait()
         if self._hashing:
             self._hashing.join()
         return self.baselines
@@ -199,7 +219,7 @@ def _notes_file(live: Path, index: int) -> Path:
     return live / f"identities-{index}"
 
 
-def _await_notes(process: "subprocess.Popen[bytes]", root: str, path: Path) -> noting.Notes:
+def _await_notes(process: subprocess.Popen[bytes], root: str, path: Path) -> noting.Notes:
     code = process.wait()
     if code < 0:
         raise ClocheError(f"Signal {-code} ended the look at the files in {root}; try again.")
@@ -210,9 +230,11 @@ def _await_notes(process: "subprocess.Popen[bytes]", root: str, path: Path) -> n
 
 
 def _from_version_1(area: Area, began: int) -> Baseline:
-    """That format noted only when the run began."""
+    """Makes a baseline from the files' times, since that format noted only when the run began."""
     found: dict[str, dict[str, os.stat_result]] = defaultdict(dict)
-    for path, info in file_tree.walk(area.source) if area.source and area.role == "workspace" else ():
+    if not area.source or area.role != "workspace":
+        return Baseline()
+    for path, info in file_tree.walk(area.source):
         if stat.S_ISDIR(info.st_mode) or info.st_ctime_ns <= began:
             folder, _, name = path.rpartition("/")
             found[folder][name] = info
@@ -220,7 +242,7 @@ def _from_version_1(area: Area, began: int) -> Baseline:
 
 
 def recall(live: Path, areas: Sequence[Area], began: int) -> list[Baseline]:
-    """What a run that died had written down."""
+    """Reads the baselines that a run had written down before it died."""
     if not (live / FILE).exists():
         return [_from_version_1(area, began) for area in areas]
     baselines = [Baseline() for _ in areas]

@@ -23,7 +23,7 @@ from cloche_sandbox.changes.model.nodes import UNKNOWN, Blobs, Node, is_folder, 
 from cloche_sandbox.changes.model.plain_paths import is_git_path
 from cloche_sandbox.changes.rules import ignoring
 from cloche_sandbox.core.git import Git
-from cloche_sandbox.core.paths import ancestors
+from cloche_sandbox.core.paths import ancestors, folder_of, is_at_or_below, name_of
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.checkouts import Checkouts
 from cloche_sandbox.workspace.hiding.git_folder import is_git_folder
@@ -31,6 +31,8 @@ from cloche_sandbox.workspace.hiding.scanning import Scan
 
 
 class Reported(NamedTuple):
+    """Holds what the runner said of one area. A path whose node is None was removed."""
+
     nodes: dict[str, Node | None]
     whole: set[str]  # directories all of whose content was reported
     omitted: set[str]  # files that did not fit
@@ -38,6 +40,8 @@ class Reported(NamedTuple):
 
 
 class Comparison:
+    """Turns the report of one area into its changes."""
+
     def __init__(
         self,
         areas: list[Area],
@@ -50,10 +54,16 @@ class Comparison:
         git: Git,
     ) -> None:
         """`earlier` is what a resumed run had frozen. The old content of files goes to `writer`, up to `budget`."""
-        self.areas, self.index, self.scan, self.baseline = areas, index, scan, baseline
-        self.writer, self.budget = writer, budget
+        self.areas = areas
+        self.index = index
+        self.area = areas[index]
+        self.scan = scan
+        self.baseline = baseline
+        self.writer = writer
+        self.budget = budget
         self.git = git
-        self.host, self.hidden = HostTree(areas[index].source), set(scan.hidden)
+        self.host = HostTree(self.area.source)
+        self.hidden = set(scan.hidden)
         self.rewritten_alike: dict[str, Node] = {}  # files that were reported, and that the user has just the same
         self.seen_earlier = {
             change.path: change.seen if change.problem else change.before
@@ -65,9 +75,14 @@ class Comparison:
         }
 
     def changes(self, reported: Reported, blobs: Blobs) -> ChangeSet:
-        area, changes, private = self.areas[self.index], [], []
+        """Gives this area's part of the change set."""
+        area = self.area
+        changes = []
+        private = []
         self._add_other_names(reported)
-        for path, after in sorted(self._complete(reported).items(), key=lambda item: item[0].split("/")):
+        nodes = self._complete(reported)
+        for path in sorted(nodes, key=lambda path: path.split("/")):  # parents first
+            after = nodes[path]
             problem = TOO_LARGE if path in reported.omitted else ""
             if area.role == "workspace" and not is_git_path(path):
                 if change := self._change(path, after, problem):
@@ -76,41 +91,42 @@ class Comparison:
                 private.append(Change(self.index, path, None, after, problem))
         self.writer.flush()
         changes = _without_idle_folders(changes)
-        changes = ignoring.mark(self.areas, self.scan, changes, blobs, self.git)
+        changes = ignoring.mark(self.areas, area, self.scan, changes, blobs, self.git)
         changes = _mark_staying(area, self.scan, changes, self.git)
         companions = self._companions(changes, blobs)
         return ChangeSet(self.areas, changes, private, [], companions, touched=self._touched_sources(changes))
 
     def _touched_sources(self, changes: list[Change]) -> list[Change]:
-        """Of the files that were written and are as they were, those that the run's output may not match."""
+        """Lists the files that were written and are as they were, and that the run's output may not match."""
         written = [each.after.mtime for each in changes if each.after and each.after.type == "file"]
         if not written:
             return []
         first = min(written)
         later = {path: node for path, node in self.rewritten_alike.items() if node.mtime > first}
-        ignored = (
-            ignoring.surely_ignored(self.areas[self.index], self.scan.checkouts, later, self.git) if later else set()
-        )
+        ignored = ignoring.surely_ignored(self.area, self.scan.checkouts, later, self.git) if later else set()
         return [Change(self.index, path, node, node) for path, node in later.items() if path not in ignored]
 
     def _is_hidden(self, path: str) -> bool:
-        return bool(self.hidden) and not self.hidden.isdisjoint([*ancestors(path), path])
+        return bool(self.hidden) and is_at_or_below(path, self.hidden)
 
     def _add_other_names(self, reported: Reported) -> None:
-        """In the sandbox each name of a file is a copy. An edit in place is one under its other names too."""
+        """Reports an edit in place under a file's other names too, since in the sandbox each name is a copy."""
         for paths in self.baseline.hard_links:
             # What a resumed run had written was laid in as a new file, whether or not it was an edit in place.
             untouched = (path for path in paths if path not in self.seen_earlier)
             in_place = [path for path in untouched if path in reported.unreplaced and not self._is_hidden(path)]
-            edits = [node for path in in_place if (node := reported.nodes.get(path)) and node.type == "file"]
+            nodes = (reported.nodes.get(path) for path in in_place)
+            edits = [node for node in nodes if node and node.type == "file"]
             if len(edits) == 1:
-                reported.nodes.update({path: edits[0] for path in in_place if path not in reported.nodes})
+                for path in in_place:
+                    reported.nodes.setdefault(path, edits[0])
 
     def _complete(self, reported: Reported) -> dict[str, Node | None]:
-        """With everything that went when a directory was removed or replaced, as far as the run saw it."""
-        found, pending = reported.nodes, list(reported.nodes)
+        """Adds everything that went when a directory was removed or replaced, as far as the run saw it."""
+        found = reported.nodes
+        pending = list(found)
         for path, node in found.items():
-            if node and not is_folder(found.get(path.rpartition("/")[0], Node("dir"))):
+            if node and not is_folder(found.get(folder_of(path), Node("dir"))):
                 raise FrameError("a path below something that is not a directory")
         while pending:
             path = pending.pop()
@@ -123,15 +139,15 @@ class Comparison:
 
     def _seen_in(self, folder: str) -> list[str]:
         paths = _names(self.host, folder)
-        if self.areas[self.index].role == "workspace" and not is_git_path(folder):
+        if self.area.role == "workspace" and not is_git_path(folder):
             return [path for path in paths if self.baseline.had(path)]
         if not self.scan.listing:  # as for a run that died
             return paths
         listed = set(self.scan.listing.get(folder, ()))
-        return [path for path in paths if path.rpartition("/")[2] in listed]
+        return [path for path in paths if name_of(path) in listed]
 
     def _seen(self, path: str, now: Node | None) -> Node | None:
-        """What the run found at a path. Call this after reading `now`, so that an edit in between is noticed."""
+        """Gives what the run found at a path. Call this after reading `now`, so that an edit in between is noticed."""
         if path in self.seen_earlier:
             return self.seen_earlier[path]
         if self.emptied_earlier and not self.emptied_earlier.isdisjoint(ancestors(path)):
@@ -147,7 +163,8 @@ class Comparison:
             return Change(self.index, path, None, after, YOURS_STAYS) if is_change else None
         if problem:
             return Change(self.index, path, None, after, problem)
-        after = None if after and after.type == "special" else after  # sockets and FIFOs die with the run
+        if after and after.type == "special":
+            after = None  # sockets and FIFOs die with the run
         try:
             if not self._fits(path):
                 return Change(self.index, path, Node("special"), after, TOO_LARGE)
@@ -156,6 +173,7 @@ class Comparison:
             return Change(self.index, path, Node("special"), after, UNREADABLE)
 
     def _fits(self, path: str) -> bool:
+        """Tells whether there is room to keep the user's file at a path."""
         info = self.host.info(path)
         if not (info and stat.S_ISREG(info.st_mode)):
             return True
@@ -163,11 +181,12 @@ class Comparison:
         return self.writer.used + size <= self.budget and info.st_size - size <= file_tree.MAX_HOLES
 
     def _against_users(self, path: str, after: Node | None) -> Change | None:
+        """Compares what the run left with the user's file, whose content is kept only if there is a change."""
         start = self.writer.position()
         before = self.host.node(path, self.writer.write)
         seen = self._seen(path, before)
         if before and after and before.type == after.type == "dir":
-            after = after._replace(mode=after.mode | before.mode & stat.S_ISGID)
+            after = after._replace(mode=after.mode | (before.mode & stat.S_ISGID))
         # A directory that the user has removed is still needed for what the run wrote in it.
         is_untouched = same(seen, after) and (is_folder(before) or not is_folder(after))
         if is_untouched or same(before, after) or (before and before.type == "special" and not after):
@@ -175,11 +194,13 @@ class Comparison:
             if after and after.type == "file" and same(before, after):
                 self.rewritten_alike[path] = after
             return None
-        change = Change(self.index, path, before and before._replace(offset=start.offset), after)
+        if before:
+            before = before._replace(offset=start.offset)
+        change = Change(self.index, path, before, after)
         return change if same(seen, before) else change._replace(problem=EDITED, seen=seen)
 
     def _companions(self, changes: list[Change], blobs: Blobs) -> list[Change]:
-        """The files that the run left alone, of each database that it changed."""
+        """Lists the files that the run left alone, of each database that it changed."""
         found = {change.path for change in changes if databases.is_database((change.before, change.after), blobs)}
         changed = {change.path for change in changes}
         logged = {databases.main_file(path) for path in changed} - changed
@@ -197,14 +218,15 @@ class Comparison:
 
 
 def _without_idle_folders(changes: list[Change]) -> list[Change]:
-    """Less each directory that the user has removed, and in which the run changed nothing."""
-    kept, needed = [], set()
+    """Drops each directory that the user has removed, and in which the run changed nothing."""
+    kept = []
+    needed = set()
     for change in reversed(changes):
         is_idle = change.problem == EDITED and is_folder(change.after) and same(change.seen, change.after)
         if not is_idle or change.path in needed:
             kept.append(change)
-            needed.add(change.path.rpartition("/")[0])
-    return kept[::-1]
+            needed.add(folder_of(change.path))
+    return list(reversed(kept))
 
 
 def _names(host: HostTree, path: str) -> list[str]:
@@ -239,6 +261,5 @@ def _mark_staying(area: Area, scan: Scan, changes: list[Change], git: Git) -> li
         if any(is_git_folder(folder, scan.listing.get(folder, ())) for folder in ("", *ancestors(path)))
     }
     return [
-        change if staying.isdisjoint([*ancestors(change.path), change.path]) else change._replace(problem=YOURS_STAYS)
-        for change in changes
+        change._replace(problem=YOURS_STAYS) if is_at_or_below(change.path, staying) else change for change in changes
     ]

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.frames import FrameError
@@ -26,41 +26,60 @@ MAX_PATH_BYTES = 256 << 20  # of all paths together
 
 
 def check_path(path: str) -> None:
+    """Raises FrameError unless a reported path stays in its area."""
     if not is_plain(path):
         raise FrameError(f"a path that is not plain: {path[:200]!r}")
+
+
+class _Incoming(NamedTuple):
+    """Describes the file whose content is coming in."""
+
+    entry: FileEntry
+    offset: int  # of its start in `blobs`
+    digest: "hashlib._Hash"  # of what has come so far
 
 
 class Freezer:
     """Takes the report frame by frame, and stores each file's content as it comes."""
 
     def __init__(self, folder: Path, areas: list[Area], disk: int, cutter: Cutter) -> None:
-        self.folder, self.areas, self.cutter = folder, areas, cutter
-        self.reported = [Reported({}, set(), set(), set()) for _ in areas]
+        self._folder = folder
+        self._areas = areas
+        self._cutter = cutter
+        self._reported = [Reported(nodes={}, whole=set(), omitted=set(), unreplaced=set()) for _ in areas]
         self._blobs = BlobWriter(folder)
-        self.allowance = disk  # once for what the run wrote, and once more for what it replaced
-        self.budget = self.allowance
-        self._waiting = b""
-        self._file: tuple[FileEntry, int, Any] | None = None
-        self._entries = self._path_bytes = self._holes = 0
+        self._disk = disk  # allowed once for what the run wrote, and once more for what it replaced
+        self._budget = disk
+        self._waiting = b""  # the end of the last piece, which may be the start of a secret
+        self._file: _Incoming | None = None
+        self._entries = 0
+        self._path_bytes = 0
+        self._holes = 0
 
     def take(self, message: FileEntry | FileData) -> None:
-        if isinstance(message, FileData) != (self._file is not None):
+        """Takes the next message of the report. Raises FrameError for one that is out of order or over a limit."""
+        expects_data = self._file is not None
+        if isinstance(message, FileData) != expects_data:
             raise FrameError("a file's content came out of order")
         if isinstance(message, FileEntry):
-            self._entry(message)
-        if not self._file:
-            return
-        entry, offset, digest = self._file
-        for piece in self._pieces(message, is_result=self.areas[entry.root].role == "results"):
+            self._check_entry(message)
+            self._add_entry(message)
+        if self._file:
+            self._add_content(self._file, message)
+
+    def _add_content(self, file: _Incoming, message: FileEntry | FileData) -> None:
+        entry = file.entry
+        for piece in self._pieces(message, is_result=self._areas[entry.root].role == "results"):
             self._blobs.write(piece)
             for data in filled(piece):
-                digest.update(data)
-        if self._blobs.used > self.budget:
+                file.digest.update(data)
+        if self._blobs.used > self._budget:
             raise FrameError("more file content than limits.disk allows")
         if not message.more:
-            size = self._blobs.offset - offset
-            node = Node("file", entry.mode & 0o777, digest.hexdigest(), size, offset, entry.mtime)
-            self.reported[entry.root].nodes[entry.path], self._file = node, None
+            size = self._blobs.offset - file.offset
+            node = Node("file", entry.mode & 0o777, file.digest.hexdigest(), size, file.offset, entry.mtime)
+            self._reported[entry.root].nodes[entry.path] = node
+            self._file = None
 
     def _pieces(self, message: FileEntry | FileData, *, is_result: bool) -> list[Piece]:
         """Secrets are cut from results. A workspace's files are the user's data, and stay exact."""
@@ -70,56 +89,64 @@ class Freezer:
         if hole < 0 or (hole and body) or self._holes > file_tree.MAX_HOLES:
             raise FrameError("a hole in a file that cannot be")
         if is_result:
-            body, self._waiting = self.cutter.piece(self._waiting, body)
+            body, self._waiting = self._cutter.piece(self._waiting, body)
             if hole or not message.more:
-                body, self._waiting = body + self.cutter.data(self._waiting), b""
+                body += self._cutter.data(self._waiting)
+                self._waiting = b""
         return [body, hole] if hole else [body]
 
-    def _entry(self, entry: FileEntry) -> None:
-        index, path, target = entry.root, entry.path, entry.target
-        check_path(path)
+    def _check_entry(self, entry: FileEntry) -> None:
+        check_path(entry.path)
         self._entries += 1
-        self._path_bytes += len(path) + len(target)
+        self._path_bytes += len(entry.path) + len(entry.target)
         if self._entries > MAX_ENTRIES or self._path_bytes > MAX_PATH_BYTES:
             raise FrameError(f"more than {MAX_ENTRIES} changed paths")
-        if not 0 <= index < len(self.areas) or self.areas[index].role == "mount" or path in self.reported[index].nodes:
+        is_writable = 0 <= entry.root < len(self._areas) and self._areas[entry.root].role != "mount"
+        if not is_writable or entry.path in self._reported[entry.root].nodes:
             raise FrameError("a change that was not asked for")
+
+    def _add_entry(self, entry: FileEntry) -> None:
+        reported = self._reported[entry.root]
         if entry.type == "file":
-            self._file = (entry, self._blobs.offset, hashlib.sha256())
+            self._file = _Incoming(entry, self._blobs.offset, hashlib.sha256())
         elif entry.type == "link":
-            check_path(re.sub(r"[./]", "x", target))
-            self.reported[index].nodes[path] = Node("link", 0, target)
+            # A target may have dots and slashes anywhere, but must otherwise be a name that a file can have.
+            check_path(re.sub(r"[./]", "x", entry.target))
+            reported.nodes[entry.path] = Node("link", content=entry.target)
         elif entry.type == "dir":
-            self.reported[index].nodes[path] = Node("dir", entry.mode & 0o1777)
+            reported.nodes[entry.path] = Node("dir", entry.mode & 0o1777)
             if entry.whole:
-                self.reported[index].whole.add(path)
+                reported.whole.add(entry.path)
         elif entry.type == "gone":
-            self.reported[index].nodes[path] = None
+            reported.nodes[entry.path] = None
         else:
-            self.reported[index].nodes[path] = Node("special")
+            reported.nodes[entry.path] = Node("special")
             if entry.type == "omitted":
-                self.reported[index].omitted.add(path)
+                reported.omitted.add(entry.path)
 
     def store(self, produce: Callable[[Callable[[bytes], None]], bool]) -> Node | None:
-        """Keep what `produce` writes, if it succeeds and fits."""
-        offset, digest = self._blobs.offset, hashlib.sha256()
+        """Keeps what `produce` writes, if it succeeds and fits."""
+        offset = self._blobs.offset
+        digest = hashlib.sha256()
 
         def write(data: bytes) -> None:
-            if self._blobs.used <= self.budget:
+            if self._blobs.used <= self._budget:
                 self._blobs.write(data)
                 digest.update(data)
 
-        whole = produce(write) and self._blobs.used <= self.budget
+        whole = produce(write) and self._blobs.used <= self._budget
         return Node("file", 0o444, digest.hexdigest(), self._blobs.offset - offset, offset) if whole else None
 
     def abandon(self) -> None:
-        """Give back the space that a freeze took before it failed, as when the disk is full."""
+        """Gives back the space that a freeze took before it failed, as when the disk is full."""
         self._blobs.abandon()
 
     def flush(self) -> None:
+        """Makes the stored content readable."""
         self._blobs.flush()
 
     def close(self) -> None:
+        """Closes `blobs`, and keeps what was stored."""
         self._blobs.close()
 
     def finish(
@@ -130,20 +157,20 @@ class Freezer:
         git: Git,
         unreplaced: Iterable[str] = (),
     ) -> ChangeSet:
-        """Compare the report with the workspaces. See `Workspaces.unreplaced` in the runner for `unreplaced`."""
+        """Compares the report with the workspaces. See `Workspaces.unreplaced` in the runner for `unreplaced`."""
         if self._file:
             raise FrameError("a file's content was cut short")
-        self.budget = self._blobs.used + self.allowance
-        is_resumed = (self.folder / "changes.json").exists()
-        earlier = change_set.load(self.folder) if is_resumed else ChangeSet(self.areas, [], [], [])
-        frozen = ChangeSet(self.areas, [], [], [], began=earlier.began or began)
+        self._budget = self._blobs.used + self._disk
+        is_resumed = (self._folder / change_set.FILE).exists()
+        earlier = change_set.load(self._folder) if is_resumed else ChangeSet(self._areas, [], [], [])
+        frozen = ChangeSet(self._areas, [], [], [], began=earlier.began or began)
         companions: list[Change] = []
         touched = list(earlier.touched)
-        for index, (scan, reported) in enumerate(zip(scans, self.reported, strict=True)):
+        for index, (scan, reported) in enumerate(zip(scans, self._reported, strict=True)):
             prefix = f"{index}/"
             reported.unreplaced.update(name.removeprefix(prefix) for name in unreplaced if name.startswith(prefix))
-            comparison = Comparison(self.areas, index, scan, baselines[index], earlier, self._blobs, self.budget, git)
-            found = comparison.changes(reported, Blobs(self.folder))
+            comparison = Comparison(self._areas, index, scan, baselines[index], earlier, self._blobs, self._budget, git)
+            found = comparison.changes(reported, Blobs(self._folder))
             frozen.changes.extend(found.changes)
             frozen.private.extend(found.private)
             companions += found.companions

@@ -10,24 +10,25 @@ import stat
 import sys
 from array import array
 
+# These are plain tuples, since `marshal` stores no other kind.
 Packed = tuple[str, bytes, bytes]  # a directory's names joined by slashes, their identities, and their modes
 Notes = tuple[dict[str, Packed], list[list[str]]]  # each directory, parents first; each group of hard links
 
 
 def identity(info: os.stat_result) -> int:
-    """One number that differs once a file has been written, touched or replaced."""
+    """Gives one number that differs once a file has been written, touched or replaced."""
     return hash((info.st_ino, info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_mode))
 
 
 def pack(found: dict[str, os.stat_result]) -> Packed:
-    """Arrays are far quicker to store and load than a record for each file."""
+    """Packs one directory's entries. Arrays are far quicker to store and load than a record for each file."""
     identities = array("q", map(identity, found.values()))
     modes = array("H", [info.st_mode for info in found.values()])
     return "/".join(found), identities.tobytes(), modes.tobytes()
 
 
 def unpack(packed: Packed) -> list[tuple[str, int, int]]:
-    """Each name, with its identity and its mode."""
+    """Lists each name in a directory, with its identity and its mode."""
     names, identities, modes = packed
     return list(zip(names.split("/"), array("q", identities), array("H", modes), strict=True)) if names else []
 
@@ -47,7 +48,10 @@ def _look_at(folder: str) -> dict[str, os.stat_result]:
 
 
 def note(root: str) -> Notes:
-    """What cannot be looked at is left out, and so will count as a file that the user has made since."""
+    """Walks a tree, less what is in `.git`, and notes every entry.
+
+    What cannot be looked at is left out, and so will count as a file that the user has made since.
+    """
     folders: dict[str, Packed] = {}
     names_of: dict[tuple[int, int], list[str]] = {}
     pending = [""]

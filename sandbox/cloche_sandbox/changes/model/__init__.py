@@ -1,1 +1,1 @@
-"""What a change set is made of, and how it is stored."""
+"""Defines what a change set is made of, and how it is stored."""

@@ -9,17 +9,22 @@ from cloche_sandbox.changes.model.nodes import Piece
 
 
 class Position(NamedTuple):
+    """Says how far a writer has come, so that it can go back there."""
+
     offset: int
     used: int
 
 
 class BlobWriter:
+    """Appends to the `blobs` in a record's folder, and counts the space that this takes."""
+
     def __init__(self, folder: Path) -> None:
         self._file = (folder / "blobs").open("ab")  # what is there stays good
         self.offset = self._size_before = self._file.tell()
         self.used = 0  # the bytes added, less holes
 
     def write(self, piece: Piece) -> None:
+        """Appends data, or a hole."""
         if isinstance(piece, int):
             self._end_at(self.offset + piece)
         else:
@@ -28,10 +33,11 @@ class BlobWriter:
             self.used += len(piece)
 
     def position(self) -> Position:
+        """Gives the place at which the next piece will be written."""
         return Position(self.offset, self.used)
 
     def go_back(self, position: Position) -> None:
-        """Drop what was written since."""
+        """Drops what was written since `position`."""
         if position.offset != self.offset:
             self._end_at(position.offset)
         self.used = position.used
@@ -42,13 +48,15 @@ class BlobWriter:
         self.offset = offset
 
     def abandon(self) -> None:
-        """Close, and drop all that was added."""
+        """Closes the file, and drops all that was added."""
         with suppress(OSError):
             self._file.close()
         os.truncate(self._file.name, self._size_before)
 
     def flush(self) -> None:
+        """Makes what was written readable."""
         self._file.flush()
 
     def close(self) -> None:
+        """Closes the file, and keeps what was added."""
         self._file.close()

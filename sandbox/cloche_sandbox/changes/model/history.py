@@ -1,32 +1,33 @@
-"""What a run did to one repository, as plain data that has been checked."""
+"""Describes what a run did to one repository, as plain data that has been checked."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple, Never
 
 from cloche_sandbox.changes.model.nodes import Node
 from cloche_sandbox.core.repository import Repository
 
-NOTHING: Mapping[str, Any] = MappingProxyType({})
-GITLINK, LINK = "160000", "120000"
+NOTHING: Mapping[str, Never] = MappingProxyType({})
+GITLINK = "160000"  # git's mode for a submodule
+LINK = "120000"  # and for a symbolic link
 
 
 class Move(NamedTuple):
-    """Of a ref, a HEAD or a setting. An empty text means that there is none."""
+    """Holds the old and new value of a ref, a HEAD or a setting. An empty text means that there is none."""
 
     old: str
     new: str
 
 
 class FileMove(NamedTuple):
-    """Of one of git's small files, such as MERGE_MSG. None means that there is none."""
+    """Holds the old and new text of one of git's small files, such as MERGE_MSG. None means that there is none."""
 
     old: str | None
     new: str | None
 
 
 class Entry(NamedTuple):
-    """What an index has for one path."""
+    """Holds what an index has for one path."""
 
     stages: tuple[str, ...] = ()  # each is "MODE OBJECT STAGE", and a conflict has several
     is_skipped: bool = False  # as outside a sparse checkout
@@ -35,27 +36,34 @@ class Entry(NamedTuple):
 
 
 class Staged(NamedTuple):
+    """Holds a path's entry in an index before and after the run."""
+
     old: Entry
     new: Entry
 
 
 class Stashed(NamedTuple):
+    """Describes one stash."""
+
     commit: str
     message: str
 
 
 class StashMove(NamedTuple):
-    """The list of stashes, newest first."""
+    """Holds the list of stashes before and after the run, newest first."""
 
     old: Sequence[Stashed] = ()
     new: Sequence[Stashed] = ()
 
     @property
     def has_changed(self) -> bool:
+        """Tells whether the two lists differ."""
         return list(self.old) != list(self.new)
 
 
 class Checkout(NamedTuple):
+    """Describes what a run did to one working tree's HEAD, index and unfinished work."""
+
     top: str
     repository: Repository | None  # None: the run made it
     head: Move  # each is a branch's full name, or a commit
@@ -67,15 +75,18 @@ class Checkout(NamedTuple):
 
     @property
     def has_changed(self) -> bool:
+        """Tells whether the run changed anything that git keeps for this checkout."""
         return bool(self.head.old != self.head.new or self.staged or self.refs or self.files or self.removed_index)
 
     def unfinished(self) -> list[str]:
-        """The commits that it is in the middle of merging, picking or reverting."""
+        """Lists the commits that it is in the middle of merging, picking or reverting."""
         merging = self.files["MERGE_HEAD"].new if "MERGE_HEAD" in self.files else None
         return [*(merging or "").split(), *(move.new for move in self.refs.values() if move.new)]
 
 
 class History(NamedTuple):
+    """Describes what a run did to one repository and its checkouts."""
+
     repository: Repository | None  # None: the run made it, at the first of `checkouts`
     refs: Mapping[str, Move]
     checkouts: Sequence[Checkout]
@@ -91,10 +102,14 @@ class History(NamedTuple):
 
     @property
     def top(self) -> str:
-        return self.repository.top if self.repository else self.checkouts[0].top
+        """Gives the top of the repository's main checkout."""
+        if self.repository:
+            return self.repository.top
+        made_at, *_worktrees = self.checkouts
+        return made_at.top
 
     def tips(self) -> list[str]:
-        """Every object that it would make the repository name."""
+        """Lists every object that it would make the repository name."""
         named = [move.new for move in self.refs.values() if move.new]
         named += [each.commit for each in self.stash.new if each not in self.stash.old]
         for checkout in self.checkouts:
@@ -104,16 +119,20 @@ class History(NamedTuple):
         return list(dict.fromkeys(named))
 
     def staged_blobs(self) -> list[str]:
+        """Lists the objects that the run staged, each once."""
         entries = (staged.new for checkout in self.checkouts for staged in checkout.staged.values())
         stages = (stage.split() for entry in entries if not entry.is_intended for stage in entry.stages)
         return list(dict.fromkeys(blob for mode, blob, _ in stages if mode != GITLINK))
 
     def size(self) -> int:
-        """The number of things that would change in git."""
+        """Counts the things that would change in git."""
         heads = sum(each.head.old != each.head.new for each in self.checkouts)
-        count = len(self.refs) + heads + (self.stash.has_changed)
+        count = len(self.refs) + heads
+        if self.stash.has_changed:
+            count += 1
         return count or 1  # only an index, say
 
 
 def is_branch(head: str) -> bool:
+    """Tells whether a HEAD names a branch, and so is not detached."""
     return head.startswith("refs/")

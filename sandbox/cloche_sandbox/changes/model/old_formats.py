@@ -9,7 +9,7 @@ from cloche_sandbox.records.files import by_name
 
 
 def change_set(old: Any) -> object:
-    """The whole file. Version 1 has only its first four parts."""
+    """Converts the whole file. Version 1 has only its first four parts."""
     return {
         "areas": [_area(row) for row in old["areas"]],
         "changes": [_change(row) for row in old["changes"]],
@@ -22,31 +22,37 @@ def change_set(old: Any) -> object:
 
 
 def repository(row: Any) -> object:
+    """Converts a repository's three places."""
     return by_name(row, "top git_dir common_dir")
 
 
 def node(row: Any) -> object:
+    """Converts what is at a path."""
     return by_name(row, "type mode content size offset mtime")
 
 
 def move(row: Any) -> object:
-    """Of a ref, a HEAD, a setting or one of git's files."""
+    """Converts the old and new value of a ref, a HEAD, a setting or one of git's files."""
     return by_name(row, "old new")
 
 
 def moves(rows: Any) -> object:
+    """Converts moves that are stored by name."""
     return {name: move(row) for name, row in rows.items()}
 
 
 def staged(rows: Any) -> object:
+    """Converts the changes to an index."""
     return {path: {"old": _entry(old), "new": _entry(new)} for path, (old, new) in rows.items()}
 
 
 def stashes(rows: Any) -> object:
+    """Converts a list of stashes."""
     return [by_name(row, "commit message") for row in rows]
 
 
 def stash_move(row: Any) -> object:
+    """Converts the old and new lists of stashes."""
     old, new = row
     return {"old": stashes(old), "new": stashes(new)}
 

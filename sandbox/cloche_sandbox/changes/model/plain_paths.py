@@ -3,15 +3,20 @@
 import os
 import re
 
+# HFS+ ignores these characters in a name.
+_INVISIBLE = "[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]"
+# NTFS has a short name for `.git`, drops dots and spaces at a name's end, and names a file's streams after a colon.
+_GIT_FOLDER = r"(?i)(?:^|[/\\])(?:\.git|git~1)[. ]*(?:$|[/\\:])"
+
 
 def is_git_path(path: str) -> bool:
-    """In any spelling that some file system takes for `.git`."""
-    plain = path if path.isascii() else re.sub("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]", "", path)
-    return bool(re.search(r"(?i)(?:^|[/\\])(?:\.git|git~1)[. ]*(?:$|[/\\:])", plain))
+    """Tells whether a path is at or below `.git`, in any spelling that some file system takes for that."""
+    visible = path if path.isascii() else re.sub(_INVISIBLE, "", path)
+    return bool(re.search(_GIT_FOLDER, visible))
 
 
 def is_plain(path: str) -> bool:
-    """Whether it is relative, and stays below where it starts."""
+    """Tells whether a path is relative, and stays below where it starts."""
     try:
         parts = os.fsencode(path).split(b"/")
     except UnicodeEncodeError:

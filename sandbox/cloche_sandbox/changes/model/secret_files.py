@@ -8,8 +8,11 @@ from cloche_sandbox.core.gaps import Cutter
 
 
 def secrets_in(change: Change, blobs: Blobs, cutter: Cutter) -> list[str]:
-    """The names of the secrets that a file holds, before or after, or that its path does."""
-    files = [node for node in (change.before, change.after) if node and node.type == "file"]
-    contents = [[os.fsencode(change.path)], *(blobs.pieces(node) for node in files)]
-    contents += [[os.fsencode(node.content)] for node in (change.before, change.after) if node and node.type == "link"]
-    return sorted({name for content in contents for name in cutter.held_in(content)})
+    """Names the secrets that a file holds, before or after, or that its path does."""
+    names = set(cutter.held_in([os.fsencode(change.path)]))
+    for node in (change.before, change.after):
+        if node and node.type == "file":
+            names.update(cutter.held_in(blobs.pieces(node)))
+        elif node and node.type == "link":
+            names.update(cutter.held_in([os.fsencode(node.content)]))
+    return sorted(names)

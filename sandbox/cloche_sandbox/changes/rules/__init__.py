@@ -1,1 +1,1 @@
-"""Which changes may land: protected paths, conflicts, ignored files and the user's exclusions."""
+"""Decides which changes may land: protected paths, conflicts, ignored files and the user's exclusions."""

@@ -12,47 +12,48 @@ from pathlib import Path
 
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet
 from cloche_sandbox.changes.model.host_tree import HostTree
-from cloche_sandbox.changes.model.nodes import Blobs, is_folder
+from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.core.git import Git
-from cloche_sandbox.core.paths import ancestors, join
+from cloche_sandbox.core.paths import folder_of, is_at_or_below, join, name_of
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.checkouts import Checkout, Checkouts
 from cloche_sandbox.workspace.hiding.folders import has_usual_name, is_always_generated
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
-RULES = ".gitignore"
+IGNORE_FILE = ".gitignore"
 MAX_RULES_BYTES = 1 << 20
 
 
-def mark(areas: list[Area], scan: Scan, changes: list[Change], blobs: Blobs, git: Git) -> list[Change]:
-    """`changes` are those of one area, parents first."""
+def mark(areas: list[Area], area: Area, scan: Scan, changes: list[Change], blobs: Blobs, git: Git) -> list[Change]:
+    """Sets `ignored` on each of one area's changes, which come parents first."""
     if not changes:
         return changes
-    area = areas[changes[0].area]
     ignored = _by_users_rules(area, scan, changes, git)
     added = [change for change in changes if change.before is None and change.path not in ignored]
-    if by_run := _by_runs_rules(changes, added, blobs, git) | _in_environments(area, added):
-        ignored |= by_run - _must_be_shown(areas, scan, [change for change in changes if change.path in by_run], git)
+    by_run = _by_runs_rules(changes, added, blobs, git) | _in_environments(area, added)
+    if by_run:
+        candidates = [change for change in changes if change.path in by_run]
+        ignored |= by_run - _must_be_shown(areas, area, scan, candidates, git)
     ignored |= _self_ignoring(changes, ignored)
     # New rules are read with the rest, unless they are those of a folder that is ignored whole.
-    ignored -= {path for path in by_run if _name(path) == RULES and _folder(path) not in ignored}
+    ignored -= {path for path in by_run if name_of(path) == IGNORE_FILE and folder_of(path) not in ignored}
     return [change._replace(ignored=change.path in ignored) for change in changes]
 
 
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]
+def _spelt_for_git(change: Change) -> str:
+    return f"{change.path}/" if change.has_folder else change.path
 
 
-def _folder(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
-def _asked(changes: list[Change]) -> list[str]:
-    return [f"{each.path}/" if is_folder(each.before) or is_folder(each.after) else each.path for each in changes]
+def _is_in_tools_folder(change: Change) -> bool:
+    folders = folder_of(_spelt_for_git(change)).split("/")
+    return any(_is_tools_folder(name) for name in folders if name)
 
 
 def surely_ignored(area: Area, tops: Sequence[str], paths: Iterable[str], git: Git) -> set[str]:
-    """The untracked paths that the user's rules cover, and none where git fails. `tops` are the area's checkouts."""
+    """Picks the untracked paths that the user's rules cover, and none where git fails.
+
+    `tops` are the area's checkouts.
+    """
     if area.repository and not any(tops):  # one checkout, whose index need not be read whole
         return git.ignored(area.repository, list(paths))
     checkouts = Checkouts(area.path, area.repository, tops, git)
@@ -70,40 +71,43 @@ def surely_ignored(area: Area, tops: Sequence[str], paths: Iterable[str], git: G
 
 
 def _by_users_rules(area: Area, scan: Scan, changes: list[Change], git: Git) -> set[str]:
-    """Git answers for no path below a link, so a directory that took a link's place goes whole by that link's name."""
+    """Finds the changed paths that the user's own rules cover.
+
+    Git answers for no path below a link, so a directory that took a link's place goes whole by that link's name.
+    """
     if area.source is None:
         return set()
     host = HostTree(area.source)
     links: dict[str, str] = {}  # for each path that is a link in the user's tree or lies below one, that link
     for change in changes:
-        if _folder(change.path) in links:
-            links[change.path] = links[_folder(change.path)]
-        elif (is_folder(change.before) or is_folder(change.after)) and host.is_link(change.path):
+        if folder_of(change.path) in links:
+            links[change.path] = links[folder_of(change.path)]
+        elif change.has_folder and host.is_link(change.path):
             links[change.path] = change.path
-    asked = _asked([change for change in changes if change.path not in links])
+    asked = [_spelt_for_git(change) for change in changes if change.path not in links]
     found = {name.rstrip("/") for name in surely_ignored(area, scan.checkouts, [*asked, *set(links.values())], git)}
     return found | {path for path, link in links.items() if link in found}
 
 
 def _by_runs_rules(changes: list[Change], added: list[Change], blobs: Blobs, git: Git) -> set[str]:
-    """Git is asked in a folder that has nothing but the ignore files that the run wrote."""
-    written = {each.path: each.after for each in changes if _name(each.path) == RULES and each.after}
+    """Asks git about the added paths, in a folder that has nothing but the ignore files that the run wrote."""
+    written = {each.path: each.after for each in changes if name_of(each.path) == IGNORE_FILE and each.after}
     rules = {path: node for path, node in written.items() if node.type == "file" and node.size <= MAX_RULES_BYTES}
-    made_by_tools = [each for each in added if any(map(_is_tools_folder, _asked([each])[0].split("/")[:-1]))]
+    made_by_tools = [_spelt_for_git(each) for each in added if _is_in_tools_folder(each)]
     if not rules or not made_by_tools:
         return set()
     with tempfile.TemporaryDirectory(prefix="cloche-") as top:
         try:
             for path, node in rules.items():
-                os.makedirs(f"{top}/{_folder(path)}", exist_ok=True)
+                os.makedirs(f"{top}/{folder_of(path)}", exist_ok=True)
                 Path(top, path).write_bytes(blobs.read(node))
         except OSError:  # a path that is too long, say
             return set()
-        return {name.rstrip("/") for name in Checkout(top, top, None, git).ignored(_asked(made_by_tools))}
+        return {name.rstrip("/") for name in Checkout(top, top, None, git).ignored(made_by_tools)}
 
 
 def _is_tools_folder(name: str) -> bool:
-    """By its name alone, since a recipe can write any mark. No build looks for source in one of these."""
+    """Goes by the name alone, since a recipe can write any mark. No build looks for source in one of these."""
     is_cache = name.startswith(".") and name.endswith("cache")
     is_environment = name == "env" or name.removeprefix(".").startswith("venv")
     return is_always_generated(name) or has_usual_name(name, ()) or is_cache or is_environment
@@ -114,15 +118,15 @@ def _in_environments(area: Area, added: list[Change]) -> set[str]:
     if area.repository:
         return set()
     paths = {change.path for change in added}
-    tops = {_folder(path) for path in paths if _name(path) == "pyvenv.cfg"} & paths
-    return {path for path in paths if not tops.isdisjoint([*ancestors(path), path])} if tops else set()
+    tops = {folder_of(path) for path in paths if name_of(path) == "pyvenv.cfg"} & paths
+    return {path for path in paths if is_at_or_below(path, tops)} if tops else set()
 
 
-def _must_be_shown(areas: list[Area], scan: Scan, changes: list[Change], git: Git) -> set[str]:
-    """What needs consent, and what git tracks though its file was missing."""
+def _must_be_shown(areas: list[Area], area: Area, scan: Scan, changes: list[Change], git: Git) -> set[str]:
+    """Finds what needs consent, and what git tracks though its file was missing."""
     from cloche_sandbox.changes.rules import protected
 
-    frozen, area = ChangeSet(areas, changes, [], []), areas[changes[0].area]
+    frozen = ChangeSet(areas, changes, private=[], git=[])
     guarded = protected.find(frozen, changes, [], git)
     shown = {change.path for change in changes if frozen.name(change) in guarded}
     if area.source and scan.checkouts:
@@ -132,12 +136,14 @@ def _must_be_shown(areas: list[Area], scan: Scan, changes: list[Change], git: Gi
 
 
 def _self_ignoring(changes: list[Change], ignored: set[str]) -> set[str]:
-    """The new folders that have rules of their own, and nothing that is not ignored."""
+    """Finds the new folders that have rules of their own, and nothing that is not ignored."""
     inside = defaultdict(list)
     for change in changes:
-        inside[_folder(change.path)].append(change.path)
+        inside[folder_of(change.path)].append(change.path)
     return {
         change.path
         for change in changes
-        if change.before is None and join(change.path, RULES) in ignored and ignored.issuperset(inside[change.path])
+        if change.before is None
+        and join(change.path, IGNORE_FILE) in ignored
+        and ignored.issuperset(inside[change.path])
     }

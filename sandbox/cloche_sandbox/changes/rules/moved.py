@@ -5,9 +5,10 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.model.change_set import ChangeSet
+from cloche_sandbox.changes.model.change_set import MAIN_AREA, ChangeSet
 from cloche_sandbox.changes.model.history import History
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.git import Git
@@ -20,6 +21,7 @@ _GET_GENERATION = 0x80087601  # FS_IOC_GETVERSION
 
 
 def identity(path: str) -> DirectoryId | None:
+    """Reads what tells a directory from any other, wherever it is moved. It is None if there is none at `path`."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError:
@@ -33,33 +35,42 @@ def identity(path: str) -> DirectoryId | None:
         os.close(descriptor)
 
 
-def _known(state: RunState) -> list[tuple[str, DirectoryId | None]]:
-    """Each workspace's last known place. Format version 1 has no identities."""
-    identities = state.workspace_ids or [None] * len(state.workspaces)
-    return list(zip(state.workspaces, identities, strict=True))
+class _LastSeen(NamedTuple):
+    place: str
+    identity: DirectoryId | None  # format version 1 has none
 
 
-def _locate(place: str, wanted: DirectoryId | None, here: Path) -> str | None:
-    """Its old place if it is still there, or else the directory that the user is in, if that is surely the same."""
-    if (found := identity(place)) and wanted in (found, None):
-        return os.path.realpath(place)
+def _last_seen(state: RunState) -> list[_LastSeen]:
+    identities = state.workspace_ids or [None for _ in state.workspaces]
+    return [_LastSeen(place, each) for place, each in zip(state.workspaces, identities, strict=True)]
+
+
+def _locate(workspace: _LastSeen, here: Path) -> str | None:
+    """Gives its old place if it is still there, or else the directory that the user is in, if surely the same."""
+    wanted = workspace.identity
+    found = identity(workspace.place)
+    if found and wanted in (found, None):
+        return os.path.realpath(workspace.place)
     if wanted and wanted.generation:
-        for folder in map(str, (Path(os.path.realpath(place)), here, *here.parents)):
+        for folder in map(str, (Path(os.path.realpath(workspace.place)), here, *here.parents)):
             if identity(folder) == wanted:
                 return folder
     return None
 
 
 def places(record: Record, caller: Caller, named: str | None = None) -> list[str]:
-    """Where each of a run's workspaces is now. The user may have `named` the one that cannot be found, or the first."""
-    known = _known(record.read())
-    found = [_locate(place, wanted, caller.cwd) for place, wanted in known]
+    """Finds where each of a run's workspaces is now, or raises ClocheError.
+
+    The user may have `named` the one that cannot be found, or else the main one.
+    """
+    known = _last_seen(record.read())
+    found = [_locate(workspace, caller.cwd) for workspace in known]
     if named is not None and known:
         if not os.path.isdir(caller.real(named)) or not can_be_workspace(Path(caller.real(named)), caller.environ):
             raise ClocheError(f"{named} is not a directory that can be a workspace; give --to the top of the project.")
-        found[found.index(None) if None in found else 0] = caller.real(named)
+        found[found.index(None) if None in found else MAIN_AREA] = caller.real(named)
     if None in found:
-        old = known[found.index(None)][0]
+        old = known[found.index(None)].place
         what = "is another directory now" if os.path.isdir(old) else "is no longer there"
         raise ClocheError(
             f"The workspace of run {record.short_id} has been moved or removed: {old} {what}. "
@@ -69,24 +80,25 @@ def places(record: Record, caller: Caller, named: str | None = None) -> list[str
 
 
 def notes(record: Record, now: Sequence[str]) -> list[str]:
+    """Tells the user of each workspace that has moved."""
     pairs = zip(record.read().workspaces, now, strict=True)
     return [f"The workspace has moved from {old} to {new}." for old, new in pairs if old != new]
 
 
 def with_workspaces(state: RunState, now: Sequence[str]) -> RunState:
-    """The state with these places for its workspaces, and with what tells each directory from any other."""
+    """Gives the state these places for its workspaces, and what tells each directory from any other."""
     return state._replace(workspaces=list(now), workspace_ids=[identity(place) for place in now])
 
 
 def find(store: Store, run_id: str | None, here: Path) -> Record:
-    """As `Store.find`, but a directory in which no run was started may be a workspace that has moved."""
+    """Finds a run as `Store.find` does, but a directory where none was started may be a workspace that has moved."""
     try:
         return store.find(run_id, here)
     except ClocheError:
         if run_id is None:
             around = {each for each in map(identity, map(str, (here, *here.parents))) if each and each.generation}
             for record, state in store.newest_first():
-                if any(wanted in around for _, wanted in _known(state)):
+                if any(workspace.identity in around for workspace in _last_seen(state)):
                     return record
         raise
 
@@ -98,28 +110,34 @@ class Moves:
         self._pairs = list(zip(old, new, strict=True))
 
     def path(self, path: str) -> str:
+        """Gives a path's new place, which is the same if it is in no workspace."""
         for old, new in self._pairs:
             if f"{path}/".startswith(f"{old}/"):
-                return new + path[len(old) :]
+                return new + path.removeprefix(old)
         return path
 
     def repository(self, repository: Repository) -> Repository:
-        return Repository(*map(self.path, repository))
+        """Gives a repository with its new places."""
+        return Repository(self.path(repository.top), self.path(repository.git_dir), self.path(repository.common_dir))
+
+    def _repository_if_any(self, repository: Repository | None) -> Repository | None:
+        return self.repository(repository) if repository else None
 
     def _history(self, history: History) -> History:
         checkouts = [
-            each._replace(top=self.path(each.top), repository=each.repository and self.repository(each.repository))
+            each._replace(top=self.path(each.top), repository=self._repository_if_any(each.repository))
             for each in history.checkouts
         ]
-        repository = history.repository and self.repository(history.repository)
+        repository = self._repository_if_any(history.repository)
         return history._replace(repository=repository, checkouts=checkouts)
 
     def change_set(self, frozen: ChangeSet) -> ChangeSet:
+        """Gives a change set with the new places of its areas and repositories."""
         areas = [
             area._replace(
                 path=self.path(area.path),
-                source=area.source and self.path(area.source),
-                repository=area.repository and self.repository(area.repository),
+                source=self.path(area.source) if area.source else None,
+                repository=self._repository_if_any(area.repository),
             )
             for area in frozen.areas
         ]
@@ -127,18 +145,21 @@ class Moves:
 
 
 def follow(frozen: ChangeSet, now: Sequence[str]) -> ChangeSet:
-    """The same changes, for the workspaces at these places."""
+    """Gives the same changes, for the workspaces at these places."""
     return Moves(frozen.workspaces(), now).change_set(frozen)
 
 
 def all_places(record: Record, as_run: ChangeSet, now: Sequence[str]) -> list[str]:
-    """Where the workspaces were during the run, were last seen, and are `now`. No program may be taken from there."""
+    """Lists where the workspaces were during the run, were last seen, and are `now`.
+
+    No program may be taken from there.
+    """
     first = [area.path for area in as_run.areas if area.role == "workspace"]
     return sorted({*first, *record.read().workspaces, *now})
 
 
 def git_for_reading(record: Record, caller: Caller, as_run: ChangeSet) -> Git:
-    """The caller's git, which takes no program from the run's workspaces, wherever they are known to have been."""
+    """Gives the caller's git, which takes no program from any place where the run's workspaces have been."""
     try:
         now = places(record, caller)
     except ClocheError:
@@ -147,7 +168,7 @@ def git_for_reading(record: Record, caller: Caller, as_run: ChangeSet) -> Git:
 
 
 def for_reading(record: Record, caller: Caller, as_run: ChangeSet) -> tuple[ChangeSet, list[str]]:
-    """A run's changes, and lines on where its workspace has gone. They can be read even if it cannot be found."""
+    """Gives a run's changes, and lines on where its workspace has gone. They can be read even if it is not found."""
     try:
         now = places(record, caller)
     except ClocheError as error:

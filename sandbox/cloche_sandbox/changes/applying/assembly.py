@@ -3,10 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from cloche_sandbox.changes.applying import originals, times
 from cloche_sandbox.changes.applying.originals import Original
-from cloche_sandbox.changes.applying.transaction import Transaction
+from cloche_sandbox.changes.applying.transaction import Put, Transaction
 from cloche_sandbox.changes.applying.transaction_files import Modes
 from cloche_sandbox.changes.model import databases
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet, Key
@@ -23,42 +24,57 @@ def _folder_mode(node: Node | None) -> int | None:
     return node.mode if node and node.type == "dir" else None
 
 
-class Staging:
+class _SharedEdit(NamedTuple):
+    """Identifies an old file that has several names, and what one of those is to have."""
+
+    device: int
+    inode: int
+    content: str
+    mode: int
+
+
+class Assembly:
     """Fills a transaction with the moves that make a verdict's changes. `kept` has the originals, for an undo."""
 
     def __init__(
         self, transaction: Transaction, frozen: ChangeSet, verdict: Verdict, kept: Mapping[Key, Original]
     ) -> None:
-        self._transaction, self._frozen, self._verdict, self._kept = transaction, frozen, verdict, kept
+        self._transaction = transaction
+        self._frozen = frozen
+        self._verdict = verdict
+        self._kept = kept
         self._blobs = Blobs(transaction.record.folder)
         self._folders: dict[str, str] = {}  # where each new directory is being built
         self._files: dict[Key, str] = {}  # and each new file
-        self._by_inode: dict[tuple[int, int, str, int], str] = {}  # the new file for an old one's inode and content
+        self._shared: dict[_SharedEdit, str] = {}  # the first new file that was built for each
 
     def build(self) -> list[Change]:
-        """Returns the changes that will be made: not the removal of a directory that has other files in it."""
+        """Builds the new files, and plans the removal of the old.
+
+        Returns the changes that will be made: not the removal of a directory that has other files in it.
+        """
         changes = self._verdict.going
         for change in changes:
-            if is_folder(change.before) or is_folder(change.after):
+            if change.has_folder:
                 modes = Modes(_folder_mode(change.before), _folder_mode(change.after))
                 self._transaction.modes[self._frozen.absolute(change)] = modes
-            if change.after and not (is_folder(change.before) and is_folder(change.after)):
+            if change.after and not change.stays_folder:
                 self._put(change, change.after)
         taken = self._take_old()
-        self._transaction.output = self._build_output()
+        self._transaction.output = self._output_of_builds()
         if len(changes) > MAX_SYNCED_SINGLY:
             os.sync()
         return [change for change in changes if change.after or self._frozen.absolute(change) in taken]
 
-    def _build_output(self) -> set[str]:
-        """What git ignores, less any database, whose files must all move or all stay."""
+    def _output_of_builds(self) -> set[str]:
+        """Finds what git ignores, less any database, whose files must all move or all stay."""
         hosts = [HostTree(area.source) for area in self._frozen.areas]
-        families = {(each.area, databases.main_file(each.path)) for each in self._frozen.companions}
+        families = {databases.key_of(each) for each in self._frozen.companions}
         output = {
             self._frozen.absolute(change)
             for change in self._verdict.going
             if change.ignored
-            and (change.area, databases.main_file(change.path)) not in families
+            and databases.key_of(change) not in families
             and not databases.is_in_data_folder(hosts[change.area], change.path)
         }
         # A new directory moves with all that is in it, so it is output only if all of that is.
@@ -66,13 +82,14 @@ class Staging:
         return output - {f"/{folder}" for path in needed for folder in ancestors(path.removeprefix("/"))}
 
     def _put(self, change: Change, node: Node) -> None:
-        path, root = self._frozen.absolute(change), self._frozen.areas[change.area].path
+        path = self._frozen.absolute(change)
+        root = self._frozen.areas[change.area].path
         parent, name = os.path.split(path)
         if parent in self._folders:
             place = f"{self._folders[parent]}/{name}"
         else:
             place = self._transaction.place_for(path, root)
-            self._transaction.puts.append((path, place))
+            self._transaction.puts.append(Put(path, place))
         original = self._kept.get(change.key)
         if not (original and originals.link_back(self._transaction.record.folder, root, original, node, place)):
             self._make(change, node, place)
@@ -82,12 +99,15 @@ class Staging:
             self._files[change.key] = place
 
     def _make(self, change: Change, node: Node, place: str) -> None:
-        """A file that takes another's place takes its owner and its extended attributes too."""
+        """Writes a node at `place`.
+
+        A file that takes another's place takes its owner and its extended attributes too.
+        """
         path = self._frozen.absolute(change)
         old = os.lstat(path if change.before else self._frozen.areas[change.area].path)
         is_edit = node.type == "file" and change.before is not None and change.before.type == "file"
         if is_edit and old.st_nlink > 1:
-            first = self._by_inode.setdefault((old.st_dev, old.st_ino, node.content, node.mode), place)
+            first = self._shared.setdefault(_SharedEdit(old.st_dev, old.st_ino, node.content, node.mode), place)
             if first != place:  # names of one file that get the same content stay names of one file
                 os.link(first, place)
                 return
@@ -103,10 +123,10 @@ class Staging:
             originals.set_attributes(place, originals.attributes_of(path), node.mode)
 
     def _take_old(self) -> set[str]:
-        taken = {path for path, _, _ in self._transaction.takes}
+        taken = {take.path for take in self._transaction.takes}
         for change in reversed(self._verdict.going):
             path = self._frozen.absolute(change)
-            if not change.before or (is_folder(change.before) and is_folder(change.after)):
+            if not change.before or change.stays_folder:
                 continue
             if is_folder(change.before) and not all(f"{path}/{name}" in taken for name in os.listdir(path)):
                 # It keeps what the run did not see, and so stays.
@@ -117,20 +137,19 @@ class Staging:
                 taken.add(path)
         return taken
 
-    def add_built(self, made: Built, root: str) -> None:
-        """A git directory or a `.git` file goes into a new directory while that is built, or in a move of its own."""
-        built, target = made
-        parent, name = os.path.split(target)
+    def add_built(self, built: Built, root: str) -> None:
+        """Adds a git directory or a `.git` file: to a new directory while that is built, or as a move of its own."""
+        parent, name = os.path.split(built.target)
         if parent in self._folders:
-            os.rename(built, f"{self._folders[parent]}/{name}")
+            os.rename(built.path, f"{self._folders[parent]}/{name}")
             return
         if name != ".git" and not os.path.isdir(parent):  # a repository's first worktree
             os.mkdir(parent)
             hand_over(parent, root)
-        self._transaction.puts.append((target, built))
+        self._transaction.puts.append(Put(built.target, built.path))
 
     def date(self, limit: int | None, touched: Sequence[Change] = ()) -> dict[Key, int]:
-        """Date the new files, as the last thing before the swap. See `times.of_outdated` for `limit`.
+        """Dates the new files, as the last thing before the swap. See `times.of_outdated` for `limit`.
 
         The user's files that the run only `touched` are dated among them, so what it built before that is built again.
         """
@@ -148,5 +167,6 @@ class Staging:
         for change in touched:
             with suppress(PermissionError):  # another user's
                 if same(hosts[change.area].node(change.path), change.after):
-                    os.utime(self._frozen.absolute(change), ns=(dates[change.key],) * 2, follow_symlinks=False)
+                    date = dates[change.key]
+                    os.utime(self._frozen.absolute(change), ns=(date, date), follow_symlinks=False)
         return dates
