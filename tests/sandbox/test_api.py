@@ -1,4 +1,7 @@
+import json
 import sys
+
+from cloche_sandbox import api
 
 SCRIPT = """
 import threading
@@ -32,3 +35,48 @@ def test_the_api_from_a_program(project):
     project.write({"r.yaml": "{name: r, steps: [{id: a, command: 'touch other; echo {{n}} {{m.k}} | tee f'}]}"})
     project.write({"slow.yaml": "{name: s, steps: [{id: a, command: echo up; sleep 600}]}"})
     assert project.finish(project.popen([sys.executable, "-c", SCRIPT])).ok().stdout.split() == ["refused"] * 3
+
+
+CALLERS = """
+import json, os, sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from cloche_sandbox import api
+
+def work(given):
+    caller = api.Caller(given["environ"], Path(given["cwd"]))
+    output = api.run("r.yaml", caller=caller)["step_results"][0]["output"]
+    [commit] = api.diff(caller=caller)["commits"]
+    api.export("out", caller=caller)
+    api.apply(caller=caller)
+    return output, commit["author"], len(api.list_runs(caller=caller))
+
+callers = json.loads(sys.argv[1])
+os.environ.clear()
+os.environ["PATH"] = "/nowhere"
+os.chdir("/")
+with ThreadPoolExecutor() as pool:
+    print(json.dumps(list(pool.map(work, callers))))
+"""
+
+
+def test_each_call_goes_by_its_own_caller_and_not_by_the_process(make_project):
+    projects = {name: make_project() for name in ("one", "two")}
+    step = "echo $WHO $(ls) $(tool); git commit -q --allow-empty -m made"
+    for name, project in projects.items():
+        project.git_init({"r.yaml": json.dumps({"name": "r", "steps": [{"id": "a", "command": step}]})})
+        project.sh(f"git config --global user.name {name}; touch {name}.txt mine.txt")
+        project.write({"../tool": f"#!/bin/sh\necho tool-of-{name}"})
+        project.sh("chmod +x ../tool")
+        project.policy(env={"pass": ["WHO"]}, workspace={"tools": ["../tool"], "hide": [f"~/../project/{name}.txt"]})
+    callers = [{"environ": each.env | {"WHO": name}, "cwd": str(each.dir)} for name, each in projects.items()]
+    first = projects["one"]
+    answers = first.finish(first.popen([sys.executable, "-c", CALLERS, json.dumps(callers)])).ok().json
+    for (name, project), (output, author, runs) in zip(projects.items(), answers, strict=True):
+        assert (output, name in str(author), runs) == (f"{name} mine.txt r.yaml tool-of-{name}", True, 1)
+        assert project.sh("git log --format=%s; ls out") == "made\nfirst\ncloche-run"
+
+
+def test_every_documented_name_is_there():
+    assert all(getattr(api, name) for name in api.__all__)
+    assert not hasattr(api, "unheard_of")

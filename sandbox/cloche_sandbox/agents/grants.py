@@ -15,7 +15,6 @@ from cloche_runner.shared.plan import PlanStep
 from cloche_sandbox.agents.keys import choose_key
 from cloche_sandbox.core.cache import cached_folder
 from cloche_sandbox.core.caller import Caller
-from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.guest import portable_python
 from cloche_sandbox.guest.agent_cli import choose_cli
 
@@ -83,9 +82,9 @@ def grant(steps: Iterable[PlanStep], policy: Policy, caller: Caller) -> AgentGra
     )
 
 
-def on_host(granted: AgentGrant, environ: Mapping[str, str]) -> AgentGrant:
+def on_host(granted: AgentGrant, caller: Caller) -> AgentGrant:
     """Returns the grant for the `host` image, which has the CLI only if this machine does."""
-    if granted.refusal or find_program(granted.cli, environ):
+    if granted.refusal or caller.find_program(granted.cli):
         return granted
     return granted._replace(refusal=f"{granted.cli} is not on your PATH. Install it, or use --image standard")
 

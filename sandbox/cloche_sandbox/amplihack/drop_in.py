@@ -43,7 +43,7 @@ def without_defaults(pairs: Mapping[str, str], recipe: Recipe) -> dict[str, str]
 
 
 def _steers(name: str) -> bool:
-    if any(name == variable for variable, *_ in TOOLCHAINS):
+    if any(name == toolchain.variable for toolchain in TOOLCHAINS):
         return True
     if any(name == adapter.URL_VARIABLE for adapter in ADAPTERS.values()):
         return True

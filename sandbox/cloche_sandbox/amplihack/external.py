@@ -9,7 +9,7 @@ from cloche_policy.compile import CompileOptions
 from cloche_recipe.tree import RecipeTree
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.plan import Plan, PlanRecipe, PlanStep
-from cloche_sandbox.core.environment import find_program
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.workspace.areas import PROGRAMS
 
 NAME = "recipe-runner-rs"
@@ -17,14 +17,14 @@ COPIES = f"{PROGRAMS}/.recipes"  # in the sandbox, each recipe is below this, at
 _EXIT_FILE = '"$TMPDIR/.exit"'  # the first step leaves the program's exit code here, for the second
 
 
-def find(environ: Mapping[str, str]) -> str:
+def find(caller: Caller) -> str:
     """Returns the path of recipe-runner-rs on this machine. Raises ClocheError if there is none."""
-    home = folders.home(environ)
+    home = folders.home(caller.environ)
     candidates = [NAME, str(home / ".cargo/bin" / NAME), str(home / ".local/bin" / NAME)]
-    if named := environ.get("RECIPE_RUNNER_RS_PATH"):
+    if named := caller.environ.get("RECIPE_RUNNER_RS_PATH"):
         candidates.insert(0, named)
     for candidate in candidates:
-        found = find_program(candidate, environ)
+        found = caller.find_program(candidate)
         if found and not _is_cloche_runner(found):
             return os.path.abspath(found)
     raise ClocheError(

@@ -47,5 +47,15 @@ class Caller(NamedTuple):
             raise ClocheError(f"The working directory does not exist: {working_dir}")
         return directory
 
+    def find_program(self, name: str) -> str | None:
+        """The absolute path of the program that the caller's shell would run for a name or a path."""
+        import shutil
+
+        if "/" in name:
+            return shutil.which(os.path.join(self.cwd, name))
+        path = self.environ.get("PATH", "")
+        folders = [os.path.join(self.cwd, folder) for folder in path.split(os.pathsep)] if path else []
+        return shutil.which(name, path=os.pathsep.join(folders))
+
     def __repr__(self) -> str:
         return f"Caller(cwd={str(self.cwd)!r})"  # the variables may hold secrets

@@ -1,5 +1,6 @@
 """Reads the caller's variables."""
 
+import os
 import shutil
 from collections.abc import Mapping
 
@@ -16,6 +17,7 @@ def whole_number(environ: Mapping[str, str], name: str, default: int) -> int:
     return int(text)
 
 
-def find_program(name: str, environ: Mapping[str, str]) -> str | None:
-    """The program that the caller's shell would run."""
-    return shutil.which(name, path=environ.get("PATH", ""))
+def installed_program(name: str, environ: Mapping[str, str]) -> str | None:
+    """A program on PATH, whatever the current directory is. `Caller.find_program` is the one that a shell would run."""
+    folders = [folder for folder in environ.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
+    return shutil.which(name, path=os.pathsep.join(folders))

@@ -7,7 +7,6 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core import log
@@ -152,27 +151,3 @@ class Git:
             and not f"{folder}/".startswith(untrusted)
             and not f"{os.path.realpath(folder)}/".startswith(untrusted)
         )
-
-
-# What follows serves the modules that are not yet given a `Git`.
-untrusted: set[str] = set()
-
-
-def run(repository: Repository | None, *arguments: str, **options: Any) -> bytes:
-    return Git(os.environ, untrusted).run(repository, *arguments, **options)
-
-
-def tracked(repository: Repository, paths: list[str]) -> set[str]:
-    return Git(os.environ, untrusted).tracked(repository, paths)
-
-
-def ignored(repository: Repository, paths: list[str]) -> set[str]:
-    return Git(os.environ, untrusted).ignored(repository, paths)
-
-
-def without_filters(repository: Repository) -> list[str]:
-    return Git(os.environ, untrusted).without_filters(repository)
-
-
-def paths_in_config(repository: Repository) -> list[Path]:
-    return Git(os.environ, untrusted).paths_in_config(repository)

@@ -13,7 +13,6 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.agents import grants
 from cloche_sandbox.core import git
 from cloche_sandbox.core.caller import Caller
-from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.diagnose.trial import trial
 from cloche_sandbox.engines.base import Check, image_named, may_be_host_image
 from cloche_sandbox.engines.choice import open_engine
@@ -67,7 +66,7 @@ def _machine(_policy: Policy, caller: Caller) -> Iterator[Check]:
         yield Check("records", "warning", f"{detail}. Free some space, or move them with XDG_STATE_HOME")
     else:
         yield Check("records", "ok", detail)
-    if program := find_program("git", caller.environ):
+    if program := caller.find_program("git"):
         yield Check("git", "ok", f"{git.version(program)} at {program}")
     else:
         yield Check("git", "warning", "not installed, so a run's commits cannot come back. Install it")
@@ -81,11 +80,11 @@ def _agents(policy: Policy, caller: Caller) -> Iterator[Check]:
 
 def _agent(cli: AgentCli, policy: Policy, caller: Caller, *, is_wanted: bool) -> Check:
     grant = grants.grant([], replace(policy, agents=replace(policy.agents, cli=cli)), caller)
-    program = find_program(cli, caller.environ)
+    program = caller.find_program(cli)
     if not program and not is_wanted:
         return Check(cli, "ok", "not installed, and not needed by this policy")
     if may_be_host_image(policy.image):
-        grant = grants.on_host(grant, caller.environ)
+        grant = grants.on_host(grant, caller)
     if grant.refusal:
         return Check(cli, "problem" if is_wanted else "warning", grant.refusal)
     key = f"the key in {grant.key_variable}" if grant.key else "no key"

@@ -16,7 +16,6 @@ from cloche_recipe import context, search
 from cloche_recipe.tree import load_tree
 from cloche_runner.shared.plan import StepKind
 from cloche_sandbox.core.caller import Caller
-from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.core.git import QUICK_SECONDS, GitError
 from cloche_sandbox.engines.base import may_be_host_image
 from cloche_sandbox.guest.agent_cli import choose_cli
@@ -148,7 +147,8 @@ class _Checker:
         self._credentials = network.grants(policy, caller.environ)
         self._access = network.access(policy, self._credentials.usable)
         self._tools = programs.grants(workspace, policy, list(policy.workspace.tools), caller)
-        host_paths, _variables = programs.host_binds(workspace, caller.environ)
+        self._caller = caller
+        host_paths = programs.host_binds(workspace, caller.environ).paths
         area_paths = [area.path for area in (*workspace.areas, *self._tools.areas)]
         self._visible_paths = [*host_paths, *self._tools.files, *area_paths]
         self._remotes: dict[str, list[str]] | None = None  # git is asked only if a step names a remote
@@ -211,7 +211,7 @@ class _Checker:
         if "\0" not in name:  # which no file's name has
             if self._is_in_host_image(name):
                 return _Finding("programs", name, True)
-            if find_program(name, self._environ):
+            if self._caller.find_program(name):
                 return _Finding("programs", name, False, flag=_Flag("--tool", name))
         return _Finding("programs", name, False, "not installed here")
 

@@ -17,6 +17,7 @@ from cloche_runner.shared.frames import MAX_CONNECTIONS, PROXY_PORT
 from cloche_sandbox.channel.messages import RequestRefused
 from cloche_sandbox.channel.session import Handlers
 from cloche_sandbox.channel.wire import Wire
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.certificates import trusted_certificates
 from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.engines.base import HOSTNAME
@@ -86,14 +87,16 @@ class Gateway(ExitStack):
         rules: NetworkRules,
         model: ModelAccess | None,
         auditor: Auditor,
-        environ: Mapping[str, str],
+        caller: Caller,
         shared_results: Path | None,
     ) -> None:
         super().__init__()
         self._rules = rules
         self._model = model
         self._auditor = auditor
-        self._environ = environ
+        self._environ = dict(caller.environ)
+        if self._environ.get("SSL_CERT_FILE"):
+            self._environ["SSL_CERT_FILE"] = caller.absolute(self._environ["SSL_CERT_FILE"])
         self._shared_results = shared_results
         self._is_needed = rules.allows_any or model is not None
         self._placeholder = f"cloche-placeholder-{os.urandom(8).hex()}"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
-from cloche_sandbox.core.environment import find_program
+from cloche_sandbox.core.environment import installed_program
 
 
 def choose_cli(choice: str, environ: Mapping[str, str]) -> str:
@@ -13,7 +13,7 @@ def choose_cli(choice: str, environ: Mapping[str, str]) -> str:
     named = environ.get("AMPLIHACK_AGENT_BINARY", "").strip().lower()
     if named in ADAPTERS:
         return named
-    installed = [cli for cli in ADAPTERS if find_program(cli, environ)]
+    installed = [cli for cli in ADAPTERS if installed_program(cli, environ)]
     return (installed or list(ADAPTERS))[0]
 
 

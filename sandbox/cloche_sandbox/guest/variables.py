@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from cloche_policy import secrets
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.environment import whole_number
 from cloche_sandbox.workspace.areas import ARTIFACTS, RESULTS, Workspace, amplihack_home
 
@@ -63,15 +64,16 @@ def warnings(policy: "Policy", environ: Mapping[str, str]) -> list[str]:
     return unset + [f"Warning: steps do not get {name}, since an agent's key stays outside." for name in keys]
 
 
-def fixed(
-    run_id: str, workspace: Workspace, policy: "Policy", granted: Mapping[str, str], environ: Mapping[str, str]
+def fixed_variables(
+    run_id: str, workspace: Workspace, policy: "Policy", granted: Mapping[str, str], caller: Caller
 ) -> dict[str, str]:
     """Gives Cloche's variables and the operator's, which context never replaces."""
+    environ = caller.environ
     tree_id = environ.get("AMPLIHACK_TREE_ID")  # set if an amplihack session started this run
     usual_max_depth = "3" if tree_id else "6"
     adjustable = {  # the operator may grant others in their place
         **_UNATTENDED,
-        "AMPLIHACK_HOME": amplihack_home(workspace, environ),
+        "AMPLIHACK_HOME": amplihack_home(workspace, caller),
         "AMPLIHACK_GRAPH_DB_PATH": f"{workspace.directory}/.amplihack/graph_db",
         "AMPLIHACK_TREE_ID": tree_id or os.urandom(4).hex(),
         "AMPLIHACK_MAX_DEPTH": environ.get("AMPLIHACK_MAX_DEPTH") or usual_max_depth,

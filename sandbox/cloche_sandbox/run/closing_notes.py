@@ -2,10 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from cloche_policy.model import FlagPattern
-from cloche_sandbox.core.environment import find_program
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.wording import MAX_NAMED, name_some
 from cloche_sandbox.records.state import RunState
 from cloche_sandbox.run.active import ActiveRun
@@ -26,10 +26,10 @@ def with_hidden_files(state: RunState, run: ActiveRun, layout: Layout) -> RunSta
     return state.noting(*_on_hidden(layout, paths), *_on_idle_show_flags(layout, run))
 
 
-def on_missing_programs(names: Iterable[str], environ: Mapping[str, str]) -> list[str]:
+def on_missing_programs(names: Iterable[str], caller: Caller) -> list[str]:
     lines = []
     for name in names:
-        if find_program(name, environ):
+        if caller.find_program(name):
             advice = f"To let steps run yours: --tool {name}"
         else:
             advice = f"Install it and add --tool {name}, or use an --image that has it."

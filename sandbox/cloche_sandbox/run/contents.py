@@ -48,7 +48,7 @@ def contents_for(run: ActiveRun, engine: Engine, traits: Traits) -> Contents:
     asset_resolver = ""
     if is_host:
         asset_resolver = programs.asset_resolver(workspace, environ)
-        tools += [tool for tool in (asset_resolver, *programs.git_lfs(workspace, environ), agent_cli) if tool]
+        tools += [tool for tool in (asset_resolver, *programs.git_lfs(workspace, run.caller), agent_cli) if tool]
     granted = programs.grants(workspace, run.policy, tools, run.caller)
     if granted.files and not traits.sees_host_files:  # they would stay behind in a cached image
         raise ClocheError(f"This engine cannot be given the single file {min(granted.files)}; mount its directory.")
@@ -76,7 +76,7 @@ def _agent_grant(run: ActiveRun, *, is_host: bool) -> "AgentGrant | None":
     from cloche_sandbox.agents import grants
 
     grant = grants.grant(run.job.steps(), run.policy, run.caller)
-    return grants.on_host(grant, run.caller.environ) if is_host else grant
+    return grants.on_host(grant, run.caller) if is_host else grant
 
 
 def _agent_files(agent: "AgentGrant | None", environ: Mapping[str, str]) -> Mapping[str, str]:
@@ -104,12 +104,12 @@ def _own_files(who: account.Account, traits: Traits, environ: Mapping[str, str])
 def _with_host_programs(contents: Contents, run: ActiveRun) -> Contents:
     """The `host` image is empty, and has this machine's programs mounted into it."""
     workspace, environ = run.job.workspace, run.caller.environ
-    paths, toolchain_variables = programs.host_binds(workspace, environ)
-    files = {**{path: path for path in paths}, **contents.files}
+    binds = programs.host_binds(workspace, environ)
+    files = {**{path: path for path in binds.paths}, **contents.files}
     visible = [*files, *(area.path for area in contents.areas)]
     return contents._replace(
         files=files,
-        variables={**contents.variables, **toolchain_variables, "PATH": programs.search_path(visible, environ)},
+        variables={**contents.variables, **binds.variables, "PATH": programs.search_path(visible, environ)},
         masked=[path for path in programs.MASKED if os.path.isdir(path)],
         warnings=programs.venv_warning(workspace, visible),
     )

@@ -48,7 +48,7 @@ def execute(run: ActiveRun, state: RunState, open_engine: OpenEngine) -> Ending:
         state = _clear_up(run, ending.state, engine)
     state = held.settle(run.record, state, run.policy.workspace.changes, run.caller)
     state = closing_notes.with_hidden_files(state, run, layout)
-    state = state.noting(*closing_notes.on_missing_programs(run.reporter.missing_programs.names, environ))
+    state = state.noting(*closing_notes.on_missing_programs(run.reporter.missing_programs.names, run.caller))
     state = state.noting(*network.closing_notes(has_failed=state.status is not RunStatus.SUCCESS))
     return ending._replace(state=state)
 
@@ -106,7 +106,7 @@ def _in_sandbox(
     layout = prepared.layout
     watch.start_hashing(layout.scans)
     questions = Questions(run, prepared)
-    gateway = Gateway(network.rules, questions.model, network.auditor, run.caller.environ, layout.shared_results())
+    gateway = Gateway(network.rules, questions.model, network.auditor, run.caller, layout.shared_results())
     setup = setup_for(run, prepared, gateway.for_guest(prepared.contents.account.home))
     state = _written_down(run, state, engine, layout)
     remember(run.record, layout, setup)

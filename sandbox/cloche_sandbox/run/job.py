@@ -14,7 +14,6 @@ from cloche_recipe.tree import RecipeTree, agent_references, load_tree
 from cloche_runner.shared.messages import Replayed
 from cloche_runner.shared.plan import Plan, PlanRecipe, PlanStep
 from cloche_sandbox.amplihack.context_text import require_text
-from cloche_sandbox.core import git
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.wording import name_some
@@ -80,7 +79,7 @@ def make_job(request: Request, policy: Policy, caller: Caller) -> Job:
     if request.runner == "external" and not request.dry_run:
         from cloche_sandbox.amplihack import external
 
-        program = external.find(caller.environ)
+        program = external.find(caller)
         wrapped, files = external.wrap(plan, tree, request.options, program)
         return job._replace(plan=wrapped, files=files, tools=[program])
     return job
@@ -89,9 +88,7 @@ def make_job(request: Request, policy: Policy, caller: Caller) -> Job:
 def workspace_for(places: Places, given: context.StartingContext, policy: Policy) -> Workspace:
     """A `repo_path` adds to the workspace only if it came from the operator, and not from the recipe."""
     repo_path = given.text["repo_path"] if "repo_path" in given.from_operator else None
-    workspace = locate(places.run_dir, repo_path, policy, places.environ)
-    git.untrusted.update(area.source for area in workspace.areas if area.source)
-    return workspace
+    return locate(places.run_dir, repo_path, policy, places.environ)
 
 
 def git_for(workspace: Workspace, environ: Mapping[str, str]) -> Git:

@@ -64,7 +64,7 @@ def _fixed_variables(run: ActiveRun, prepared: Prepared) -> dict[str, str]:
         usual["AMPLIHACK_AGENT_BINARY"] = agent.cli
     path = passed.get("PATH") or contents.variables.get("PATH") or DEFAULT_PATH
     return {
-        **variables.fixed(run.record.id, run.job.workspace, run.policy, usual | passed, run.caller.environ),
+        **variables.fixed_variables(run.record.id, run.job.workspace, run.policy, usual | passed, run.caller),
         "HOME": contents.account.home,
         "PATH": f"{PROGRAMS}:{path}",
     }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from cloche_policy import folders
 from cloche_runner.shared.checkouts import git_top
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.repository import Repository, repository_at
 from cloche_sandbox.workspace.places import can_be_workspace
 
@@ -131,12 +132,12 @@ def outside_links(path: Path, areas: Sequence[Area]) -> Path:
     return real
 
 
-def amplihack_home(workspace: Workspace, environ: Mapping[str, str]) -> str:
+def amplihack_home(workspace: Workspace, caller: Caller) -> str:
     """Finds the folder that holds `amplifier-bundle`: the one that is named, the workspace's own, or the usual one."""
-    if named := environ.get("AMPLIHACK_HOME"):
-        return os.path.abspath(named)
+    if named := caller.environ.get("AMPLIHACK_HOME"):
+        return caller.absolute(named)
     start = Path(workspace.directory)
     for folder in (start, *start.parents):
         if holder(folder, workspace.areas) and os.path.isdir(folder / "amplifier-bundle"):
             return str(folder)
-    return str(folders.home(environ) / ".amplihack")
+    return str(folders.home(caller.environ) / ".amplihack")

@@ -11,7 +11,6 @@ from cloche_policy import folders
 from cloche_policy.model import Policy
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core.caller import Caller
-from cloche_sandbox.core.environment import find_program
 from cloche_sandbox.core.repository import read_small
 from cloche_sandbox.workspace.areas import Area, Workspace, amplihack_home, holder, outside_links
 from cloche_sandbox.workspace.places import can_be_prefix
@@ -89,15 +88,15 @@ def grants(workspace: Workspace, policy: Policy, tools: list[str], caller: Calle
     """Finds the policy's mounts, amplihack's bundle and these tools. Raises ClocheError for one that cannot be had."""
     environ = caller.environ
     wanted = [_mount_path(mount, caller) for mount in policy.workspace.mounts]
-    bundle = Path(amplihack_home(workspace, environ), "amplifier-bundle")
+    bundle = Path(amplihack_home(workspace, caller), "amplifier-bundle")
     if bundle.is_dir() and not holder(os.path.realpath(bundle.parent), workspace.areas):
         wanted.append(bundle)
     programs = {}
     for tool in tools:
-        found = find_program(tool, environ)
+        found = caller.find_program(tool)
         if not found:
             raise ClocheError(f"--tool {tool}: no such program is on your PATH.")
-        program = outside_links(caller.cwd / found, workspace.areas)
+        program = outside_links(Path(found), workspace.areas)
         programs[Path(found).name] = str(program)
         if not program.is_relative_to("/usr"):
             wanted.append(_installation_of(program, environ))
@@ -149,9 +148,9 @@ def venv_warning(workspace: Workspace, visible: list[str]) -> list[str]:
     return []
 
 
-def git_lfs(workspace: Workspace, environ: Mapping[str, str]) -> list[str]:
+def git_lfs(workspace: Workspace, caller: Caller) -> list[str]:
     """Finds the operator's git-lfs, if a repository of the run uses LFS and the program is not the machine's own."""
-    found = find_program("git-lfs", environ)
+    found = caller.find_program("git-lfs")
     if not found or not any(_uses_lfs(area) for area in workspace.areas):
         return []
     if os.path.realpath(found).startswith("/usr/") or holder(found, workspace.areas):

@@ -11,7 +11,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core.cache import short_digest
 from cloche_sandbox.core.caller import Say
 from cloche_sandbox.core.certificates import trusted_certificates
-from cloche_sandbox.core.environment import find_program
+from cloche_sandbox.core.environment import installed_program
 from cloche_sandbox.engines.base import EngineError, Image
 from cloche_sandbox.engines.docker import images
 from cloche_sandbox.engines.docker.client import Client
@@ -82,7 +82,7 @@ def _build(client: Client, context: str, name: str, arguments: Mapping[str, str]
 
 def _bootstrap(client: Client, environ: Mapping[str, str], say: Say) -> str:
     """Makes a base from Debian's packages, and returns its name. On Debian they come from this machine's mirror."""
-    program = find_program("mmdebstrap", environ)
+    program = installed_program("mmdebstrap", environ)
     if not program:
         raise ClocheError("--bootstrap needs mmdebstrap; install it with `apt-get install mmdebstrap`.")
     packages = ",".join((SOURCES / "standard/packages.txt").read_text().split())
