@@ -162,6 +162,7 @@ def test_a_path_in_no_workspace_goes_by_its_own_name(tree):
     ("setup", "path"),
     [
         ("ln -s Conf/env .envrc", "conf/ENV"),
+        ("git init -q; ln -s env .envrc", "env"),
         ("ln -s conf .vscode", "conf/tasks.json"),
         ("mkdir .github; ln -s ../ci .github/workflows", "ci/a.yml"),
         ("git init -q; ln -s ../../check .git/hooks/pre-commit", "check"),
@@ -246,6 +247,7 @@ def test_files_that_make_a_folder_a_repository(tree, setup, nodes, flagged):
         ("ln -s /etc out", {"a": link("out"), "out": FILE}, []),
         ("ln -s /etc out", {"a": link("out"), "out": None}, []),
         ("ln -s /etc out", {"a": link("out"), "out": link("inside")}, []),
+        ("true", {"a": link("d/out"), "d": FOLDER, "d/out": link("/etc")}, ["a", "d/out"]),
         ("true", {"a": link("b"), "b": link("a")}, []),
     ],
 )

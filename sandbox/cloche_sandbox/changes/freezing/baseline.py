@@ -197,7 +197,10 @@ class Watch:
         self._hash(scans)
 
     def _hash(self, scans: Sequence[Scan]) -> None:
-        """If the disk fills, the rest goes unhashed, which can only add conflicts."""
+        """Hashes each workspace's files, and writes each hash down.
+
+        If the disk fills, the rest goes unhashed, which can only add conflicts.
+        """
         with suppress(OSError), (self._live / FILE).open("w", buffering=1) as file:
             for index, each in self._noting.items():
                 hidden = {*scans[index].hidden, *scans[index].rewritten}

@@ -237,7 +237,10 @@ def _names(host: HostTree, path: str) -> list[str]:
 
 
 def _is_as_given(scan: Scan, path: str, node: Node | None) -> bool:
-    """A file that went in changed lies in an overlay's upper layer from the start, as if the run had written it."""
+    """Tells whether a file is just as the run was given it.
+
+    A file that went in changed lies in an overlay's upper layer from the start, as if the run had written it.
+    """
     return bool(node and path in scan.rewritten and node.content == hashlib.sha256(scan.rewritten[path]).hexdigest())
 
 
@@ -249,7 +252,10 @@ def _is_same_file(host: HostTree, path: str, node: Node | None) -> bool:
 
 
 def _mark_staying(area: Area, scan: Scan, changes: list[Change], git: Git) -> list[Change]:
-    """A write to a hidden path stops nothing if git ignores the path, or if it is a spare file of a bare repository."""
+    """Marks the writes to hidden paths that `apply` passes over.
+
+    A write to a hidden path stops nothing if git ignores the path, or if it is a spare file of a bare repository.
+    """
     if area.source is None or not any(change.problem == HIDDEN for change in changes):
         return changes
     host = HostTree(area.source)

@@ -114,7 +114,10 @@ def _is_tools_folder(name: str) -> bool:
 
 
 def _in_environments(area: Area, added: list[Change]) -> set[str]:
-    """Outside git, a new virtual environment counts as ignoring itself, as it does from Python 3.13 on."""
+    """Finds the added paths that are in a new virtual environment.
+
+    Outside git, a new virtual environment counts as ignoring itself, as it does from Python 3.13 on.
+    """
     if area.repository:
         return set()
     paths = {change.path for change in added}
