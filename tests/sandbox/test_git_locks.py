@@ -11,8 +11,8 @@ COMMITS = "echo z > README; git commit -qam z; git switch -qc topic; git branch 
 KILLED = """
 import os
 from cloche_cli.main import main
-from cloche_sandbox.changes.repos import update
-update.put_head = lambda *_: os.kill(os.getpid(), 9)
+from cloche_sandbox.changes.repos import writing
+writing.put_head = lambda *_: os.kill(os.getpid(), 9)
 main()
 """
 

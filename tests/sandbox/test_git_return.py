@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cloche_sandbox.changes.repos import capture
+from cloche_sandbox.changes.repos.capture_checkout import staged_by_run
 from cloche_sandbox.changes.repos.reading import Index
 from tests.support.git_states import git_state
 from tests.support.project import snapshot
@@ -402,7 +402,8 @@ def listing(*paths):
 
 
 def test_what_the_user_staged_during_a_run_is_not_taken_for_the_runs():
-    assert list(capture._staged(listing("users", "runs"), listing(), listing("users"))) == ["runs"]
+    staged = staged_by_run(listing("users", "runs"), at_start=listing(), on_host=listing("users"))
+    assert list(staged) == ["runs"]
 
 
 def test_a_malformed_index_names_no_path_in_git_or_outside():

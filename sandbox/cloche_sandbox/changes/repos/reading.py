@@ -1,26 +1,34 @@
 """Reads a repository's refs, HEAD, index and stashes from what git prints.
 
-The same code reads the user's repository and the container's. The container's answers are untrusted, so whatever is not
-of the expected form is dropped.
+The same code reads the user's repository and the sandbox's. The sandbox's answers are untrusted, so whatever is not of
+the expected form is dropped.
 """
 
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from cloche_sandbox.changes.model.history import Entry, Stashed
+from cloche_sandbox.changes.model.history import Entry, Stashed, is_branch
 from cloche_sandbox.changes.model.plain_paths import is_git_path, is_plain
 from cloche_sandbox.core.git import Git, GitError
 from cloche_sandbox.core.repository import Repository
 
-OBJECT_ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
+OBJECT_ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"  # SHA-1 or SHA-256
+# A ref's full name, by the rules of `git check-ref-format`.
 REF = r"refs/(?!.*(?:\.\.|//|/\.|@\{|\.lock(?:/|$)|[./]$))[^\x00-\x20\x7f~^:?*\[\\]{1,1000}"
 # Git would otherwise drop the mark of a skipped path whose file is there, and we want the index as it is written.
 RAW_MARKS = "sparse.expectFilesOutsideOfPatterns=true"
-_ENTRY = re.compile(rf"(?s)([HSMhsm]) ((?:100644|100755|120000|160000) {OBJECT_ID} [0-3])\t(.+)")
+MAX_STASH_MESSAGE = 1000
+# A line of `ls-files --stage -v`. The tag is S for a skipped path, and in lower case for one that is assumed unchanged.
+_ENTRY = re.compile(
+    rf"(?s)(?P<tag>[HSMhsm]) (?P<stage>(?:100644|100755|120000|160000) {OBJECT_ID} [0-3])\t(?P<path>.+)"
+)
+# An entry of `ls-files --debug`: its path, four lines on times and owners, and its size.
 _NOTED_SIZE = re.compile(r"(?m)^([^\0\n]+)\0(?:  .*\n){4}  size: (\d{1,20})\t.*\n")
+# An entry of `worktree list --porcelain` that is on a branch.
+_WORKTREE_ON_BRANCH = r"(?m)^worktree (.*)\nHEAD .*\nbranch (.*)"
 EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
@@ -28,103 +36,183 @@ EMPTY_BLOBS = (
 
 
 class Ask(Protocol):
+    """Runs git in one checkout, on the host or in the sandbox."""
+
     def __call__(self, *arguments: str, stdin: bytes = b"") -> bytes | None:
-        """What git printed in one checkout, or None if it failed."""
+        """Returns what git printed, or None if it failed."""
 
 
 def on_host(repository: Repository, git: Git, variables: Mapping[str, str] | None = None) -> Ask:
+    """Returns a way to ask the host's git about one checkout."""
+
     def ask(*arguments: str, stdin: bytes = b"") -> bytes | None:
         try:
-            return git.run(repository, *arguments, stdin=stdin, variables=dict(variables or {}))
+            return git.run(repository, *arguments, stdin=stdin, variables=variables)
         except GitError:
             return None
 
     return ask
 
 
-def lines(items: list[str]) -> bytes:
+def lines(items: Iterable[str]) -> bytes:
+    """Returns input for git, with an item on each line."""
     return os.fsencode("".join(f"{item}\n" for item in items))
 
 
+def excluding(commits: Iterable[str]) -> list[str]:
+    """Returns the revisions that have git leave out these commits and all before them."""
+    return [f"^{commit}" for commit in commits]
+
+
+def as_text(printed: bytes | None) -> str:
+    """Decodes what git printed. A failure gives no text."""
+    return os.fsdecode(printed or b"")
+
+
+def as_items(printed: bytes | None) -> list[str]:
+    """Splits what git printed with `-z`."""
+    return as_text(printed).split("\0")[:-1]
+
+
+def ids_in(text: str) -> list[str]:
+    """Returns the object ids with which lines start."""
+    return re.findall(f"(?m)^{OBJECT_ID}", text)
+
+
 def object_ids(printed: bytes | None) -> list[str]:
-    return re.findall(f"(?m)^{OBJECT_ID}", os.fsdecode(printed or b""))
+    """Returns the object ids with which the lines that git printed start."""
+    return ids_in(as_text(printed))
 
 
 def refs(ask: Ask) -> dict[str, str] | None:
-    """Without those that only name another, as `origin/HEAD` does."""
-    if (printed := ask("for-each-ref", "--format=%(objectname) %(refname) %(symref)")) is None:
+    """Returns each ref's object, or None if git fails. One that only names another, as `origin/HEAD`, is left out."""
+    printed = ask("for-each-ref", "--format=%(objectname) %(refname) %(symref)")
+    if printed is None:
         return None
-    matches = (
-        re.fullmatch(f"({OBJECT_ID}) ({REF})", line.removesuffix(" ")) for line in os.fsdecode(printed).split("\n")
-    )
-    return {match[2]: match[1] for match in matches if match}
+    pattern = re.compile(f"(?P<object>{OBJECT_ID}) (?P<name>{REF})")
+    found = {}
+    for line in as_text(printed).split("\n"):
+        if match := pattern.fullmatch(line.removesuffix(" ")):
+            found[match["name"]] = match["object"]
+    return found
 
 
 def resolve(ask: Ask, name: str) -> str:
-    """The object that a name stands for, or nothing."""
-    return next(iter(object_ids(ask("rev-parse", "-q", "--verify", name))), "")
+    """Returns the object that a name stands for, or nothing."""
+    ids = object_ids(ask("rev-parse", "-q", "--verify", name))
+    return ids[0] if ids else ""
 
 
 def head(ask: Ask) -> str:
-    """A branch's full name or, when detached, a commit."""
-    if branch := os.fsdecode(ask("symbolic-ref", "-q", "HEAD") or b"").rstrip("\n"):
-        return branch if re.fullmatch(f"(?=refs/heads/){REF}", branch) else ""
-    return resolve(ask, "HEAD")
+    """Returns the full name of HEAD's branch or, when it is detached, its commit."""
+    branch = as_text(ask("symbolic-ref", "-q", "HEAD")).rstrip("\n")
+    if not branch:
+        return resolve(ask, "HEAD")
+    if branch.startswith("refs/heads/") and re.fullmatch(REF, branch):
+        return branch
+    return ""
+
+
+def commit_at(head: str, refs: Mapping[str, str]) -> str:
+    """Returns the commit that a HEAD is at, given these refs. A branch that is not among them has none."""
+    return refs.get(head, "") if is_branch(head) else head
+
+
+def checked_out(repository: Repository, git: Git) -> dict[str, str]:
+    """Returns the top of the user's checkout that has each branch."""
+    listing = as_text(git.run(repository, "worktree", "list", "--porcelain"))
+    tops = {}
+    for top, branch in re.findall(_WORKTREE_ON_BRANCH, listing):
+        # A submodule's checkout is listed under the name of its git directory.
+        tops[branch] = repository.top if top == repository.common_dir else top
+    return tops
 
 
 def stashes(ask: Ask) -> list[Stashed]:
+    """Returns the list of stashes, newest first."""
     printed = ask("log", "--no-show-signature", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--")
-    matches = (re.fullmatch(rf"({OBJECT_ID}) ([^\0]*)", line) for line in os.fsdecode(printed or b"").split("\n"))
-    return [Stashed(match[1], match[2][:1000]) for match in matches if match]
+    found = []
+    for line in as_text(printed).split("\n"):
+        if match := re.fullmatch(rf"(?P<commit>{OBJECT_ID}) (?P<message>[^\0]*)", line):
+            found.append(Stashed(match["commit"], match["message"][:MAX_STASH_MESSAGE]))
+    return found
 
 
 def upstreams(ask: Ask) -> dict[str, str]:
-    """Each `branch.NAME.remote` and `branch.NAME.merge` in the repository's own config."""
-    printed = ask("config", "-z", "--local", "--get-regexp", r"^branch\..*\.(remote|merge)$")
-    return dict(item.partition("\n")[::2] for item in os.fsdecode(printed or b"").split("\0")[:-1])
+    """Returns each `branch.NAME.remote` and `branch.NAME.merge` in the repository's own config."""
+    settings = {}
+    for item in as_items(ask("config", "-z", "--local", "--get-regexp", r"^branch\..*\.(remote|merge)$")):
+        key, _, value = item.partition("\n")
+        settings[key] = value
+    return settings
+
+
+def branch_of_setting(key: str) -> str:
+    """Returns the full name of the branch that a key such as `branch.NAME.remote` is for."""
+    section, _, _ = key.rpartition(".")
+    return f"refs/heads/{section.removeprefix('branch.')}"
 
 
 class Index:
-    """An index's listing. An entry is parsed only when it is asked for, since few of them differ."""
+    """Holds an index's listing. An entry is parsed only when it is asked for, since few of them differ."""
 
     def __init__(self, listing: bytes = b"", intended: frozenset[str] = frozenset()) -> None:
-        self._lines, self._intended = set(os.fsdecode(listing).split("\0")[:-1]), intended
+        self._lines = set(as_items(listing))
+        self._intended = intended  # the paths from `git add -N`
 
     def digest(self) -> str:
-        """The same for two indexes that have the same entries."""
+        """Returns a text that is the same for two indexes that have the same entries."""
         return hashlib.sha256(lines(sorted(self._lines))).hexdigest()
 
     def differing(self, other: "Index") -> set[str]:
-        """The paths whose entries are not the same in both, less any that no index should have."""
-        paths = {line.partition("\t")[2] for line in self._lines ^ other._lines} | (self._intended ^ other._intended)
+        """Returns the paths whose entries are not the same in both, less any that no index should have."""
+        paths = {_path_in(line) for line in self._lines ^ other._lines}
+        paths |= self._intended ^ other._intended
         return {path for path in paths if is_plain(path) and not is_git_path(path)}
 
     def entries(self, paths: set[str]) -> dict[str, Entry]:
-        """An empty entry for each path that it does not have."""
+        """Returns the entry for each path. It is empty for a path that the index does not have."""
         found = dict.fromkeys(paths, Entry())
-        wanted = (_ENTRY.fullmatch(line) for line in self._lines if line.partition("\t")[2] in paths)
-        for tag, stage, path in (match.groups() for match in wanted if match):
-            stages = tuple(sorted((*found[path].stages, stage), key=lambda each: each[-1]))
-            found[path] = Entry(stages, tag in "Ss", tag.islower(), path in self._intended)
+        for line in self._lines:
+            if _path_in(line) not in paths:
+                continue
+            if match := _ENTRY.fullmatch(line):
+                path = match["path"]
+                found[path] = Entry(
+                    stages=tuple(sorted((*found[path].stages, match["stage"]), key=_stage_number)),
+                    is_skipped=match["tag"] in "Ss",
+                    is_assumed_unchanged=match["tag"].islower(),
+                    is_intended=path in self._intended,
+                )
         return found
 
 
+def _path_in(line: str) -> str:
+    return line.partition("\t")[2]
+
+
+def _stage_number(stage: str) -> str:
+    return stage[-1]
+
+
 def index(ask: Ask) -> Index | None:
-    if (listing := ask("-c", RAW_MARKS, "ls-files", "-z", "--stage", "-v")) is None:
+    """Returns a checkout's index, or None if git cannot read it."""
+    listing = ask("-c", RAW_MARKS, "ls-files", "-z", "--stage", "-v")
+    if listing is None:
         return None
     # A path from `git add -N` is listed as an empty file. Only a comparison can leave such paths out.
-    empty = re.findall(rf"(?:{'|'.join(EMPTY_BLOBS)}) 0\t([^\0]+)", os.fsdecode(listing))
-    no_files = object_ids(ask("hash-object", "-t", "tree", "--stdin")) if empty else []
-    if not no_files:
+    empty_files = re.findall(rf"(?:{'|'.join(EMPTY_BLOBS)}) 0\t([^\0]+)", as_text(listing))
+    empty_tree = object_ids(ask("hash-object", "-t", "tree", "--stdin")) if empty_files else []
+    if not empty_tree:
         return Index(listing)
-    options = ("--cached", "--ita-invisible-in-index", "--name-only", "-z")
-    if (added := ask("diff-index", *options, no_files[0])) is None:
+    added = ask("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", empty_tree[0])
+    if added is None:
         return None
-    return Index(listing, frozenset(empty).difference(os.fsdecode(added).split("\0")))
+    return Index(listing, intended=frozenset(empty_files).difference(as_text(added).split("\0")))
 
 
 def read_state(path: str) -> str | None:
-    """The text of one of the user's git's own files, or None if there is no such file."""
+    """Returns the text of a file in the user's git directory, or None if there is no such file."""
     if os.path.islink(path) or not os.path.isfile(path):
         return None
     with open(path, "rb") as file:
@@ -132,6 +220,6 @@ def read_state(path: str) -> str | None:
 
 
 def noted_sizes(ask: Ask) -> dict[str, int]:
-    """The size that the index has noted for each path's file."""
-    printed = os.fsdecode(ask("ls-files", "-z", "--debug") or b"")
+    """Returns the size that the index has noted for each path's file."""
+    printed = as_text(ask("ls-files", "-z", "--debug"))
     return {path: int(size) for path, size in _NOTED_SIZE.findall(printed)}

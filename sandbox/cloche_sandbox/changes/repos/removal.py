@@ -10,7 +10,7 @@ from cloche_sandbox.core.repository import Repository
 
 
 def why_it_stays(checkout: Checkout, worktree: Repository, git: Git) -> str:
-    """What removing the worktree now would lose, if anything."""
+    """Says what removing the worktree now would lose, if anything."""
     ask = reading.on_host(worktree, git)
     index = reading.index(ask)
     if index is None or index.digest() != checkout.removed_index or reading.head(ask) != checkout.head.old:
@@ -23,7 +23,7 @@ def why_it_stays(checkout: Checkout, worktree: Repository, git: Git) -> str:
 
 
 def files(worktree: Repository, owner: Repository) -> dict[str, FileMove]:
-    """Its `.git` and all of its git directory, by path from the git directory of a checkout that stays."""
+    """Returns the removal of its `.git` and its git directory, by path from that of a checkout that stays."""
     paths = [Path(worktree.top, ".git"), *sorted(Path(worktree.git_dir).rglob("*"))]
     texts = {os.path.relpath(path, owner.git_dir): reading.read_state(str(path)) for path in paths}
     return {name: FileMove(text, None) for name, text in texts.items() if text is not None}

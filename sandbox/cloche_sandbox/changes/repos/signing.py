@@ -1,6 +1,5 @@
-"""Signs a run's commits on the host, where the user's git would have. The key never goes near the container."""
+"""Signs a run's commits on the host, where the user's git would have. The key never goes near the sandbox."""
 
-import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
@@ -14,50 +13,53 @@ from cloche_sandbox.core.git import GitError
 # A checkout may be a stranger's, so it can ask for signing and name the key, but only the user's own config names the
 # program. The private store has only that config.
 _FROM_CHECKOUT = r"^(user\.signingkey|gpg\.format)$"
+# The header for an author or a committer.
+_PERSON = r"(?P<name>.*?) ?<(?P<email>.*)> (?P<date>\d+ [+-]\d{4})"
 
 
 class Signed(NamedTuple):
+    """Holds a history after signing, and what the user is told of that."""
+
     history: History
     notes: list[str]
 
 
 def sign(store: ObjectStore, find_pinned: Callable[[], Collection[str]]) -> Signed:
-    """The history with its new commits signed. `find_pinned` gives those that a parent repository names."""
+    """Signs a history's new commits, if the user's git would. `find_pinned` gives those that a parent names."""
     history = store.history
     ask = reading.on_host(history.repository or store.repository, store.git)
     if ask("config", "--type=bool", "commit.gpgsign") != b"true\n":
         return Signed(history, [])
-    found = os.fsdecode(ask("config", "-z", "--get-regexp", _FROM_CHECKOUT) or b"")
-    settings = [item.replace("\n", "=", 1) for item in found.split("\0")[:-1]]
+    items = reading.as_items(ask("config", "-z", "--get-regexp", _FROM_CHECKOUT))
+    settings = [item.replace("\n", "=", 1) for item in items]
     # Git signs neither stashes nor notes.
     branches = {name: move for name, move in history.refs.items() if not name.startswith("refs/notes/")}
-    wanted = store.walk(history._replace(refs=branches, stash=StashMove()).tips(), history.had)
+    to_sign = store.walk(history._replace(refs=branches, stash=StashMove()).tips(), history.had)
     pinned = find_pinned()
-    kept = store.walk([*history.published, *pinned], history.had)
-    new = store.walk(history.tips(), history.had)
-    renamed: dict[str, str] = {}
-    by_id = {commit.id: commit for commit in store.commits}
-    for commit in (by_id[each] for each in new if each not in kept):
-        has_new_parent = not renamed.keys().isdisjoint(commit.parents)
-        if commit.id in wanted and (has_new_parent or not _is_signed(commit)):
-            renamed[commit.id] = _write_again(store, commit, renamed, settings)
+    keeping_ids = store.walk([*history.published, *pinned], history.had)
+    commits = {commit.id: commit for commit in store.commits}
+    new_ids: dict[str, str] = {}
+    for old_id in store.walk(history.tips(), history.had):
+        if old_id in keeping_ids:
+            continue
+        commit = commits[old_id]
+        has_new_parent = any(parent in new_ids for parent in commit.parents)
+        if old_id in to_sign and (has_new_parent or not _is_signed(commit)):
+            new_ids[old_id] = _write_again(store, commit, new_ids, signing=settings)
         elif has_new_parent:
-            renamed[commit.id] = _write_again(store, commit, renamed, None)
-    unsigned = [each for each in kept if each in wanted and not _is_signed(by_id[each])]
-    return Signed(
-        _renamed(history, renamed | _tags_again(store, renamed)),
-        _notes(len(renamed.keys() & wanted.keys()), unsigned, pinned),
-    )
+            new_ids[old_id] = _write_again(store, commit, new_ids, signing=None)
+    unsigned = [each for each in keeping_ids if each in to_sign and not _is_signed(commits[each])]
+    notes = _notes(len(new_ids.keys() & to_sign.keys()), unsigned, pinned)
+    return Signed(_with_new_ids(history, new_ids | _write_tags_again(store, new_ids)), notes)
 
 
 def _notes(signed: int, unsigned: list[str], pinned: Collection[str]) -> list[str]:
-    notes = (
-        [f"Signed {signed} of the run's commits, as your git would have, which gave them new ids."] if signed else []
-    )
+    notes = []
+    if signed:
+        notes.append(f"Signed {signed} of the run's commits, as your git would have, which gave them new ids.")
     if unsigned:
-        why = (
-            "a parent repository names them" if set(pinned).intersection(unsigned) else "the run pushed or fetched them"
-        )
+        are_pinned = not set(pinned).isdisjoint(unsigned)
+        why = "a parent repository names them" if are_pinned else "the run pushed or fetched them"
         notes.append(f"{len(unsigned)} of the run's commits keep their ids and stay unsigned, since {why}.")
     return notes
 
@@ -66,22 +68,17 @@ def _is_signed(commit: Commit) -> bool:
     return any(name.startswith("gpgsig") for name in commit.headers)
 
 
-def _write_again(store: ObjectStore, commit: Commit, renamed: Mapping[str, str], signing: list[str] | None) -> str:
-    """The same tree, people, dates and message on its parents' new ids. With settings for `signing`, it is signed."""
-    variables: dict[str, str] = {}
-    for role in ("author", "committer"):
-        person = re.fullmatch(r"(.*?) ?<(.*)> (\d+ [+-]\d{4})", commit.headers.get(role, ""))
-        if not person:
-            raise ClocheError(f"The run's commit {commit.id[:12]} cannot be signed, since its {role} is malformed.")
-        parts = {"NAME": person[1], "EMAIL": person[2], "DATE": f"@{person[3]}"}
-        variables |= {f"GIT_{role.upper()}_{name}": value for name, value in parts.items()}
-    parents = [word for parent in commit.parents for word in ("-p", renamed.get(parent, parent))]
-    arguments = ("commit-tree", "--no-gpg-sign" if signing is None else "--gpg-sign", *parents, commit.headers["tree"])
+def _write_again(store: ObjectStore, commit: Commit, new_ids: Mapping[str, str], *, signing: list[str] | None) -> str:
+    """Writes the same tree, people, dates and message on the parents' new ids. Given `signing` settings, it signs."""
+    arguments = ["commit-tree", "--no-gpg-sign" if signing is None else "--gpg-sign"]
+    for parent in commit.parents:
+        arguments += ["-p", new_ids.get(parent, parent)]
+    variables = _people_as_variables(commit)
+    arguments.append(commit.headers["tree"])
     settings = [*(signing or ()), f"i18n.commitEncoding={commit.headers.get('encoding', 'UTF-8')}"]
-    # From the top of the checkout, where a key's relative path starts.
-    place = (
-        store.repository._replace(top=store.history.repository.top) if store.history.repository else store.repository
-    )
+    place = store.repository
+    if store.history.repository:  # a key's relative path starts at the top of the checkout
+        place = place._replace(top=store.history.repository.top)
     try:
         printed = store.git.run(
             place, *arguments, stdin=commit.message, variables=variables, settings=settings, may_ask=True
@@ -94,31 +91,48 @@ def _write_again(store: ObjectStore, commit: Commit, renamed: Mapping[str, str],
     return printed.decode().strip()
 
 
-def _tags_again(store: ObjectStore, renamed: Mapping[str, str]) -> dict[str, str]:
-    """An annotated tag names its commit in its first line."""
+def _people_as_variables(commit: Commit) -> dict[str, str]:
+    variables = {}
+    for role in ("author", "committer"):
+        person = re.fullmatch(_PERSON, commit.headers.get(role, ""))
+        if not person:
+            raise ClocheError(f"The run's commit {commit.id[:12]} cannot be signed, since its {role} is malformed.")
+        variables[f"GIT_{role.upper()}_NAME"] = person["name"]
+        variables[f"GIT_{role.upper()}_EMAIL"] = person["email"]
+        variables[f"GIT_{role.upper()}_DATE"] = f"@{person['date']}"
+    return variables
+
+
+def _write_tags_again(store: ObjectStore, new_ids: Mapping[str, str]) -> dict[str, str]:
+    """Returns a new id for each annotated tag whose commit has one. A tag names its commit in its first line."""
     tags = {}
-    for name, each in store.read(move.new for move in store.history.refs.values() if move.new).items():
-        first, _, rest = each.content.partition(b"\n")
-        if each.kind == "tag" and (target := renamed.get(first.decode().removeprefix("object "))):
+    for old_id, found in store.read(move.new for move in store.history.refs.values() if move.new).items():
+        if found.kind != "tag":
+            continue
+        first_line, _, rest = found.content.partition(b"\n")
+        if target := new_ids.get(first_line.decode().removeprefix("object ")):
             content = b"object %s\n%s" % (target.encode(), rest)
-            tags[name] = store.run("hash-object", "-w", "-t", "tag", "--stdin", stdin=content).decode().strip()
+            tags[old_id] = store.run("hash-object", "-w", "-t", "tag", "--stdin", stdin=content).decode().strip()
     return tags
 
 
-def _renamed(history: History, names: Mapping[str, str]) -> History:
+def _with_new_ids(history: History, new_ids: Mapping[str, str]) -> History:
+    def renamed(name: str) -> str:
+        return new_ids.get(name, name)
+
     def moved(move: Move) -> Move:
-        return Move(move.old, names.get(move.new, move.new))
+        return Move(move.old, renamed(move.new))
 
     checkouts = []
     for checkout in history.checkouts:
         files = dict(checkout.files)
-        if "MERGE_HEAD" in files and (merging := files["MERGE_HEAD"].new):
-            files["MERGE_HEAD"] = files["MERGE_HEAD"]._replace(
-                new="".join(f"{names.get(each, each)}\n" for each in merging.split())
-            )
-        refs = {name: moved(move) for name, move in checkout.refs.items()}
-        commit = names.get(checkout.commit, checkout.commit)
-        checkouts.append(checkout._replace(head=moved(checkout.head), commit=commit, refs=refs, files=files))
-    stashes = [each._replace(commit=names.get(each.commit, each.commit)) for each in history.stash.new]
+        merge = files.get("MERGE_HEAD")
+        if merge and merge.new:
+            files["MERGE_HEAD"] = merge._replace(new="".join(f"{renamed(each)}\n" for each in merge.new.split()))
+        own_refs = {name: moved(move) for name, move in checkout.refs.items()}
+        checkouts.append(
+            checkout._replace(head=moved(checkout.head), commit=renamed(checkout.commit), refs=own_refs, files=files)
+        )
+    stashes = [each._replace(commit=renamed(each.commit)) for each in history.stash.new]
     refs = {name: moved(move) for name, move in history.refs.items()}
     return history._replace(refs=refs, checkouts=checkouts, stash=history.stash._replace(new=stashes))

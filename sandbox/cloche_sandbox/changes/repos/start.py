@@ -1,9 +1,8 @@
-"""How each repository stood when the run began, which tells the run's work from what the user did meanwhile."""
+"""Notes how each repository stood when a run began, which tells the run's work from what the user did meanwhile."""
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ FOLDER = "git-start"  # in the run's record, for as long as the run may go on
 
 
 class Start(NamedTuple):
-    """Of one checkout."""
+    """Says how one checkout stood."""
 
     refs: dict[str, str]
     head: str
@@ -29,32 +28,43 @@ class Start(NamedTuple):
 
 
 def repositories(areas: Sequence[Area], scans: Sequence[Scan]) -> list[Repository]:
-    """The checkouts that were there before the run, and whose git directories it can write."""
-    workspaces = [(area, scan) for area, scan in zip(areas, scans, strict=True) if area.role == "workspace"]
-    tops = [Path(area.path, top) for area, scan in workspaces for top in scan.checkouts]
+    """Returns the checkouts that were there before the run, and whose git directories it can write."""
     writable = [area for area in areas if area.role != "mount"]
-    return [found for found in map(repository_at, tops) if found and holder(found.common_dir, writable)]
+    found = []
+    for area, scan in zip(areas, scans, strict=True):
+        if area.role != "workspace":
+            continue
+        for top in scan.checkouts:
+            repository = repository_at(Path(area.path, top))
+            if repository and holder(repository.common_dir, writable):
+                found.append(repository)
+    return found
 
 
 def current(repository: Repository, git: Git) -> Start | None:
-    """None if git cannot read the repository."""
+    """Returns how the user's checkout stands now, or None if git cannot read it."""
     ask = reading.on_host(repository, git)
-    if (refs := reading.refs(ask)) is None:
+    refs = reading.refs(ask)
+    if refs is None:
         return None
-    return Start(refs, _head(repository, git), reading.stashes(ask) if "refs/stash" in refs else [])
+    stashes = reading.stashes(ask) if "refs/stash" in refs else []
+    return Start(refs, _head(repository, git), stashes)
 
 
 def _head(repository: Repository, git: Git) -> str:
-    """Read from its file where that tells, since every run does this for every submodule before it starts."""
+    """Reads HEAD from its file where that tells, since every run does this for every submodule before it starts."""
     if branch := current_branch(repository):
         return f"refs/heads/{branch}"
-    if commits := reading.object_ids(os.fsencode(read_small(Path(repository.git_dir, "HEAD")))):
+    if commits := reading.ids_in(read_small(Path(repository.git_dir, "HEAD"))):
         return commits[0]
     return reading.head(reading.on_host(repository, git))
 
 
 class Starts:
-    """A resumed run keeps the start of what it had already written, since its own files then lie over the user's."""
+    """Keeps each checkout's start, and a copy of its index, in the run's record.
+
+    A resumed run keeps the start of what it had already written, since its own files then lie over the user's.
+    """
 
     def __init__(self, record: Record, git: Git) -> None:
         self._folder = record.folder / FOLDER
@@ -65,51 +75,72 @@ class Starts:
 
     @property
     def are_whole(self) -> bool:
-        """Not for a run that began under a release which noted no starts."""
+        """Tells whether the starts were noted from the first. A run that began under an earlier release has none."""
         return (self._folder / "whole").exists()
 
     def note(self, areas: Sequence[Area], scans: Sequence[Scan], *, is_resumed: bool) -> None:
-        """Before any step starts."""
+        """Notes each start that is not noted yet. It is called before any step runs."""
         self._folder.mkdir(exist_ok=True)
         if not is_resumed:
             (self._folder / "whole").touch()
         rewritten = dict(_rewritten(areas, scans))
         for repository in repositories(areas, scans):
-            if not (refs := self._file(repository, "json")).exists() and (start := current(repository, self._git)):
-                write_record(refs, start)
-            if not (copy := self._file(repository, "index")).exists():
-                index = f"{repository.git_dir}/index"
-                content = rewritten.get(index) or (Path(index).read_bytes() if os.path.isfile(index) else b"")
-                copy.write_bytes(content)
+            self._note_refs(repository)
+            self._note_index(repository, rewritten)
+
+    def _note_refs(self, repository: Repository) -> None:
+        file = self._file(repository, "json")
+        if file.exists():
+            return
+        if start := current(repository, self._git):
+            write_record(file, start)
+
+    def _note_index(self, repository: Repository, rewritten: Mapping[str, bytes]) -> None:
+        """Copies the index as the sandbox gets it. The copy is empty if there is none."""
+        copy = self._file(repository, "index")
+        if copy.exists():
+            return
+        index = f"{repository.git_dir}/index"
+        content = rewritten.get(index, b"")
+        if not content and os.path.isfile(index):
+            content = Path(index).read_bytes()
+        copy.write_bytes(content)
 
     def of(self, repository: Repository) -> Start | None:
-        if not (file := self._file(repository, "json")).exists():
+        """Returns a checkout's start, if it was noted."""
+        file = self._file(repository, "json")
+        if not file.exists():
             return None
         return read_record(file, Start, old_formats.start)
 
     def index_of(self, repository: Repository) -> reading.Index | None:
-        if not (copy := self._file(repository, "index")).exists():
+        """Returns the index that a checkout began with, if it was noted and git can read it."""
+        copy = self._file(repository, "index")
+        if not copy.exists():
             return None
         if not copy.stat().st_size:
             return reading.Index()
         return reading.index(reading.on_host(repository, self._git, {"GIT_INDEX_FILE": str(copy)}))
 
     def forget(self, repository: Repository, *, refs: bool, index: bool) -> None:
-        """What the run did not write is noted afresh if it is resumed."""
-        for kind in (kind for kind, wanted in (("json", refs), ("index", index)) if wanted):
-            with suppress(FileNotFoundError):
-                self._file(repository, kind).unlink()
+        """Forgets the parts of a start that the run did not write, so that they are noted afresh if it is resumed."""
+        if refs:
+            self._file(repository, "json").unlink(missing_ok=True)
+        if index:
+            self._file(repository, "index").unlink(missing_ok=True)
 
     def forget_all(self) -> None:
+        """Forgets every start, so that all are noted afresh if the run is resumed."""
         for file in self._folder.glob("*.*"):
             file.unlink()
 
     def remove(self) -> None:
+        """Removes the folder, once the run cannot go on."""
         file_tree.remove(str(self._folder))
 
 
 def _rewritten(areas: Sequence[Area], scans: Sequence[Scan]) -> Iterator[tuple[str, bytes]]:
-    """The files that went in changed, as an index does when a tracked file is hidden."""
+    """Yields the files that went in changed, as an index does when a tracked file is hidden."""
     for area, scan in zip(areas, scans, strict=True):
         for path, content in scan.rewritten.items():
             yield f"{area.path}/{path}", content

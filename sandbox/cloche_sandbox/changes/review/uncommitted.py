@@ -90,7 +90,7 @@ def _at_head(work: GitWork, frozen: ChangeSet) -> dict[str, tuple[Version | None
         if not checkout.commit or (checkout.repository and not news):
             continue
         tree = {
-            frozen.short(f"{checkout.top}/{path}"): (entry[:6], entry[7:])
+            frozen.short(f"{checkout.top}/{path}"): (entry.mode, entry.id)
             for path, entry in work.store.tree(checkout.commit).items()
         }
         if checkout.repository is None:
