@@ -484,7 +484,7 @@ def test_hunks_are_gits_own(tmp_path, monkeypatch, has_git):
         monkeypatch.setitem(sys.modules, "pygit2", None)
     else:
         monkeypatch.setenv("PATH", "/nowhere")
-    assert hunks.between(pairs, Git(os.environ, [])) == expected
+    assert hunks.between([hunks.Texts(*pair) for pair in pairs], Git(os.environ, [])) == expected
 
 
 def test_diff_loads_nothing_that_only_a_run_needs():
@@ -492,3 +492,4 @@ def test_diff_loads_nothing_that_only_a_run_needs():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert "cloche_cli.commands.diff" in loaded
     assert not {"cloche_recipe", "cloche_policy.model", "yaml", "docker", "pygit2"}.intersection(loaded)
+    assert not [name for name in loaded if name.endswith((".diff_git", ".review.data", ".repos.plan", ".repos.update"))]

@@ -1,4 +1,4 @@
-"""`cloche runs diff`."""
+"""Defines `cloche runs diff`, which chooses how to show a run's review."""
 
 import codecs
 import os
@@ -7,8 +7,9 @@ import sys
 import click
 
 from cloche_cli.commands.common import caller, run_argument
-from cloche_cli.display import diff_text, output
-from cloche_cli.display.diff_text import cautions, in_files, in_git, rendered
+from cloche_cli.display import output
+from cloche_cli.display.diff_render import Part, escaped, rendered
+from cloche_cli.display.diff_text import cautions, in_files
 from cloche_sandbox.api import ClocheError
 from cloche_sandbox.api.review import Review, as_data, reviewing
 
@@ -40,18 +41,29 @@ def diff(
         elif review.state == "none":
             output.warn("The run changed nothing.")
         elif stat:
-            parts = [*cautions(review), *in_git(review), *in_files(review)]
-            output.write(sys.stdout, rendered(review, parts, stat=True))
+            output.write(sys.stdout, rendered(review, _all_parts(review), stat=True))
         elif is_terminal:
             _page(review)
         else:
             _pipe(review, _area(review, workspace))
 
 
+def _all_parts(review: Review) -> list[Part]:
+    return [*cautions(review), *_git_parts(review), *in_files(review)]
+
+
+def _git_parts(review: Review) -> list[Part]:
+    if not review.git_work:
+        return []
+    from cloche_cli.display.diff_git import in_git  # a run that left git alone does without it
+
+    return list(in_git(review))
+
+
 def _print_content(review: Review, prefix: str) -> None:
     pieces = review.content(prefix)
     if sys.stdout.isatty():
-        output.write(sys.stdout, map(diff_text.escaped, codecs.iterdecode(pieces, "utf-8", "backslashreplace")))
+        output.write(sys.stdout, map(escaped, codecs.iterdecode(pieces, "utf-8", "backslashreplace")))
     else:
         output.write(sys.stdout.buffer, pieces)
 
@@ -59,11 +71,11 @@ def _print_content(review: Review, prefix: str) -> None:
 def _page(review: Review) -> None:
     colour = not os.environ.get("NO_COLOR")
     os.environ.setdefault("LESS", "FRX")
-    parts = [*cautions(review), *in_git(review), *in_files(review)]
-    click.echo_via_pager(rendered(review, parts, colour=colour), color=colour)
+    click.echo_via_pager(rendered(review, _all_parts(review), colour=colour), color=colour)
 
 
 def _area(review: Review, workspace: str | None) -> int:
+    """Returns the number of the area that `--workspace` names, or that of the main workspace."""
     if not workspace:
         return 0
     paths = [area.path for area in review.frozen.areas]
@@ -73,7 +85,7 @@ def _area(review: Review, workspace: str | None) -> int:
 
 
 def _pipe(review: Review, area: int) -> None:
-    """Commits come first, with a `#` before each line, which `git apply` passes over."""
+    """Writes one workspace's patch. Commits come first, with a `#` before each line, which `git apply` passes over."""
     remarks = []
     for other in sorted({change.area for change in review.listed} - {area}):
         path = review.frozen.areas[other].path
@@ -84,10 +96,14 @@ def _pipe(review: Review, area: int) -> None:
             f"Withheld from this patch: {review.screen.text(path)}, which holds the secret {name}. "
             "On a terminal, `cloche runs diff` shows it; `apply` and `export` give it whole."
         )
-    if parts := list(in_git(review)):
+    if parts := _git_parts(review):
         parts += ["", "What follows is the whole change to the files, committed or not."]
-        blocks = (block.removesuffix("\n").replace("\n", "\n# ") for block in rendered(review, parts) if block)
-        output.write(sys.stdout.buffer, (f"# {block}\n".encode() for block in blocks))
+        output.write(sys.stdout.buffer, (_as_comment(block) for block in rendered(review, parts) if block))
     with review.finding_warnings():
         output.write(sys.stdout.buffer, review.exact(area, withheld))
     output.write(sys.stderr, rendered(review, [*cautions(review), *remarks]))
+
+
+def _as_comment(block: str) -> bytes:
+    lines = block.removesuffix("\n").replace("\n", "\n# ")
+    return f"# {lines}\n".encode()

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cloche_sandbox.api.finding import found_run
 from cloche_sandbox.changes.model.change_set import Change, Key
 from cloche_sandbox.changes.model.history import Checkout, is_branch
 from cloche_sandbox.changes.review.commits import GitWork, NewCommit, RefChange
-from cloche_sandbox.changes.review.data import as_data, summary
-from cloche_sandbox.changes.review.versions import Compared, FileDiff, Version, compare
+from cloche_sandbox.changes.review.versions import Compared, FileDiff, Version
 from cloche_sandbox.changes.review.whole import Review, review_of
-from cloche_sandbox.changes.rules import ignored as ignored_changes
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.records import reviewed
+
+if TYPE_CHECKING:
+    from cloche_sandbox.changes.review.data import ReviewData
 
 __all__ = [
     "Change",
@@ -27,21 +28,25 @@ __all__ = [
     "Review",
     "Version",
     "as_data",
-    "compare",
     "diff",
-    "ignored_changes",
     "is_branch",
     "reviewing",
-    "summary",
 ]
 
 
 def diff(
     run_id: str | None = None, *, ignored: bool = False, fetched: bool = False, caller: Caller | None = None
-) -> dict[str, Any]:
-    """A run's commits and other changes, as `cloche runs diff -f json` gives them."""
+) -> "ReviewData":
+    """Returns a run's commits and other changes, as `cloche runs diff -f json` gives them."""
     with reviewing(run_id, caller or Caller.here(), ignored=ignored, fetched=fetched) as review:
         return as_data(review)
+
+
+def as_data(review: Review) -> "ReviewData":
+    """Returns an open review as plain data, with the run's secrets masked or left out."""
+    from cloche_sandbox.changes.review import data  # a review as text does without its many types
+
+    return data.as_data(review)
 
 
 @contextmanager

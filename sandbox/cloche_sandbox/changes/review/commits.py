@@ -1,4 +1,4 @@
-"""What a run did in one git repository, read from the private store."""
+"""Reads what a run did in one git repository from the private store."""
 
 import os
 import re
@@ -15,9 +15,14 @@ from cloche_sandbox.changes.review.versions import FileDiff, Version
 # Fetched history that is larger than either is only counted, unless all is asked for.
 MAX_FETCHED_COMMITS = 20
 MAX_FETCHED_FILES = 200
+# In the header for an author or a committer, a time and its zone follow the address.
+_SECONDS = r"> ?(\d{1,20})"
+_DATE = r"> ?\d+ \S+$"
 
 
 class NewCommit(NamedTuple):
+    """Holds one commit as the review shows it."""
+
     id: str
     parents: Sequence[str]
     author: str
@@ -28,6 +33,8 @@ class NewCommit(NamedTuple):
 
 
 class RefChange(NamedTuple):
+    """Says what happens to one ref."""
+
     name: str
     change: Literal["new", "forward", "rewritten", "deleted"]
     old: str
@@ -39,19 +46,23 @@ class RefChange(NamedTuple):
 
 
 class StashChange(NamedTuple):
+    """Names a stash that the run made or dropped."""
+
     change: Literal["new", "dropped"]
     commit: str
     message: str
 
 
 class Message(NamedTuple):
-    """Text that git keeps outside a commit."""
+    """Holds text that git keeps outside a commit."""
 
     of: str
     text: str
 
 
 class GitWork(NamedTuple):
+    """Holds all that the review shows of one repository."""
+
     store: ObjectStore
     refs: list[RefChange]
     stashes: list[StashChange]
@@ -67,10 +78,12 @@ class GitWork(NamedTuple):
         return self.store.history.top
 
     def diffs(self) -> list[FileDiff]:
-        return [*(diff for commit in self.commits for diff in commit.files), *self.staged, *self.lfs]
+        """Returns every change to a file, be it committed, staged or in LFS."""
+        committed = [diff for commit in self.commits for diff in commit.files]
+        return [*committed, *self.staged, *self.lfs]
 
     def texts(self) -> Iterator[str]:
-        """All that the run could write freely, apart from files."""
+        """Yields all that the run could write freely, apart from files."""
         for commit in self.commits:
             yield from (commit.author, commit.committer, commit.other_headers, commit.message)
         yield from (stash.message for stash in self.stashes)
@@ -80,19 +93,22 @@ class GitWork(NamedTuple):
 def read(
     store: ObjectStore, frozen: ChangeSet, started_at: str, *, fold: bool = True, was_online: bool = False
 ) -> GitWork:
-    """`started_at` is when the run began, in ISO form."""
+    """Reads one repository's work. With `fold`, a large fetch is only counted.
+
+    `started_at` is when the run began, in ISO form, and `was_online` says whether it reached a server.
+    """
     history = store.history
     folded = _large_fetch(store, started_at, was_online=was_online) if fold else set()
     commits = [commit for commit in store.commits if commit.id not in folded]
-    staged = [(checkout.top, change) for checkout in history.checkouts for change in store.staged(checkout)]
-    changes = [*(change for commit in commits for change in commit.files), *(change for _, change in staged)]
-    sizes = store.sizes({name for change in changes for name in (change.old_id, change.new_id) if name.strip("0")})
+    staged = {checkout.top: store.staged(checkout) for checkout in history.checkouts}
+    sizes = _sizes(store, [*(commit.files for commit in commits), *staged.values()])
 
     def version(mode: str, name: str) -> Version | None:
         return None if mode == NO_FILE else Version(mode, name, sizes.get(name, 0), store=store)
 
     def diff(top: str, change: FileChange) -> FileDiff:
-        old, new = version(change.old_mode, change.old_id), version(change.new_mode, change.new_id)
+        old = version(change.old_mode, change.old_id)
+        new = version(change.new_mode, change.new_id)
         return FileDiff(frozen.short(f"{top}/{change.path}"), old, new)
 
     work = GitWork(
@@ -102,14 +118,22 @@ def read(
         commits=[_new_commit(each, [diff(history.top, change) for change in each.files]) for each in commits],
         folded=len(folded),
         messages=[*_tag_messages(store, folded), *_unfinished_messages(store)],
-        staged=[diff(top, change) for top, change in staged],
+        staged=[diff(top, change) for top, changes in staged.items() for change in changes],
         lfs=[],
     )
     return work._replace(lfs=lfs.new_objects(history, frozen, work.diffs(), is_folded=bool(folded)))
 
 
+def _sizes(store: ObjectStore, groups: Sequence[Sequence[FileChange]]) -> dict[str, int]:
+    names = set()
+    for changes in groups:
+        for change in changes:
+            names |= {change.old_id, change.new_id}
+    return store.sizes({name for name in names if name.strip("0")})  # a side with no file has no id, or only zeros
+
+
 def _large_fetch(store: ObjectStore, started_at: str, *, was_online: bool) -> set[str]:
-    """The commits that are not the run's own work, if they would bury the rest.
+    """Returns the commits that are not the run's own work, if they would bury the rest.
 
     They are those that the user had, and those that a remote has and that are older than the run. A run can
     forge that, so it counts only if the run reached a server, and never for what the user's own branches gain.
@@ -123,7 +147,11 @@ def _large_fetch(store: ObjectStore, started_at: str, *, was_online: bool) -> se
         local = {name: move for name, move in history.refs.items() if name.startswith("refs/heads/")}
         on_remote -= store.walk(history._replace(refs=local).tips(), history.had).keys()
     began = int(datetime.fromisoformat(started_at).timestamp())
-    others = [each for each in store.commits if each.id not in new or (each.id in on_remote and _time_of(each) < began)]
+    others = []
+    for commit in store.commits:
+        is_fetched = commit.id in on_remote and _time_of(commit) < began
+        if is_fetched or commit.id not in new:
+            others.append(commit)
     return {commit.id for commit in others} if _is_large(others) else set()
 
 
@@ -132,42 +160,55 @@ def _is_large(commits: Sequence[Commit]) -> bool:
 
 
 def _time_of(commit: Commit) -> int:
-    found = re.search(r"> ?(\d{1,20})", commit.headers.get("committer", ""))
+    found = re.search(_SECONDS, commit.headers.get("committer", ""))
     return int(found[1]) if found else 0
 
 
 def _new_commit(commit: Commit, files: list[FileDiff]) -> NewCommit:
-    author, committer = (re.sub(r"> ?\d+ \S+$", ">", commit.headers.get(role, "")) for role in ("author", "committer"))
-    message = os.fsdecode(commit.message)
-    return NewCommit(commit.id, commit.parents, author, committer, commit.other_headers, message, files)
+    return NewCommit(
+        id=commit.id,
+        parents=commit.parents,
+        author=re.sub(_DATE, ">", commit.headers.get("author", "")),
+        committer=re.sub(_DATE, ">", commit.headers.get("committer", "")),
+        other_headers=commit.other_headers,
+        message=os.fsdecode(commit.message),
+        files=files,
+    )
 
 
 def ref_change(store: ObjectStore, name: str, move: Move) -> RefChange:
-    if not (move.old and move.new):
-        return RefChange(name, "new" if move.new else "deleted", *move)
-    gained, dropped = len(store.walk([move.new], [move.old])), len(store.walk([move.old], [move.new]))
+    """Describes a ref's move, with the number of commits that it gains and drops."""
+    if not move.new:
+        return RefChange(name, "deleted", move.old, move.new)
+    if not move.old:
+        return RefChange(name, "new", move.old, move.new)
+    gained = len(store.walk([move.new], [move.old]))
+    dropped = len(store.walk([move.old], [move.new]))
     is_forward = gained and not dropped
     return RefChange(name, "forward" if is_forward else "rewritten", move.old, move.new, gained, dropped)
 
 
 def _stash_changes(store: ObjectStore) -> list[StashChange]:
-    old, new = store.history.stash
-    made = [StashChange("new", *each) for each in new if each not in old]
-    return made + [StashChange("dropped", *each) for each in old if each not in new]
+    stash = store.history.stash
+    made = [StashChange("new", each.commit, each.message) for each in stash.new if each not in stash.old]
+    dropped = [StashChange("dropped", each.commit, each.message) for each in stash.old if each not in stash.new]
+    return made + dropped
 
 
 def _tag_messages(store: ObjectStore, folded: set[str]) -> Iterator[Message]:
-    """With each tag's own headers. A tag may name another tag, and those of folded commits are folded too."""
-    names = {move.new: name for name, move in store.history.refs.items() if move.new}
-    while names:
-        tags = {name: os.fsdecode(found.content) for name, found in store.read(names).items() if found.kind == "tag"}
-        inner = {}
-        for name, text in tags.items():
-            target = text.split()[1]
-            inner[target] = names[name]
+    """Yields each tag with its own headers. A tag may name another tag, and those of folded commits are folded too."""
+    ref_by_object = {move.new: name for name, move in store.history.refs.items() if move.new}
+    while ref_by_object:
+        ref_by_target = {}
+        for name, found in store.read(ref_by_object).items():
+            if found.kind != "tag":
+                continue
+            text = os.fsdecode(found.content)
+            target = text.split()[1]  # it starts with "object ID"
+            ref_by_target[target] = ref_by_object[name]
             if target not in folded:
-                yield Message(names[name], text)
-        names = inner
+                yield Message(ref_by_object[name], text)
+        ref_by_object = ref_by_target
 
 
 def _unfinished_messages(store: ObjectStore) -> Iterator[Message]:

@@ -1,15 +1,14 @@
-"""The lines that differ between two texts, by git's algorithm. No config or attributes file has a say."""
+"""Finds the lines that differ between two texts, by git's algorithm. No config or attributes file has a say."""
 
 import os
 import re
 import tempfile
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core.git import Git, GitError
-
-Texts = tuple[bytes, bytes]  # old and new
 
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 _UNCONFIGURED = {
@@ -18,49 +17,59 @@ _UNCONFIGURED = {
 }
 
 
+class Texts(NamedTuple):
+    """Holds a file's content before and after. A side that has no file is empty."""
+
+    old: bytes
+    new: bytes
+
+
 def between(pairs: Sequence[Texts], git: Git) -> list[bytes]:
-    """The hunks of each pair, from the first `@@` on. One git process serves them all."""
-    edited = [(old, new) for old, new in pairs if old and new and old != new]
+    """Returns the hunks of each pair, from the first `@@` on. One git process serves them all."""
+    edited = [pair for pair in pairs if pair.old and pair.new and pair.old != pair.new]
     try:
         found = iter(_by_git(edited, git) if edited else [])
     except (ClocheError, OSError):  # git is missing or too old, or the disk is full
         found = map(_by_libgit2, edited)
     hunks = []
-    for old, new in pairs:
-        if old == new:
+    for pair in pairs:
+        if pair.old == pair.new:
             hunks.append(b"")
-        elif old and new:
+        elif pair.old and pair.new:
             hunks.append(next(found))
         else:
-            hunks.append(_whole(old, new))
+            hunks.append(_whole(pair))
     return hunks
 
 
-def line_counts(hunks: bytes) -> tuple[int, int]:
-    """Lines added and removed."""
-    return hunks.count(b"\n+"), hunks.count(b"\n-")
-
-
-def _whole(old: bytes, new: bytes) -> bytes:
-    """One side is empty, so there is nothing to match."""
-    text, sign = (new, b"+") if new else (old, b"-")
+def _whole(pair: Texts) -> bytes:
+    """Returns the one hunk of a pair with an empty side, for which there is nothing to match."""
+    text = pair.new or pair.old
+    sign = b"+" if pair.new else b"-"
     lines = text.removesuffix(b"\n")
     count = lines.count(b"\n") + 1
     span = b"1" if count == 1 else b"1,%d" % count
-    header = b"@@ -0,0 +%s @@\n" % span if new else b"@@ -%s +0,0 @@\n" % span
-    return header + sign + lines.replace(b"\n", b"\n" + sign) + (b"\n" if text.endswith(b"\n") else _NO_NEWLINE)
+    header = b"@@ -0,0 +%s @@\n" % span if pair.new else b"@@ -%s +0,0 @@\n" % span
+    ending = b"\n" if text.endswith(b"\n") else _NO_NEWLINE
+    return header + sign + lines.replace(b"\n", b"\n" + sign) + ending
+
+
+def _write_numbered(folder: str, texts: Sequence[bytes]) -> None:
+    """Git goes through the files in the order of their names."""
+    os.mkdir(folder)
+    for number, text in enumerate(texts):
+        with open(f"{folder}/{number:09}", "wb") as file:
+            file.write(text)
 
 
 def _by_git(pairs: Sequence[Texts], git: Git) -> list[bytes]:
     with tempfile.TemporaryDirectory(prefix="cloche-") as scratch:
-        folders = f"{scratch}/old", f"{scratch}/new"
-        for side, folder in enumerate(folders):
-            os.mkdir(folder)
-            for number, pair in enumerate(pairs):
-                with open(f"{folder}/{number:09}", "wb") as file:  # git goes through them in the order of their names
-                    file.write(pair[side])
+        old = f"{scratch}/old"
+        new = f"{scratch}/new"
+        _write_numbered(old, [pair.old for pair in pairs])
+        _write_numbered(new, [pair.new for pair in pairs])
         options = ("--no-index", "--text", "--no-renames", "--no-ext-diff", "--no-textconv")
-        git.run(None, "diff", *options, f"--output={scratch}/patch", *folders, ok=(0, 1), variables=_UNCONFIGURED)
+        git.run(None, "diff", *options, f"--output={scratch}/patch", old, new, ok=(0, 1), variables=_UNCONFIGURED)
         with open(f"{scratch}/patch", "rb") as patch:
             printed = patch.read()
     # Each line of a hunk starts with a sign or a space, so no text can pass for the start of a file.
@@ -71,11 +80,11 @@ def _by_git(pairs: Sequence[Texts], git: Git) -> list[bytes]:
 
 
 def _by_libgit2(pair: Texts) -> bytes:
-    """It has the same algorithm, but loading it takes longer than most diffs do."""
+    """Compares without git. libgit2 has the same algorithm, but loading it takes longer than most diffs do."""
     import pygit2
     from pygit2.enums import DiffOption
 
-    patch = pygit2.Patch.create_from(*pair, flag=DiffOption.FORCE_TEXT | DiffOption.INDENT_HEURISTIC)
+    patch = pygit2.Patch.create_from(pair.old, pair.new, flag=DiffOption.FORCE_TEXT | DiffOption.INDENT_HEURISTIC)
     return _without_header(patch.data, 0, len(patch.data))
 
 

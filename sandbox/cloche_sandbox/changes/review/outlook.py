@@ -1,16 +1,18 @@
-"""What `apply` would do with the workspace as it is now. It asks the code that `apply` asks, and changes nothing."""
+"""Tells what `apply` would do with the workspace as it is now. It asks the code that `apply` asks."""
 
 from collections.abc import Sequence
 
 from cloche_sandbox.changes.model.change_set import EDITED, YOURS_STAYS, ChangeSet
+from cloche_sandbox.changes.model.history import Checkout
 from cloche_sandbox.changes.repos import reading
 from cloche_sandbox.changes.repos.store import ObjectStore
 from cloche_sandbox.changes.review.commits import GitWork, RefChange, ref_change
 from cloche_sandbox.changes.rules import conflicts
+from cloche_sandbox.core.git import Git
 
 
 def stops(frozen: ChangeSet, stores: Sequence[ObjectStore]) -> dict[str, str]:
-    """Each path that `apply` would refuse, with the reason. Protected paths are judged apart."""
+    """Returns each path that `apply` would refuse, with the reason. Protected paths are judged apart."""
     changes = [each for each in frozen.changes if frozen.areas[each.area].source and each.problem != YOURS_STAYS]
     faults = conflicts.judge(frozen, changes, EDITED).faults
     if not stores:
@@ -23,7 +25,8 @@ def stops(frozen: ChangeSet, stores: Sequence[ObjectStore]) -> dict[str, str]:
 
 
 def as_planned(work: GitWork, run_id: str) -> GitWork:
-    """With each ref and HEAD moving only as `apply` would move it."""
+    """Returns the work with each ref and HEAD moving only as `apply` would move it. Nothing is changed."""
+    # Only a run with commits loads the planner.
     from cloche_sandbox.changes.repos import plan
 
     history = work.store.history
@@ -33,18 +36,20 @@ def as_planned(work: GitWork, run_id: str) -> GitWork:
     moves = {name: move for update in planned.updates for name, move in update.refs.items()}
     set_aside = {move.new for name, move in moves.items() if name not in history.refs}
 
-    def outcome(ref: RefChange) -> RefChange:
+    def as_it_moves(ref: RefChange) -> RefChange:
         if ref.name not in moves:
             return ref._replace(stays=True, set_aside=ref.new in set_aside)
-        return ref if moves[ref.name].old == ref.old else ref_change(work.store, ref.name, moves[ref.name])
+        move = moves[ref.name]
+        return ref if move.old == ref.old else ref_change(work.store, ref.name, move)
 
     switching = {update.repository for update in planned.updates if update.moves_head}
-    staying = [
-        checkout.top
-        for checkout in history.checkouts
-        if checkout.repository
-        and checkout.repository not in switching
-        and checkout.head.new
-        not in (checkout.head.old, reading.head(reading.on_host(checkout.repository, work.store.git)))
-    ]
-    return work._replace(refs=[outcome(ref) for ref in work.refs], staying_heads=staying)
+    not_switching = [checkout for checkout in history.checkouts if checkout.repository not in switching]
+    staying = [checkout.top for checkout in not_switching if _has_run_switched(checkout, work.store.git)]
+    return work._replace(refs=[as_it_moves(ref) for ref in work.refs], staying_heads=staying)
+
+
+def _has_run_switched(checkout: Checkout, git: Git) -> bool:
+    """Tells whether the run took one of the user's checkouts to a HEAD where the user does not have it now."""
+    if checkout.repository is None or checkout.head.new == checkout.head.old:
+        return False
+    return checkout.head.new != reading.head(reading.on_host(checkout.repository, git))
