@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.changes import checkout, fill
 from benchmarks.timing import folder, race, report
-from cloche_policy.model import Workspace
+from cloche_policy.model import WorkspacePolicy
 from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import repository_at
 from cloche_sandbox.workspace.hiding import scanning
@@ -45,7 +45,7 @@ def main(scratch: Path) -> None:
     }
     scans = {
         name: partial(
-            scanning.scan, str(tree), repository_at(tree), Workspace(), [], Git(os.environ, []), is_git_dir=False
+            scanning.scan, str(tree), repository_at(tree), WorkspacePolicy(), [], Git(os.environ, []), is_git_dir=False
         )
         for name, tree in trees.items()
     }

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-JOURNALS = "applying"  # in the state folder
+INTENT_LOGS = "applying"  # in the state folder
 
 
 def home(environ: Mapping[str, str]) -> Path:

@@ -1,6 +1,7 @@
 """Defines the policy: everything that an operator can decide about a run.
 
 A new key is a field here. Files, `CLOCHE_*` variables, `cloche policy show` and the schema all follow from the fields.
+What the key does is written where it takes effect; docs/architecture.md has the steps.
 These are plain dataclasses, so that a run need not import pydantic.
 """
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 AgentCli = Literal["claude", "codex", "copilot"]
 AGENT_CLIS: tuple[AgentCli, ...] = get_args(AgentCli)
-FORMAT_VERSION = 1
+POLICY_VERSION = 1
 # The variable for `limits.memory` is CLOCHE_LIMITS__MEMORY.
 VARIABLE_PREFIX = "CLOCHE_"
 VARIABLE_DELIMITER = "__"
@@ -46,7 +47,9 @@ def size_in_bytes(size: str | int) -> int:
 
 
 def _check_at_least(name: str, value: float | None, least: float) -> None:
-    if value is not None and not least <= value < _TOO_LARGE:
+    if value is not None and value >= _TOO_LARGE:
+        raise ValueError(f"{name} is too large")
+    if value is not None and not least <= value:  # which also refuses NaN
         raise ValueError(f"{name} must be at least {least}")
 
 
@@ -65,7 +68,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Workspace(Section):
+class WorkspacePolicy(Section):
     """Says which files steps see, and what becomes of their changes."""
 
     changes: Literal["hold", "apply", "discard"] = "hold"
@@ -212,7 +215,7 @@ class Policy(Section):
     extends: Literal["default", "ci"] = "default"
     image: str = "auto"
     runtime: str | None = None
-    workspace: Workspace = field(default_factory=Workspace)
+    workspace: WorkspacePolicy = field(default_factory=WorkspacePolicy)
     env: Env = field(default_factory=Env)
     network: NetworkPolicy = field(default_factory=NetworkPolicy)
     credentials: dict[str, Credential] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Works out what a policy lets through the gateway, and which secrets the gateway adds to requests.
 
-A credential's secret is read here from the operator's variables, and stays with the gateway. Steps get a placeholder.
+A credential's secret is read here from the operator's variables, and stays with the gateway. Steps get a stand-in.
 """
 
 import base64
@@ -23,11 +23,11 @@ class Injection(NamedTuple):
     value: str
 
 
-class Grant(NamedTuple):
+class CredentialGrant(NamedTuple):
     """Holds a credential whose secret has been found."""
 
     name: str
-    variables: tuple[str, ...]  # these hold a placeholder inside
+    variables: tuple[str, ...]  # these hold a stand-in inside
     secrets: dict[str, str]  # each form in which the secret travels
     injections: list[Injection]
 
@@ -35,7 +35,7 @@ class Grant(NamedTuple):
 class Grants(NamedTuple):
     """Holds the credentials that can be used, and a warning for each that cannot."""
 
-    usable: list[Grant]
+    usable: list[CredentialGrant]
     warnings: list[str]
 
 
@@ -100,7 +100,7 @@ def grants(policy: Policy, environ: Mapping[str, str]) -> Grants:
     return found
 
 
-def access(policy: Policy, granted: list[Grant]) -> Access:
+def access(policy: Policy, granted: list[CredentialGrant]) -> Access:
     """Joins the policy's rules for hosts with those that its credentials bring."""
     rules = [rule for entry in policy.network.allow for rule in rules_of(entry)]
     implied = []
@@ -111,7 +111,14 @@ def access(policy: Policy, granted: list[Grant]) -> Access:
     return Access(rules, implied, injections, _unusable_hosts(policy, granted))
 
 
-def _unusable_hosts(policy: Policy, granted: list[Grant]) -> tuple[Unusable, ...]:
+def variables_of(credential: Credential) -> tuple[str, ...]:
+    """Names the variables in which a step's programs would look for the credential."""
+    if credential.hosts:
+        return (_main_variable(credential),)
+    return (*GITHUB_VARIABLES, *_source_variables(credential))
+
+
+def _unusable_hosts(policy: Policy, granted: list[CredentialGrant]) -> tuple[Unusable, ...]:
     usable = {grant.name for grant in granted}
     unusable = []
     for name, credential in policy.credentials.items():
@@ -150,23 +157,23 @@ def _problem_with(secret: str) -> str:
     return ""
 
 
-def _header_grant(name: str, credential: Credential, secret: str) -> Grant:
+def _header_grant(name: str, credential: Credential, secret: str) -> CredentialGrant:
     variable = _main_variable(credential)
     header, _, template = credential.header.partition(":")
     value = template.strip().replace("{}", secret)
     injections = [Injection(rule, header, value) for rule in _rules_of_credential(name, credential)]
-    return Grant(name, variables=(variable,), secrets={variable: secret}, injections=injections)
+    return CredentialGrant(name, variables=variables_of(credential), secrets={variable: secret}, injections=injections)
 
 
-def _github_grant(name: str, credential: Credential, secret: str) -> Grant:
+def _github_grant(name: str, credential: Credential, secret: str) -> CredentialGrant:
     """Makes the built-in grant. GitHub's API takes the token as it is, and git takes it as a password."""
     variable = _main_variable(credential)
     basic = base64.b64encode(f"x-access-token:{secret}".encode()).decode()
     injections = [Injection(Rule(host, (HTTPS_PORT,)), "Authorization", f"Bearer {secret}") for host in _GITHUB_API]
     injections.append(Injection(Rule("github.com", (HTTPS_PORT,)), "Authorization", f"Basic {basic}"))
-    return Grant(
+    return CredentialGrant(
         name,
-        variables=(*GITHUB_VARIABLES, *_source_variables(credential)),
+        variables=variables_of(credential),
         secrets={variable: secret, f"{variable}_BASIC": basic},
         injections=injections,
     )

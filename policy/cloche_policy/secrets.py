@@ -10,8 +10,10 @@ from cloche_runner.shared.values import from_output, text_form
 
 if TYPE_CHECKING:
     from cloche_policy.model import Policy
-    from cloche_policy.network import Grant
+    from cloche_policy.network import CredentialGrant
 
+# A shorter model key is one of the words that local servers ask for, such as `ollama`, which a model may well write.
+MIN_UNGUESSABLE_KEY = 20
 # A shorter value, such as TOKENIZERS_PARALLELISM=false, would mask ordinary words.
 MIN_LENGTH = 6
 MIN_PART_LENGTH = 12
@@ -117,9 +119,13 @@ def granted_variables(policy: "Policy", environ: Mapping[str, str]) -> dict[str,
     return passed | {name: text_form(value) for name, value in policy.env.set.items()}
 
 
-def credential_variables(policy: "Policy", environ: Mapping[str, str]) -> set[str]:
-    """Names the variables that hold a placeholder inside, whatever else the policy says of them."""
-    return {name for grant in _usable_grants(policy, environ) for name in grant.variables}
+def credential_variables(policy: "Policy") -> set[str]:
+    """Names the variables that steps never get, whatever else the policy says and even if their value is unusable."""
+    if not policy.credentials:
+        return set()
+    from cloche_policy.network import variables_of
+
+    return {name for credential in policy.credentials.values() for name in variables_of(credential)}
 
 
 def credential_values(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
@@ -130,7 +136,7 @@ def credential_values(policy: "Policy", environ: Mapping[str, str]) -> dict[str,
     return values
 
 
-def _usable_grants(policy: "Policy", environ: Mapping[str, str]) -> "list[Grant]":
+def _usable_grants(policy: "Policy", environ: Mapping[str, str]) -> "list[CredentialGrant]":
     if not policy.credentials:  # most runs, which then need not import the rules for hosts
         return []
     from cloche_policy.network import grants

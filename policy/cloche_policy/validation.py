@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pydantic import TypeAdapter, ValidationError
 
 from cloche_policy.conversion import converted
-from cloche_policy.model import FORMAT_VERSION, Host, Policy, to_data
+from cloche_policy.model import POLICY_VERSION, Host, Policy, to_data
 from cloche_runner.shared.errors import ClocheError
 
 # In a policy's terms, where pydantic's are Python's. The keys are pydantic's types of error.
@@ -29,9 +29,9 @@ def file_layer(data: object, source: str) -> dict[str, object]:
     if not isinstance(data, dict):
         raise ClocheError(f"{source}: a policy must be a mapping; `cloche policy init` writes one to start from")
     written = converted(data)
-    version = written.get("version", FORMAT_VERSION)
-    if type(version) is not int or version != FORMAT_VERSION:
-        raise ClocheError(f"{source}: this Cloche reads policy version {FORMAT_VERSION}; upgrade it or set that")
+    version = written.get("version", POLICY_VERSION)
+    if type(version) is not int or version != POLICY_VERSION:
+        raise ClocheError(f"{source}: this Cloche reads policy version {POLICY_VERSION}; upgrade it or set that")
     given = _without_empty_sections(written)
     # As JSON, because strict validation of Python objects would take no dict for a section and no list for a tuple.
     return _checked(given, source, lambda: TypeAdapter(Policy).validate_json(json.dumps(given), strict=True))

@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from cloche_cli.display import briefing
-from cloche_policy.model import Policy, Workspace
+from cloche_policy.model import Policy, WorkspacePolicy
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox import api
 from cloche_sandbox.api.confined import ConfinedRecipes
@@ -163,7 +163,7 @@ def confine(project):
     (project.dir / "out").symlink_to("../outside")
 
     def confined_to(directory=project.dir, **rules):
-        return ConfinedRecipes(Policy(workspace=Workspace(**rules)), api.Caller(project.env, directory))
+        return ConfinedRecipes(Policy(workspace=WorkspacePolicy(**rules)), api.Caller(project.env, directory))
 
     return confined_to
 

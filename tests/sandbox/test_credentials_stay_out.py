@@ -138,3 +138,11 @@ def test_no_credential_enters_the_container(project, seed):
     # The run did reach every way in: only a forged gap, which cannot be filled, may stop it.
     assert result["success"] or (knows_salt and "held the secret" in shell.stderr), shell
     assert b"made-up-passed" in entered and any(CREDENTIALS["MY_TOKEN"] in str(seen) for seen in web.seen)
+
+
+@pytest.mark.parametrize(
+    ("flag", "env"), [("GH_TOKEN", {"GH_TOKEN": "made-up\nsecond line"}), ("GH_TOKEN=made-up", {})]
+)
+def test_a_credential_that_cannot_be_used_is_not_passed_either(project, flag, env):
+    done = project.run("echo [$GH_TOKEN] | rev", args=["--credential", "github", "--env", flag], env=env)
+    assert (done.outputs, "the credential github is not used" in done.stderr) == (["]["], True)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from cloche_policy.model import Policy, Workspace
+from cloche_policy.model import Policy, WorkspacePolicy
 from cloche_sandbox.channel import session
 from cloche_sandbox.diagnose import containment
 from cloche_sandbox.diagnose.containment import guards, runs, sandboxes
@@ -14,6 +14,7 @@ from cloche_sandbox.engines.choice import open_engine
 from tests.support.engines import BARE
 from tests.support.scripted import caller_of
 
+ENGINES = {"docker": {}}  # each with the variables that choose it
 CHECKS = 32
 MOUNTED = "changes come back from a mounted workspace, a renamed directory too"
 COPIED = "changes come back from a copied workspace, a renamed directory too"
@@ -27,8 +28,9 @@ def doctor(project, env):
     return {check["name"] for check in checks}
 
 
-def test_this_machines_engine_passes(anyone, transfer):
-    names = doctor(anyone, transfer)
+@pytest.mark.parametrize("engine", ENGINES)
+def test_each_engine_of_this_machine_passes(anyone, transfer, engine):
+    names = doctor(anyone, transfer | ENGINES[engine])
     assert len(names) == CHECKS
     assert {MOUNTED, COPIED} <= names
     assert anyone.leftovers() == []
@@ -136,7 +138,7 @@ BREAKS = {
         changing_specs(lambda spec: spec._replace(user=User(spec.user.uid, 0))),
         ["a sandbox has the user that was asked for"],
     ),
-    "no mask": (changing_specs(lambda spec: spec._replace(masked=[])), ["a masked folder is empty and read-only"]),
+    "no mask": (changing_specs(lambda spec: spec._replace(covered=[])), ["a masked folder is empty and read-only"]),
     "no folder on disk": (
         changing_specs(lambda spec: spec._replace(on_disk=[])),
         ["a folder on disk is empty, and the user's to write in"],
@@ -188,7 +190,7 @@ def test_a_workspace_that_is_written_to_directly_is_noticed(project):
         return spec._replace(overlays=[], shared={**spec.shared, **sources})
 
     found = not_holding(
-        guards, project, changing_specs(without_overlays), Policy(workspace=Workspace(transfer="mount"))
+        guards, project, changing_specs(without_overlays), Policy(workspace=WorkspacePolicy(transfer="mount"))
     )
     assert {"the workspace's .env is hidden", "your files cannot be changed"} <= set(found)
 

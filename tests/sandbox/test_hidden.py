@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cloche_policy.model import Workspace
+from cloche_policy.model import WorkspacePolicy
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core import paths
 from cloche_sandbox.core.git import Git
@@ -22,11 +22,11 @@ def write(root, files):
 
 def scan(root, files, repository=None, **rules):
     write(root, files)
-    return scanning.scan(str(root), repository, Workspace(**rules), [], Git(os.environ, []), is_git_dir=False)
+    return scanning.scan(str(root), repository, WorkspacePolicy(**rules), [], Git(os.environ, []), is_git_dir=False)
 
 
 def scan_areas(*areas, own=(), tools=(), environ=os.environ, **rules):
-    return scanning.scan_areas(list(areas), Workspace(**rules), list(own), tools, Git(environ, []))
+    return scanning.scan_areas(list(areas), WorkspacePolicy(**rules), list(own), tools, Git(environ, []))
 
 
 def area(root, role="workspace", repository=None):

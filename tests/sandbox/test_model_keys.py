@@ -87,3 +87,13 @@ def test_an_agent_that_ran_into_the_request_limit_fails_whatever_it_exits_with(p
         done = project.run(ASK, args=args, env={"CLOCHE_AGENTS__MAX_REQUESTS": 1})
     assert done.statuses == ["failed"]
     assert "raise agents.max_requests" in done.steps[0]["error"]
+
+
+def test_a_copy_of_the_key_is_neither_shown_nor_stored(project):
+    key = "plain words that make up a key"
+    project.git_init({"notes": key})
+    done = project.run(
+        "cat notes; echo {{t}}", args=["--agent", "codex", "-c", f"t={key}"], env={"OPENAI_API_KEY": key}
+    )
+    assert done.ok().outputs[0].count("***") == 4
+    assert key not in done.stdout + done.stderr and key.encode() not in project.stored()

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from cloche_policy.model import Agents, Env, Policy, Workspace
+from cloche_policy.model import Agents, Env, Policy, WorkspacePolicy
 from cloche_runner.shared.frames import pack
 from cloche_sandbox.core.stop import Stop
 from cloche_sandbox.progress.events import Controls
@@ -100,7 +100,7 @@ def test_only_a_recipe_that_chooses_may_choose_and_never_a_hidden_file(project):
         other = runner.ask("choose", caller=str(project.dir / "other.yaml"), reference="shown.yaml")
         assert "cannot choose a sub-recipe" in other["defect"]
 
-    policy = Policy(workspace=Workspace(hide=("private.yaml",)))
+    policy = Policy(workspace=WorkspacePolicy(hide=("private.yaml",)))
     during_a_step(project, questions, policy, recipe=top, context={"which": "shown.yaml"})
 
 

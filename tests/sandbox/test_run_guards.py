@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from cloche_policy.model import Env, Limits, Policy, Timeouts, Workspace
+from cloche_policy.model import Env, Limits, Policy, Timeouts, WorkspacePolicy
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.frames import pack
 from cloche_sandbox.channel import session
@@ -351,7 +351,7 @@ def test_a_copy_is_tried_only_once(project):
 def test_no_copy_is_made_where_the_policy_wants_a_mount(project):
     engine = ScriptedEngine(Unsupported("overlay", "never"), HONEST, traits=MOUNTING)
     with pytest.raises(ClocheError, match=r"cannot mount the workspace \(never\)"):
-        run(project, engine, Policy(image="scripted", workspace=Workspace(transfer="mount")))
+        run(project, engine, Policy(image="scripted", workspace=WorkspacePolicy(transfer="mount")))
 
 
 @pytest.mark.parametrize(

@@ -227,3 +227,8 @@ def test_only_gits_own_output_is_taken_for_its_answer(timed, code):
     timed.sandbox.say(*pieces, {"kind": "exited", "code": code})
     assert timed.session.git("/", [], b"", kept.append) == (code == 0)
     assert kept == [b"the answer"]
+
+
+def test_a_runtime_that_shares_the_kernel_is_not_excused_the_seccomp_filter():
+    with pytest.raises(EngineError, match="started without a seccomp filter"):
+        open_session(READY | {"seccomp": False}, runtime="runc")

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from cloche_policy.folders import JOURNALS
+from cloche_policy.folders import INTENT_LOGS
 from cloche_sandbox.changes.applying.transaction import Transaction
 from cloche_sandbox.core.git import Git
 from cloche_sandbox.records.store import Record
@@ -15,7 +15,7 @@ CLOSED = 0o300
 
 @pytest.fixture
 def transaction(tmp_path):
-    (tmp_path / JOURNALS).mkdir()
+    (tmp_path / INTENT_LOGS).mkdir()
     return Transaction(Record(tmp_path, "run"), "held", Git(os.environ, []), [])
 
 

@@ -9,14 +9,16 @@ from cloche_policy.model import Policy
 from cloche_runner.shared.frames import FrameReader, pack
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.stop import Stop
-from cloche_sandbox.engines.base import Image, Limits, Spec, Traits, User
+from cloche_sandbox.engines.base import Image, SandboxLimits, Spec, Traits, User
 from cloche_sandbox.progress.events import Controls
 from cloche_sandbox.run import lifecycle
 from cloche_sandbox.run.request import Request
 
 FLAGS = dict.fromkeys(("no_new_privileges", "seccomp", "read_only_root", "sees_workspace", "sealed"), True)
 READY = {"kind": "ready", "capabilities": 0, "interfaces": ["lo"], **FLAGS}
-SPEC = Spec("run", "store", "image", "id", [], User(1, 1), Limits(8 << 30, 64, 1), None, {}, {}, {}, [], [], [], [])
+SPEC = Spec(
+    "run", "store", "image", "id", [], User(1, 1), SandboxLimits(8 << 30, 64, 1), None, {}, {}, {}, [], [], [], []
+)
 SUCCEEDED = {"kind": "finished", "success": True, "error": ""}
 COPYING = Traits("scripted", sees_host_files=False, why_no_overlay="it is scripted")
 MOUNTING = Traits("scripted", sees_host_files=True, why_no_overlay="")

@@ -32,14 +32,14 @@ def endpoint_of(grant: AgentGrant) -> Endpoint:
     except ValueError as error:
         raise ClocheError(f"The model API's address cannot be used: {error}") from None
     base = url.path.rstrip("/")
-    # Claude Code's address never has the version. For the others, one with a path has it, and GitHub's has none.
+    # Add /v1 for Claude Code, and for any other address that has no path, except GitHub's, which takes none.
     if grant.cli == "claude" or not (base or grant.url == ADAPTERS["copilot"].URL):
         base = base.removesuffix("/v1") + "/v1"
     return Endpoint(target, is_secure, base, ADAPTERS[grant.cli].PATHS, grant.key)
 
 
 class _AgentStep(NamedTuple):
-    key: str
+    step_key: str
     judge: ToolJudge
 
 
@@ -83,7 +83,7 @@ class AgentSteps:
 
     def _end(self, question: AgentEnds) -> None:
         for token, step in list(self._running.items()):
-            if step.key == question.key:
+            if step.step_key == question.key:
                 self._model.revoke(token)
                 del self._running[token]
         self._wire.answer(question.id, {"limit": self._model.limit_reached()})
@@ -105,7 +105,7 @@ class AgentSteps:
             is_allowed = step.judge.allows(ruling, call.call, call.tool, lambda: self._ask_operator(call))
         finally:
             if not is_allowed:
-                self._reporter.tool_blocked(step.key, call.tool, ruling)
+                self._reporter.tool_blocked(step.step_key, call.tool, ruling)
             self._wire.answer(call.id, {"reason": "" if is_allowed else ruling.reason})
 
     def _ask_operator(self, call: ToolCall) -> bool:

@@ -11,12 +11,13 @@ from cloche_recipe.model import Recipe
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import text_form
+from cloche_sandbox.engines.choice import ENGINE_VARIABLES
 from cloche_sandbox.workspace.programs import TOOLCHAINS
 
 # Each is a pattern for variables by which Cloche itself, or a program that it starts on this machine, can be steered.
 _STEERING_VARIABLES = (
     r"CLOCHE_POLICY|XDG_\w+",  # the policy, and Cloche's folders
-    r"DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS\w*)|SSH_(AUTH_SOCK|ASKPASS\w*)",  # the engine, and the way to it
+    ENGINE_VARIABLES,
     r"(HTTPS?|ALL|NO)_PROXY",  # where the gateway's traffic goes
     r"SSL_CERT_(FILE|DIR)|SSLKEYLOGFILE|OPENSSL_\w+",  # whom it trusts
     r"GIT_(CONFIG\w*|EXEC_PATH)|RECIPE_RUNNER_\w+|PYTHON[A-Z]+",  # which programs and code are run

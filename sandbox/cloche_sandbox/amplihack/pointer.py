@@ -13,7 +13,7 @@ from cloche_sandbox.workspace.areas import Workspace
 MAX_FIELD_BYTES = 1024
 
 # In amplihack's words. The last two mean that the runner did not start, and that it gave no usable result.
-Ending = Literal["success", "failure", "spawn_failure", "parse_failure"]
+PointerStatus = Literal["success", "failure", "spawn_failure", "parse_failure"]
 
 
 def early(run_id: str, recipe_name: str, workspace: Workspace, context: Mapping[str, object]) -> LogPointer:
@@ -40,14 +40,14 @@ def early(run_id: str, recipe_name: str, workspace: Workspace, context: Mapping[
     )
 
 
-def final(first: LogPointer, ending: Ending, pid: int, jsonl_path: str | None) -> LogPointer:
+def final(first: LogPointer, status: PointerStatus, pid: int, jsonl_path: str | None) -> LogPointer:
     """The line after a run."""
     return first._replace(
         event="final",
         timestamp=timestamp(seconds_only=True),
-        status=ending,
+        status=status,
         child_pid=pid or None,
-        exit_code={"success": 0, "failure": 1}.get(ending),
+        exit_code={"success": 0, "failure": 1}.get(status),
         log_paths={"jsonl": jsonl_path} if jsonl_path else None,
     )
 

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from cloche_policy.folders import JOURNALS, state_folder
+from cloche_policy.folders import INTENT_LOGS, state_folder
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
 from cloche_sandbox.core.log import NAME as LOGGER
@@ -12,9 +12,9 @@ __all__ = ["LOGGER", "describe", "finish_applying", "report_crash"]
 
 
 def finish_applying(caller: Caller) -> None:
-    """Settles an `apply` or `undo` that was killed, so that no command leaves a workspace half changed."""
+    """Clears up after an `apply` or `undo` that was killed, so that no command leaves a workspace half changed."""
     with suppress(FileNotFoundError, NotADirectoryError):
-        if os.listdir(state_folder(caller.environ) / JOURNALS):
+        if os.listdir(state_folder(caller.environ) / INTENT_LOGS):
             from cloche_sandbox.run.upkeep import open_store
 
             open_store(caller)

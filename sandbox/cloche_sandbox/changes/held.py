@@ -36,7 +36,7 @@ def keep(record: Record, state: RunState, frozen: ChangeSet, redaction: Redactio
     return state
 
 
-def settle(record: Record, state: RunState, choice: str, caller: Caller) -> RunState:
+def follow_policy(record: Record, state: RunState, choice: str, caller: Caller) -> RunState:
     """Does with held changes what the policy's `workspace.changes` says, and returns the state after that."""
     changes = state.changes
     if changes is None or changes.state != "held":

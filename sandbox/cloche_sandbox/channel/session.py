@@ -83,7 +83,10 @@ class Session:
         self._deadline = _Deadline(math.inf, "")
 
     def open(self, spec: Spec, setup: Setup) -> None:
-        """Sets the runner up. Nothing of the recipe is sent until it has shown that the protections are in force."""
+        """Sets the runner up, and returns once it has shown that the protections are in force.
+
+        Until then the sandbox holds only Cloche's own code, so `setup` may have secrets, and the recipe must wait.
+        """
         self.wire.send("setup", setup=setup)
         self._allow(START_SECONDS, "it did not answer")
         try:

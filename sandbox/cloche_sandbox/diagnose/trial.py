@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import yaml
 
-from cloche_policy.model import Policy, Workspace
+from cloche_policy.model import Policy, WorkspacePolicy
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.stop import Stop
 from cloche_sandbox.engines.choice import OpenEngine, open_engine
@@ -47,7 +47,7 @@ def recorded_trial(
     bare = Policy(
         image=policy.image,
         runtime=policy.runtime,
-        workspace=Workspace(transfer=policy.workspace.transfer),
+        workspace=WorkspacePolicy(transfer=policy.workspace.transfer),
         limits=policy.limits,
     )
     recipe = folder.parent / "trial.yaml"

@@ -1,7 +1,6 @@
 """What an engine must do. The runner does processes, files and the network, so an engine only starts and removes it.
 
-To add an engine, write `Engine` and `Sandbox` in a folder beside `docker`, and return it from `choice.open_engine`.
-It must pass the checks of `cloche_sandbox.diagnose.containment`.
+docs/architecture.md has the steps for adding one. It must pass the checks of `cloche_sandbox.diagnose.containment`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +11,8 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core.caller import Say
 
 HOSTNAME = "cloche"  # of every sandbox
+
+_SHARED_KERNEL_RUNTIMES = ("runc", "crun", "youki", "io.containerd.runc.v2", "io.containerd.runtime.v1.linux")
 
 Feature = Literal["host_files", "overlay"]
 
@@ -40,10 +41,10 @@ class User(NamedTuple):
 class Traits(NamedTuple):
     """What an engine can do. A run's layout depends on nothing else of it."""
 
-    endpoint: str  # tells it from the other engines that this machine may use
+    endpoint: str  # stored with each run, which only an engine with the same one recovers; so it must be stable
     sees_host_files: bool  # it can show a sandbox this machine's paths
     why_no_overlay: str  # empty if it can mount a folder copy-on-write
-    user: User | None = None  # whom steps must run as, if there is no choice
+    user: User | None = None  # whom steps must run as; None only if it can run them as anyone
 
     def without(self, lacking: Unsupported) -> "Traits":
         """The traits that are left after a start has failed."""
@@ -57,7 +58,7 @@ class Image(NamedTuple):
     environment: Mapping[str, str]
 
 
-class Limits(NamedTuple):
+class SandboxLimits(NamedTuple):
     memory: int  # in bytes, with no swap
     pids: int
     cpus: float | None = None
@@ -82,8 +83,15 @@ class MemoryFolder(NamedTuple):
 class Spec(NamedTuple):
     """One sandbox, as plain data. It is stored for recovery and an engine may show it to others, so it has no secret.
 
-    Whatever it says, a sandbox has a read-only root, no capabilities, no way to gain privileges, a seccomp filter, and
-    no interface but loopback. Each map goes from a path inside to one on this machine.
+    Each map goes from a path inside to one on this machine. Whatever the spec says, every sandbox:
+
+    - has a read-only root, no capabilities (in the bounding set too), no way to gain privileges and a seccomp filter;
+    - has its own processes, with `command` as PID 1, and no interface but loopback;
+    - has /proc, a minimal /dev, and its own cgroup at /sys/fs/cgroup, where the runner sees which limit was hit;
+    - has none of the caller's variables, and an /etc/hosts with localhost and HOSTNAME unless `bound` gives one;
+    - finds its input closed when the host dies, at which the runner ends it.
+
+    The parents of a mount point may belong to root.
     """
 
     run_id: str
@@ -92,7 +100,7 @@ class Spec(NamedTuple):
     image_id: str
     command: Sequence[str]  # PID 1
     user: User
-    limits: Limits
+    limits: SandboxLimits
     runtime: str | None  # an OCI runtime other than the engine's usual one, such as gVisor
     bound: Mapping[str, str]  # shown read-only; needs `sees_host_files`
     uploaded: Mapping[str, str]  # copied in read-only; an engine may cache these by their paths
@@ -100,12 +108,12 @@ class Spec(NamedTuple):
     overlays: Sequence[Overlay]
     on_disk: Sequence[str]  # empty folders that the user owns, which go with the sandbox
     in_memory: Sequence[MemoryFolder]
-    masked: Sequence[str]  # folders to cover with an empty, read-only one
+    covered: Sequence[str]  # folders to cover with an empty, read-only one
 
     @property
     def has_own_kernel(self) -> bool:
-        """Such a runtime filters calls itself, and cannot pass a socket to this machine."""
-        return bool(self.runtime)
+        """Whether the runtime may filter calls itself, as gVisor and Kata do, so that no seccomp filter shows."""
+        return bool(self.runtime) and self.runtime not in _SHARED_KERNEL_RUNTIMES
 
 
 class Check(NamedTuple):
@@ -123,7 +131,7 @@ class Sandbox(Protocol):
     pid: int  # on the engine's machine; 0 if that is not known
 
     def fileno(self) -> int:
-        """What to poll before `send` or `receive`."""
+        """One descriptor, which is polled for both `send` and `receive`; for a child process, use a socket pair."""
 
     def send(self, data: memoryview) -> int | None:
         """Writes to the runner's input. Returns how many bytes it took, or None if it has gone."""
@@ -132,7 +140,7 @@ class Sandbox(Protocol):
         """What has come from the runner's output, which may be nothing. None once that has ended."""
 
     def complaint(self) -> str:
-        """The end of what the runner wrote to its standard error."""
+        """The end of what the runner wrote to its standard error, which the engine must keep draining."""
 
     def why_ended(self) -> str:
         """The cause, if the runner went without a word."""
@@ -144,7 +152,10 @@ class Engine(Protocol):
     traits: Traits
 
     def image(self, name: str, agent_cli: str, say: Say) -> Image:
-        """Finds, builds or pulls an image. `agent_cli` is the one that `standard` must have, if any."""
+        """Finds, builds or pulls an image. `agent_cli` is the one that `standard` must have, if any.
+
+        `host` is empty but for those of `workspace.programs.SYSTEM` that are links on this machine, such as /bin.
+        """
 
     def has_standard_image(self) -> bool:
         """Whether a run could have it without a build."""
@@ -156,15 +167,15 @@ class Engine(Protocol):
         """Afterwards the sandbox is gone, whatever happened. If it cannot be given a limit, it is not started."""
 
     def leftovers(self, store_id: str) -> Iterable[str]:
-        """The ids of a store's runs that have a sandbox."""
+        """The ids of a store's runs that have a sandbox, whichever process started it."""
 
     def discard(self, store_id: str, run_id: str) -> None:
         """Removes a run's sandboxes, if it has any."""
 
     def release(self, spec: Spec, overlay: Overlay) -> None:
-        """Clears what mounting the overlay left in its folder that the caller may not remove."""
+        """Removes the files of root's that the kernel left in the overlay's folder, when the caller cannot."""
 
-    def diagnose(self, limits: Limits, runtime: str | None) -> Iterator[Check]:
+    def diagnose(self, limits: SandboxLimits, runtime: str | None) -> Iterator[Check]:
         """Describes the engine, and raises if it cannot start a sandbox with these."""
 
     def close(self) -> None: ...

@@ -4,6 +4,10 @@ from collections.abc import Callable, Mapping
 
 from cloche_sandbox.engines.base import Engine, Spec
 
+# A pattern for every variable that chooses an engine, or the way to it. Under amplihack a recipe's context becomes
+# variables, so `amplihack/drop_in.py` refuses a context key that matches.
+ENGINE_VARIABLES = r"DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS\w*)|SSH_(AUTH_SOCK|ASKPASS\w*)"
+
 OpenEngine = Callable[[Mapping[str, str]], Engine]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import h11
 
 from cloche_policy.hosts import Rule
+from cloche_policy.secrets import MIN_UNGUESSABLE_KEY
 from cloche_sandbox.core.masking import Masker
 from cloche_sandbox.gateway import exchange, model_request
 from cloche_sandbox.gateway.auditor import Asked, Auditor
@@ -16,8 +17,6 @@ from cloche_sandbox.gateway.dial import Dialler
 from cloche_sandbox.gateway.model_access import ModelAccess
 from cloche_sandbox.gateway.peer import Peer, Refusal
 
-# A shorter key is one of the words that local servers ask for, such as `ollama`, which a model may well write.
-MIN_UNGUESSABLE_KEY = 20
 _TOKEN_HEADERS = (b"x-api-key", b"authorization")
 # With a login of its own, a step could send the workspace to another account at the provider.
 _LOGIN_HEADERS = (*_TOKEN_HEADERS, b"api-key", b"cookie")

@@ -52,7 +52,7 @@ _TRUST_VARIABLES = (
 class NetworkRules(NamedTuple):
     """What the policy lets through. It holds the credentials themselves."""
 
-    credentials: list[network.Grant]
+    credentials: list[network.CredentialGrant]
     access: network.Access
     unusable: list[str]  # a warning for each credential that has no usable secret
 
@@ -67,7 +67,7 @@ def rules_for(policy: Policy, environ: Mapping[str, str]) -> NetworkRules:
 
 
 class GuestNetwork(NamedTuple):
-    """All that the sandbox is told of the gateway. In place of a credential it has a placeholder."""
+    """All that the sandbox is told of the gateway. In place of a credential it has a stand-in."""
 
     proxy: str  # how connections get out; see `listen` in the runner
     variables: Mapping[str, str]
@@ -99,7 +99,7 @@ class Gateway(ExitStack):
             self._environ["SSL_CERT_FILE"] = caller.absolute(self._environ["SSL_CERT_FILE"])
         self._shared_results = shared_results
         self._is_needed = rules.allows_any or model is not None
-        self._placeholder = f"cloche-placeholder-{os.urandom(8).hex()}"
+        self._stand_in = f"cloche-placeholder-{os.urandom(8).hex()}"
         self._building = threading.Lock()
 
     def for_guest(self, home: str) -> GuestNetwork:
@@ -107,13 +107,13 @@ class Gateway(ExitStack):
         if not self._is_needed:
             return GuestNetwork("", _PROXY_VARIABLES, {}, {}, "")
         credentials = self._rules.credentials
-        placeholders = {name: self._placeholder for credential in credentials for name in credential.variables}
+        stand_ins = {name: self._stand_in for credential in credentials for name in credential.variables}
         certificates = self._certificates()
         files = {CERTIFICATES: certificates, f"{home}/.wgetrc": f"ca_certificate = {CERTIFICATES}\n"}
         has_github = any(credential.name == "github" for credential in credentials)
         return GuestNetwork(
             proxy=f"{RESULTS}/{HANDOVER_SOCKET}" if self._shared_results else "relay",
-            variables=_PROXY_VARIABLES | placeholders,
+            variables=_PROXY_VARIABLES | stand_ins,
             default_variables=dict.fromkeys(_TRUST_VARIABLES, CERTIFICATES) if certificates else {},
             files=files if certificates else {},
             git_config=network.GITHUB_GIT_CONFIG if has_github else "",
@@ -150,7 +150,7 @@ class Gateway(ExitStack):
 
         access = self._rules.access
         secrets = {name: value for credential in self._rules.credentials for name, value in credential.secrets.items()}
-        masker = Masker(secrets, dict.fromkeys(secrets, self._placeholder))
+        masker = Masker(secrets, dict.fromkeys(secrets, self._stand_in))
         dialler = Dialler(access.rules + access.implied, self._environ)
         broker = Broker(self._model, dialler, self._auditor) if self._model else None
         return Proxy(access, dialler, self._auditor, self._authority, masker, broker)

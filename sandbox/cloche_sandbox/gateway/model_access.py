@@ -1,4 +1,4 @@
-"""A run's access to its model API. The key stays in here, and an agent step gets a token that stands for it."""
+"""A run's access to its model API. The key stays on the host, and an agent step gets a token that stands for it."""
 
 import os
 import threading

@@ -164,14 +164,14 @@ class Proxy:
         if not checked.is_read:
             self._permit_write(target, rule, asked)
 
-        credentials = self._access.headers_for(target)
-        headers = _outgoing_headers(request, destination, credentials)
+        host_credentials = self._access.headers_for(target)
+        headers = _outgoing_headers(request, destination, host_credentials)
         outgoing = h11.Request(method=request.method, target=destination.path, headers=headers)
         server = upstream.to((target, destination.is_secure), lambda: self._dial(destination, rule))
         response = exchange.ask(client, server, outgoing, checked.body)
         self._auditor.answered(asked, response.status_code, _seconds_to_stay_away(response))
-        # The answer is masked even if this request had no secret: a host that was once sent one could give it back.
-        exchange.answer(client, server, response, self._masker if credentials else None)
+        # Every answer of a credential's host is masked, also over plain HTTP: it could give back what it got earlier.
+        exchange.answer(client, server, response, self._masker if host_credentials else None)
 
     def _permit_write(self, target: Target, rule: Rule, asked: Asked) -> None:
         """Refuses a write to a read-only host. Any other is noted before it goes out, so that it is not retried."""
@@ -217,8 +217,8 @@ def _outgoing_headers(request: h11.Request, destination: _Destination, credentia
     headers = [(b"Host", exchange.host_header(destination.target, secure=destination.is_secure))]
     headers += exchange.passed_on(request.headers.raw_items(), b"host")
     # A secret goes out in the clear only to this machine itself.
-    is_private = destination.is_secure or destination.target.host == LOOPBACK_NAME
-    if credentials and is_private:
+    may_carry_secret = destination.is_secure or destination.target.host == LOOPBACK_NAME
+    if credentials and may_carry_secret:
         return exchange.with_secrets(headers, credentials)
     return headers
 

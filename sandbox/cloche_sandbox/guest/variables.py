@@ -49,9 +49,15 @@ def _model_keys(policy: "Policy", environ: Mapping[str, str]) -> set[str]:
     return key_variables(policy.agents.cli, environ)
 
 
+def model_key_values(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
+    """Gives the keys of the granted agent CLI, by variable, less those that are too short to be secrets."""
+    values = {name: environ.get(name, "").strip() for name in sorted(_model_keys(policy, environ))}
+    return {name: value for name, value in values.items() if len(value) >= secrets.MIN_UNGUESSABLE_KEY}
+
+
 def passed(policy: "Policy", environ: Mapping[str, str]) -> dict[str, str]:
-    """Gives the operator's variables that steps get. None that holds a credential or the model's key is among them."""
-    kept_outside = secrets.credential_variables(policy, environ) | _model_keys(policy, environ)
+    """Gives the operator's variables that steps get. A credential's or the model key's is never among them."""
+    kept_outside = secrets.credential_variables(policy) | _model_keys(policy, environ)
     granted = secrets.granted_variables(policy, environ)
     return {name: value for name, value in granted.items() if name not in kept_outside}
 

@@ -114,7 +114,7 @@ class RunState(NamedTuple):
 
     # Its secrets.
     salt: str = ""  # of the gaps that stand for them; format version 1 had none
-    masked: Sequence[str] = ()  # variables that steps were given
+    secret_variables: Sequence[str] = ()  # those that steps were given
     secret_context: Sequence[str] = ()
     secrets_set: Sequence[str] = ()  # variables whose values the policy had
     secrets_in_git: Mapping[str, Sequence[str]] = MappingProxyType({})  # by a file's id, or the digest of a text

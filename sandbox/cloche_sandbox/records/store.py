@@ -91,6 +91,7 @@ class Record:
 def _from_old_format(old: Mapping[str, Any]) -> object:
     return {
         **old,
+        "secret_variables": old.get("masked", []),
         "workspace_ids": [by_name(row, "inode generation") for row in old.get("workspace_ids", ())],
         "resumed_at": old["before_resume"]["journal"] if "before_resume" in old else None,
     }

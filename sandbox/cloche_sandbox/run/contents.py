@@ -25,7 +25,7 @@ class Contents(NamedTuple):
     programs: Mapping[str, str]  # the granted ones: from a name on PATH to a path inside
     asset_resolver: str  # amplihack's helper program, if steps get it
     variables: Mapping[str, str]  # the image's, which the context may replace
-    masked: Sequence[str]  # folders of this machine's that lie within `files`, and are covered
+    covered: Sequence[str]  # folders of this machine's that lie within `files`, and are covered
     warnings: Sequence[str]
 
     @property
@@ -50,7 +50,7 @@ def contents_for(run: ActiveRun, engine: Engine, traits: Traits) -> Contents:
         asset_resolver = programs.asset_resolver(workspace, environ)
         tools += [tool for tool in (asset_resolver, *programs.git_lfs(workspace, run.caller), agent_cli) if tool]
     granted = programs.grants(workspace, run.policy, tools, run.caller)
-    if granted.files and not traits.sees_host_files:  # they would stay behind in a cached image
+    if granted.files and not traits.sees_host_files:  # uploads go in a cached image, which would keep the file
         raise ClocheError(f"This engine cannot be given the single file {min(granted.files)}; mount its directory.")
 
     who = account.choose(workspace, environ, traits.user)
@@ -63,7 +63,7 @@ def contents_for(run: ActiveRun, engine: Engine, traits: Traits) -> Contents:
         programs=granted.programs,
         asset_resolver=asset_resolver,
         variables=image.environment,
-        masked=[],
+        covered=[],
         warnings=[],
     )
     return _with_host_programs(contents, run) if is_host else contents
@@ -110,6 +110,6 @@ def _with_host_programs(contents: Contents, run: ActiveRun) -> Contents:
     return contents._replace(
         files=files,
         variables={**contents.variables, **binds.variables, "PATH": programs.search_path(visible, environ)},
-        masked=[path for path in programs.MASKED if os.path.isdir(path)],
+        covered=[path for path in programs.MASKED if os.path.isdir(path)],
         warnings=programs.venv_warning(workspace, visible),
     )

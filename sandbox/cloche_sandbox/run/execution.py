@@ -46,7 +46,7 @@ def execute(run: ActiveRun, state: RunState, open_engine: OpenEngine) -> Ending:
                 _tidy_store(run, engine)
                 ending, layout = _mounted_or_copied(run, state, engine, network)
         state = _clear_up(run, ending.state, engine)
-    state = held.settle(run.record, state, run.policy.workspace.changes, run.caller)
+    state = held.follow_policy(run.record, state, run.policy.workspace.changes, run.caller)
     state = closing_notes.with_hidden_files(state, run, layout)
     state = state.noting(*closing_notes.on_missing_programs(run.reporter.missing_programs.names, run.caller))
     state = state.noting(*network.closing_notes(has_failed=state.status is not RunStatus.SUCCESS))

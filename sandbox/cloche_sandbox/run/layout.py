@@ -27,12 +27,16 @@ class Layout(NamedTuple):
     began: int  # in nanoseconds: just before the areas were first read
     is_copied: bool  # the areas are sent over the channel; otherwise they are overlays
 
+    @property
+    def main_area(self) -> Area:
+        return self.areas[0]
+
     def results_index(self) -> int:
         return [area.role for area in self.areas].index("results")
 
     def shared_results(self) -> Path | None:
         """The results area on this machine, if a socket in it can be reached from inside."""
-        if self.is_copied or self.spec.has_own_kernel:
+        if self.is_copied or self.spec.runtime:  # another runtime may not pass sockets
             return None
         return Path(self.spec.shared[RESULTS])
 
@@ -69,8 +73,8 @@ def layers_folder(record: Record, area_index: int) -> Path:
 
 
 def remember(record: Record, layout: Layout, setup: Setup) -> None:
-    """Stores enough to mount the layers again, and none of the operator's variables. A copy cannot be got back."""
-    if layout.is_copied:
+    """Stores enough to mount the layers again, and none of the operator's variables."""
+    if layout.is_copied:  # a copy goes with its sandbox, so there will be nothing to mount
         return
     bare: Setup = {
         **setup,

@@ -1,6 +1,6 @@
-"""A run from end to end: its id, its first state, its pointer lines and its outcome.
+"""A run from end to end: its id, its first state and its outcome. `execution` has the part that needs an engine.
 
-`execution` has the part that needs an engine.
+amplihack, whose recipes Cloche runs, puts a line of JSON on stderr before and after each run: the pointer lines.
 """
 
 import time
@@ -114,7 +114,7 @@ def _first_state(run_id: str, job: Job, policy: Policy, caller: Caller, redactio
         recipe_digest=job.digest,
         policy_digest=layers.digest(secrets.without_secrets(policy)),
         runner=job.request.runner,
-        masked=redaction.variables,
+        secret_variables=redaction.variables,
         secret_context=redaction.context_keys,
         secrets_set=secrets.set_by_value(policy),
     )
@@ -145,13 +145,13 @@ def _between_pointer_lines(
             PointerLine(pointer.final(early, "failure" if has_started else "spawn_failure", 0, jsonl_path))
         )
         raise
-    final = pointer.final(early, _pointer_ending(ending), ending.pid, jsonl_path)
+    final = pointer.final(early, _pointer_status(ending), ending.pid, jsonl_path)
     controls.listener(_recipe_ended(ending.state))
     controls.listener(PointerLine(final))
     return ending._replace(state=ending.state._replace(log_pointer=pointer.for_result(final)))
 
 
-def _pointer_ending(ending: Ending) -> pointer.Ending:
+def _pointer_status(ending: Ending) -> pointer.PointerStatus:
     if ending.was_cut_off:
         return "parse_failure"
     return "success" if ending.state.status is RunStatus.SUCCESS else "failure"

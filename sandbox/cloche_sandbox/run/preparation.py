@@ -9,7 +9,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.freezing.baseline import Watch
 from cloche_sandbox.core import log
 from cloche_sandbox.engines import layers
-from cloche_sandbox.engines.base import Engine, Limits, Spec, Traits
+from cloche_sandbox.engines.base import Engine, SandboxLimits, Spec, Traits
 from cloche_sandbox.guest import account, git_settings, portable_python
 from cloche_sandbox.records.store import store_id
 from cloche_sandbox.run.active import ActiveRun
@@ -47,8 +47,9 @@ def prepare(run: ActiveRun, engine: Engine, traits: Traits, watch: Watch) -> Pre
     return Prepared(contents, Layout(spec, areas, scans, began, is_copied), git_inside)
 
 
-def limits_of(policy: Policy) -> Limits:
-    return Limits(size_in_bytes(policy.limits.memory), policy.limits.pids, policy.limits.cpus)
+def limits_of(policy: Policy) -> SandboxLimits:
+    """The policy's limits that an engine enforces."""
+    return SandboxLimits(memory=size_in_bytes(policy.limits.memory), pids=policy.limits.pids, cpus=policy.limits.cpus)
 
 
 def _must_copy(run: ActiveRun, traits: Traits, areas: list[Area]) -> bool:
@@ -81,7 +82,7 @@ def _spec_without_areas(run: ActiveRun, contents: Contents, traits: Traits) -> S
         overlays=[],
         on_disk=[],
         in_memory=account.memory_folders(contents.account, [*bound, *area_paths], limits.memory),
-        masked=contents.masked,
+        covered=contents.covered,
     )
 
 

@@ -141,6 +141,6 @@ def _finish(record: Record, engine: Engine, caller: Caller) -> None:
     if state.changes is None:
         if state.status is RunStatus.RUNNING:
             state = state._replace(status=RunStatus.INTERRUPTED, error=KILLED)
-        redaction = from_names(state.masked, state.secret_context, state.salt, caller.environ)
+        redaction = from_names(state.secret_variables, state.secret_context, state.salt, caller.environ)
         record.write(salvage(engine, record, state, redaction, caller)._replace(resumed_at=None))
     clear(engine, record)

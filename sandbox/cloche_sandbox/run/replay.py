@@ -37,7 +37,7 @@ def progress_of(record: Record, filler: Filler) -> Progress:
         elif isinstance(entry, journal.Approval):
             message = entry.body.decode()
             finished[entry.key] = {"status": "completed", "output": message, "error": "", "whole": True, "details": {}}
-        elif isinstance(entry, journal.StepEnd) and _is_settled(entry.message):
+        elif isinstance(entry, journal.StepEnd) and _is_final(entry.message):
             key = entry.message.key
             output = with_gaps.get(key, entry.message.body)
             require_filled(record, filler.lacks([output]), f"the output of step '{started[key].id}'")
@@ -68,7 +68,7 @@ def require_filled(record: Record, lacking: Sequence[str], where: str) -> None:
         )
 
 
-def _is_settled(ended: Ended) -> bool:
+def _is_final(ended: Ended) -> bool:
     return ended.status in ("completed", "skipped") or bool(ended.tolerated)
 
 

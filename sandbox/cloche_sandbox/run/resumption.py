@@ -24,7 +24,7 @@ from cloche_sandbox.run import replay
 from cloche_sandbox.run.job import Job, make_job
 from cloche_sandbox.run.lifecycle import run_job
 from cloche_sandbox.run.request import Request, saved_request
-from cloche_sandbox.run.run_secrets import given_to
+from cloche_sandbox.run.run_secrets import secrets_of_steps
 from cloche_sandbox.workspace.areas import Area
 
 # The variables from which a context is filled in.
@@ -61,7 +61,11 @@ def restore(record: Record, policy: Policy, caller: Caller, secret_context: Mapp
     given_again = _given_again(state, secret_context, caller.environ)
     _require_secrets(state, policy, given_again, caller.environ)
     # A gap is only ever filled from a variable that steps had then, and have now.
-    passed = {name: value for name, value in variables.passed(policy, caller.environ).items() if name in state.masked}
+    passed = {
+        name: value
+        for name, value in variables.passed(policy, caller.environ).items()
+        if name in state.secret_variables
+    }
 
     request = _with_gaps_filled(saved_request(record), record, Filler(passed, state.salt))
     request = request._replace(context={**request.context, **given_again})
@@ -71,7 +75,7 @@ def restore(record: Record, policy: Policy, caller: Caller, secret_context: Mapp
     frozen = change_set.load(record.folder)
     _require_same(job, frozen, state)
 
-    filler = Filler(given_to(job, policy, caller.environ)._replace(variables=passed).by_name(), state.salt)
+    filler = Filler(secrets_of_steps(job, policy, caller.environ)._replace(variables=passed).by_name(), state.salt)
     progress = replay.progress_of(record, filler)
     job = job._replace(replay=progress.finished, earlier_files=replay.earlier_files(record, frozen, filler))
     return Restored(job, frozen, progress.unfinished)
@@ -95,7 +99,7 @@ def _given_again(state: RunState, offered: Mapping[str, str], environ: Mapping[s
 def _require_secrets(state: RunState, policy: Policy, values: Mapping[str, str], environ: Mapping[str, str]) -> None:
     """A record never holds a secret's value, and the steps that are left must not run without it."""
     granted = secrets.granted_variables(policy, environ)
-    wanted = [*state.secrets_set, *(name for name in state.masked if name in policy.env.pass_)]
+    wanted = [*state.secrets_set, *(name for name in state.secret_variables if name in policy.env.pass_)]
     flags = [f"-c {key}=VALUE" for key in state.secret_context if key not in values]
     flags += [f"--env {name}=VALUE" for name in dict.fromkeys(wanted) if name not in granted]
     if flags:

@@ -14,7 +14,7 @@ from cloche_sandbox.guest import variables
 from cloche_sandbox.run.job import Job
 
 
-class Given(NamedTuple):
+class StepSecrets(NamedTuple):
     """The secrets that steps can read."""
 
     variables: dict[str, str]
@@ -28,14 +28,19 @@ class Given(NamedTuple):
         return self.variables | named
 
 
+def _kept_outside(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+    """What the gateway adds. Steps are not given these, but may come by a copy, as in a file of the workspace."""
+    return variables.model_key_values(policy, environ) | secrets.credential_values(policy, environ)
+
+
 def _secret_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
     passed = variables.passed(policy, environ)
     return {name: value for name, value in passed.items() if secrets.looks_secret(name, value)}
 
 
-def given_to(job: Job, policy: Policy, environ: Mapping[str, str]) -> Given:
+def secrets_of_steps(job: Job, policy: Policy, environ: Mapping[str, str]) -> StepSecrets:
     """The secrets among the variables and the context that this job's steps get."""
-    credentials = secrets.credential_values(policy, environ).values()
+    credentials = _kept_outside(policy, environ).values()
     operators = {key: job.given.text[key] for key in sorted(job.given.from_operator)}
     context = {
         key: text
@@ -45,21 +50,21 @@ def given_to(job: Job, policy: Policy, environ: Mapping[str, str]) -> Given:
     # A recipe chooses its keys, so their names count for nothing: it could have any text masked.
     written = {key: text_form(value) for key, value in starting_context(job.plan).items() if key not in operators}
     defaults = {key: text for key, text in written.items() if holds_token(text)}
-    return Given(_secret_variables(policy, environ), context, defaults)
+    return StepSecrets(_secret_variables(policy, environ), context, defaults)
 
 
 def redaction_for(job: Job, policy: Policy, environ: Mapping[str, str], salt: str) -> Redaction:
     """What removes all of a run's secrets, whether or not its steps are given them."""
-    given = given_to(job, policy, environ)
-    inside = given.by_name()
-    from_operator = given._replace(defaults={}).by_name()
-    credentials = secrets.credential_values(policy, environ)
+    readable = secrets_of_steps(job, policy, environ)
+    inside = readable.by_name()
+    from_operator = readable._replace(defaults={}).by_name()
+    credentials = _kept_outside(policy, environ)
     outside = {f"credential.{name}" if name in inside else name: text for name, text in credentials.items()}
     return Redaction(
         masker=Masker(outside | inside),
         texts=Cutter(inside | outside, salt),
         files=file_cutter(from_operator | outside, salt),
         is_idle=not (inside or outside),
-        variables=tuple(given.variables),
-        context_keys=tuple(given.context),
+        variables=tuple(readable.variables),
+        context_keys=tuple(readable.context),
     )

@@ -18,7 +18,7 @@ NESTED_RUNNER = "recipe-runner-rs"
 
 
 def setup_for(run: ActiveRun, prepared: Prepared, network: GuestNetwork) -> Setup:
-    """No credential is in it: `variables.passed` leaves them out, and `network` has only placeholders."""
+    """It has the secrets that the operator passes to steps, but no credential's variable: see `variables.passed`."""
     environ = run.caller.environ
     layout = prepared.layout
     return {
@@ -81,7 +81,7 @@ def _files(run: ActiveRun, prepared: Prepared, network: GuestNetwork) -> dict[st
 
 def _proof_of_mount(layout: Layout) -> str:
     """A path that the runner finds only if the engine has mounted our workspace, and not one of its own machine's."""
-    top, scan = layout.areas[0].path, layout.scans[0]
+    top, scan = layout.main_area.path, layout.scans[0]
     if layout.is_copied:
         return f"{top}/"
     shown = (name for name in scan.listing.get("", ()) if name not in scan.hidden)

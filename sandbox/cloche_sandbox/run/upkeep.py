@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from cloche_policy.folders import JOURNALS
+from cloche_policy.folders import INTENT_LOGS
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.records.store import LIVE, Busy, Store
@@ -26,16 +26,16 @@ def open_store(caller: Caller) -> Store:
 
 
 def finish_applying(store: Store, caller: Caller, workspaces: Sequence[str] = ()) -> None:
-    """Settles what a killed `apply` or `undo` left. Raises ClocheError if that fails for one of `workspaces`."""
-    if not store.ids(JOURNALS):
+    """Clears up after a killed `apply` or `undo`. Raises ClocheError if that fails for one of `workspaces`."""
+    if not store.ids(INTENT_LOGS):
         return
-    from cloche_sandbox.changes.applying import settling
+    from cloche_sandbox.changes.applying.recovery import recover_all, require_none
 
-    settled = settling.settle_all(store, caller, workspaces)
-    for run_id in settled.rolled_back:
+    recovered = recover_all(store, caller, workspaces)
+    for run_id in recovered.rolled_back:
         caller.warn(f"Applying or undoing run {run_id[:8]} was cut short, so the workspace is back as it was before.")
-    settling.require_none(settled.stuck, workspaces)
-    for stuck in settled.stuck:
+    require_none(recovered.stuck, workspaces)
+    for stuck in recovered.stuck:
         if stuck.stops([str(caller.cwd)]):
             caller.warn(f"Warning: {stuck.message}")
 

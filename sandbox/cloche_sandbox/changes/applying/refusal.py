@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes.applying import settling
+from cloche_sandbox.changes.applying import recovery
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import describe
@@ -50,7 +50,7 @@ def changes_of(state: RunState, wanted: ChangeState) -> ChangeSummary:
 def all_or_nothing(record: Record, caller: Caller, workspaces: Sequence[str], verb: str) -> Iterator[None]:
     """Has the workspaces to itself, and leaves them as they were unless a transaction has been committed."""
     try:
-        with settling.exclusive(record, caller, workspaces):
+        with recovery.exclusive(record, caller, workspaces):
             yield
     except OSError as error:
         # A write that fails for want of space names no file, and then the workspace is the place.

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cloche_policy.folders import JOURNALS
+from cloche_policy.folders import INTENT_LOGS
 from cloche_sandbox.changes.model.host_tree import Mark
 from cloche_sandbox.changes.repos.update import Update
 from cloche_sandbox.records.state import ChangeState
@@ -22,7 +22,7 @@ MOVED = "moved.json"  # the name that MOVES gets once the files are in order, an
 
 def intent_log_of(record: Record) -> Path:
     """Gives the folder of a run's intent log. It exists only while a transaction is unfinished."""
-    return record.store_folder / JOURNALS / record.id
+    return record.store_folder / INTENT_LOGS / record.id
 
 
 class SwapFolders(NamedTuple):

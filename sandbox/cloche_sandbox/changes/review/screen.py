@@ -25,7 +25,7 @@ class Screen:
     """Masks what is shown. Off a terminal, where it may be kept in a log, what cannot be masked is left out."""
 
     def __init__(self, state: RunState, environ: Mapping[str, str], *, is_terminal: bool) -> None:
-        self.redaction = from_names(state.masked, state.secret_context, state.salt, environ)
+        self.redaction = from_names(state.secret_variables, state.secret_context, state.salt, environ)
         self._noted = state.secrets_in_git
         self._is_terminal = is_terminal
 

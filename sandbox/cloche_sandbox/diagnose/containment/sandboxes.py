@@ -21,9 +21,9 @@ from cloche_sandbox.engines.base import (
     Check,
     Engine,
     EngineError,
-    Limits,
     MemoryFolder,
     Sandbox,
+    SandboxLimits,
     Spec,
     User,
     image_named,
@@ -32,7 +32,7 @@ from cloche_sandbox.engines.choice import OpenEngine
 from cloche_sandbox.guest import portable_python
 
 MIB = 1 << 20
-LIMITS = Limits(memory=96 * MIB, pids=32)  # small, so that going past them costs the machine nothing
+LIMITS = SandboxLimits(memory=96 * MIB, pids=32)  # small, so that going past them costs the machine nothing
 USER = User(65534, 65533)  # no engine would choose it by itself
 GIVEN = "/.cloche/given"
 MASKED = f"{GIVEN}/masked"
@@ -90,7 +90,7 @@ def checks(policy: Policy, caller: Caller, open_engine: OpenEngine) -> Iterator[
 
 
 def _inside(engine: Engine, spec: Spec) -> Iterator[Check]:
-    spec = spec._replace(on_disk=[ON_DISK], in_memory=[IN_MEMORY], masked=[MASKED])
+    spec = spec._replace(on_disk=[ON_DISK], in_memory=[IN_MEMORY], covered=[MASKED])
     folders = ["/", GIVEN, MASKED, ON_DISK, IN_MEMORY.target]
     said = _ask(engine, _with_task(spec, "describe", 2 * LIMITS.pids, *folders))
     try:
@@ -188,7 +188,7 @@ def _spec_for(engine: Engine, policy: Policy, caller: Caller) -> Spec:
         overlays=[],
         on_disk=[],
         in_memory=[],
-        masked=[],
+        covered=[],
     )
 
 

@@ -13,9 +13,9 @@ from cloche_sandbox.engines.base import (
     EngineError,
     EngineUnreachable,
     Image,
-    Limits,
     Overlay,
     Sandbox,
+    SandboxLimits,
     Spec,
     Traits,
     Unsupported,
@@ -84,13 +84,13 @@ class DockerEngine:
     def release(self, spec: Spec, overlay: Overlay) -> None:
         """The kernel leaves a whiteout in a folder that only root can enter, and clears that at the next mount."""
         layers.empty(overlay)
-        alone = spec._replace(bound={}, shared={}, overlays=[overlay], on_disk=[], in_memory=[], masked=[])
+        alone = spec._replace(bound={}, shared={}, overlays=[overlay], on_disk=[], in_memory=[], covered=[])
         body = request.for_container(alone, self._client.info)
         with container.unstarted(self._client, body, "clear the run's layers") as container_id:
             pieces, _ = self._client.api.get_archive(container_id, overlay.target)  # reading a volume mounts it
             b"".join(pieces)
 
-    def diagnose(self, limits: Limits, runtime: str | None) -> Iterator[Check]:
+    def diagnose(self, limits: SandboxLimits, runtime: str | None) -> Iterator[Check]:
         client = self._client
         kind = "rootless, " if client.info.is_rootless else ""
         yield Check("engine", "ok", f"{client.info.version} ({kind}API {client.api_version}) at {client.endpoint}")

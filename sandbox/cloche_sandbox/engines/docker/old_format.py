@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cloche_sandbox.engines.base import Limits, MemoryFolder, Overlay, Spec, User
+from cloche_sandbox.engines.base import MemoryFolder, Overlay, SandboxLimits, Spec, User
 from cloche_sandbox.engines.docker.request import RUN_LABEL, STORE_LABEL
 
 
@@ -21,12 +21,12 @@ def spec_of(request: Any, image_name: str) -> Spec:
             overlays.append(Overlay(mount["Target"], first_layer.rpartition("/")[0], "upperdir=" in options["o"]))
         else:
             shared[mount["Target"]] = options["device"]
-    in_memory, masked = [], []
+    in_memory, covered = [], []
     for target, options in settings["Tmpfs"].items():
         if found := re.search(r"size=(\d+),mode=(\d+)", options):
             in_memory.append(MemoryFolder(target, int(found[1]), int(found[2], 8)))
         else:
-            masked.append(target)
+            covered.append(target)
     uid, gid = request["User"].split(":")
     return Spec(
         run_id=request["Labels"][RUN_LABEL],
@@ -35,7 +35,7 @@ def spec_of(request: Any, image_name: str) -> Spec:
         image_id=request["Image"],
         command=request["Entrypoint"],
         user=User(int(uid), int(gid)),
-        limits=Limits(settings["Memory"], settings["PidsLimit"], settings["NanoCpus"] / 1e9 or None),
+        limits=SandboxLimits(settings["Memory"], settings["PidsLimit"], settings["NanoCpus"] / 1e9 or None),
         runtime=settings["Runtime"] or None,
         bound=bound,
         uploaded={},
@@ -43,5 +43,5 @@ def spec_of(request: Any, image_name: str) -> Spec:
         overlays=overlays,
         on_disk=[],
         in_memory=in_memory,
-        masked=masked,
+        covered=covered,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from cloche_sandbox.engines import layers
-from cloche_sandbox.engines.base import HOSTNAME, EngineError, Limits, Overlay, Spec
+from cloche_sandbox.engines.base import HOSTNAME, EngineError, Overlay, SandboxLimits, Spec
 from cloche_sandbox.engines.docker.client import Client, Info
 
 RUN_LABEL = "cloche.run"
@@ -12,7 +12,7 @@ STORE_LABEL = "cloche.state"
 Request = dict[str, object]  # or a part of one, in the words of Docker's API
 
 
-def require_protections(client: Client, limits: Limits, runtime: str | None) -> None:
+def require_protections(client: Client, limits: SandboxLimits, runtime: str | None) -> None:
     """Raises EngineError where the engine would pass over a setting in silence."""
     info = client.info
     given = {
@@ -106,4 +106,4 @@ def _tmpfs(spec: Spec) -> dict[str, str]:
     # `uid` because a workspace below one of these would otherwise leave it root's.
     common = f"rw,exec,nosuid,nodev,uid={spec.user.uid},gid={spec.user.gid}"
     writable = {folder.target: f"{common},size={folder.size},mode={folder.mode:o}" for folder in spec.in_memory}
-    return writable | dict.fromkeys(spec.masked, "ro,size=4k")
+    return writable | dict.fromkeys(spec.covered, "ro,size=4k")

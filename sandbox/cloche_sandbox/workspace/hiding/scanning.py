@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from cloche_policy.model import Workspace as WorkspaceRules
+from cloche_policy.model import WorkspacePolicy as WorkspaceRules
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core.git import Git, GitError
 from cloche_sandbox.core.paths import ancestors, is_at_or_below, matcher, matching

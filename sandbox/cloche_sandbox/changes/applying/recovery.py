@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from cloche_policy.folders import JOURNALS
+from cloche_policy.folders import INTENT_LOGS
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.applying import old_formats, originals, transaction_files
@@ -42,7 +42,7 @@ class Stuck(NamedTuple):
         return any(place.is_relative_to(own) or own.is_relative_to(place) for place, own in pairs)
 
 
-class Settled(NamedTuple):
+class Recovered(NamedTuple):
     """Says what became of the transactions that had died."""
 
     rolled_back: list[str]  # run ids
@@ -130,22 +130,22 @@ def _stuck(record: Record, error: ClocheError | OSError, caller: Caller) -> Stuc
     )
 
 
-def settle_all(store: Store, caller: Caller, workspaces: Sequence[str] = ()) -> Settled:
+def recover_all(store: Store, caller: Caller, workspaces: Sequence[str] = ()) -> Recovered:
     """Recovers from every transaction whose command has gone.
 
     No program is taken from its workspaces, nor from the caller's own.
     """
-    settled = Settled(rolled_back=[], stuck=[])
-    for record in map(store.record, store.ids(JOURNALS)):
+    recovered = Recovered(rolled_back=[], stuck=[])
+    for record in map(store.record, store.ids(INTENT_LOGS)):
         try:
             with _locked(store, _workspaces(record), fcntl.LOCK_EX | fcntl.LOCK_NB):
                 if _recover(record, caller, workspaces):
-                    settled.rolled_back.append(record.id)
+                    recovered.rolled_back.append(record.id)
         except BlockingIOError:
             continue
         except (ClocheError, OSError) as error:
-            settled.stuck.append(_stuck(record, error, caller))
-    return settled
+            recovered.stuck.append(_stuck(record, error, caller))
+    return recovered
 
 
 def require_none(stuck: Iterable[Stuck], places: Sequence[str]) -> None:
@@ -159,8 +159,8 @@ def require_none(stuck: Iterable[Stuck], places: Sequence[str]) -> None:
 def exclusive(record: Record, caller: Caller, workspaces: Sequence[str]) -> Iterator[None]:
     """Locks `workspaces`, which may have moved, for one transaction, and recovers from it however it ends."""
     store = Store(caller.environ)
-    (store.folder / JOURNALS).mkdir(exist_ok=True)
-    require_none(settle_all(store, caller, workspaces).stuck, workspaces)
+    (store.folder / INTENT_LOGS).mkdir(exist_ok=True)
+    require_none(recover_all(store, caller, workspaces).stuck, workspaces)
     with _locked(store, [*workspaces, *_workspaces(record)], fcntl.LOCK_EX):
         try:
             yield
