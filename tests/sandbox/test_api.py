@@ -20,8 +20,9 @@ assert api.apply(last, exclude="other")["state"] == "applied" and open("f").read
 assert api.undo(last)["state"] == "held" and len(api.list_runs()) == 3
 
 stop = api.Stop()
-result = api.run("slow.yaml", stop=stop, on_event=lambda event: event["type"] == "output" and threading.Thread(target=stop.request).start())
+result = api.run("slow.yaml", dry_run=None, stop=stop, on_event=lambda event: event["type"] == "output" and threading.Thread(target=stop.request).start())
 assert (result["success"], result["error"]) == (False, "the run was cancelled")
+assert api.resume(stop=stop)["error"] == "the run was cancelled"
 
 for wrong in ({"runner": "extrnal"}, {"dialect": "x"}, {"policy": "ci"}):
     try:

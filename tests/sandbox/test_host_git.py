@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support.meanwhile import kill
 from tests.support.programs import unavailable
 from tests.support.project import REPOSITORY
 
@@ -80,3 +81,15 @@ def test_a_run_that_finishes_anothers_killed_apply_takes_no_program_from_its_own
         project.popen([sys.executable, "-c", through_api], cwd=project.base / "other", env={"PATH": path})
     ).ok()
     assert not (project.base / "ran").exists() and not list(project.state.glob("applying/*"))
+
+
+def test_a_run_that_keeps_a_killed_ones_changes_takes_no_program_from_its_own_workspace(project):
+    project.git_init()
+    kill(project, "touch new; git add new; git commit -qm second")
+    project.write({"../other/bin/git": f"#!/bin/sh\ntouch {project.base}/ran\n"})
+    project.sh("chmod +x ../other/bin/git")
+    project.run(
+        "true", cwd=project.base / "other", env={"PATH": f"{project.base}/other/bin:{project.env['PATH']}"}
+    ).ok()
+    assert not (project.base / "ran").exists()
+    assert [commit["subject"] for commit in project.cloche("runs", "diff", "-f", "json").json["commits"]] == ["second"]

@@ -1,6 +1,10 @@
 import os
 import pty
 
+import pytest
+
+from cloche_runner.shared.frames import pack
+from tests.support.meanwhile import kill
 from tests.support.project import CLOCHE, snapshot, wait_for
 from tests.support.servers import Web
 
@@ -111,3 +115,20 @@ def test_a_shell_has_the_steps_files_and_environment(anyone):
     assert row["changes"]["added"] == 1
     os.close(ours)
     os.close(theirs)
+
+
+def test_logs_that_end_in_half_a_frame_lose_nothing_of_a_resumed_run(project):
+    project.run("echo first", 'test -n "$ONE"', "echo once | tee -a count", 'test -n "$TWO"', "cat count")
+    for log in (*project.state.glob("runs/*/journal"), *project.state.glob("runs/*/logs")):
+        log.write_bytes(log.read_bytes() + pack({"kind": "log", "key": "0", "stream": "stdout"}, bytes(9000))[:100])
+    assert project.cloche("runs", "resume", "--env", "ONE=1").code == 1
+    assert project.cloche("runs", "resume", "--env", "TWO=1", "-f", "json").outputs[-1] == "once"
+    assert project.cloche("runs", "show", "-f", "json").outputs[-1] == "once"
+    assert project.cloche("runs", "logs", "--step", "s3").ok().stdout == "once\n"
+
+
+@pytest.mark.parametrize("command", ["resume", "approve", "shell", "rm"])
+def test_a_command_tries_once_to_clear_up(project, command):
+    kill(project, "true")
+    done = project.cloche("runs", command, env={"DOCKER_HOST": f"unix://{project.base}/no-engine"})
+    assert done.stderr.count("is still to be cleared up. Cannot reach") == 1

@@ -57,3 +57,11 @@ def refused(project, *arguments, **options):
 
 def at_fault(project, *arguments):
     return [line.split(":")[0].strip() for line in refused(project, *arguments).splitlines()[1:-1]]
+
+
+def kill(project, script):
+    """Kills the command of a run once its step has run `script`, and waits for its container to go."""
+    process = paused(project, script)
+    process.kill()
+    project.finish(process)
+    wait_for(lambda: not project.containers())

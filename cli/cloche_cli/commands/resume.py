@@ -10,7 +10,7 @@ from cloche_cli.commands.following import follow, verbose_option, view_for_stder
 from cloche_cli.commands.policy_flags import choice_options
 from cloche_cli.display import output, result_table
 from cloche_cli.display.lines import Lines
-from cloche_sandbox.api import Policy, Stop, events, policies, records, running
+from cloche_sandbox.api import Stop, events, policies, records, running
 from cloche_sandbox.api.values import parse_pairs
 
 _secret_option = click.option(
@@ -28,11 +28,9 @@ def resume(
     run: str | None, pairs: tuple[str, ...], policy_choice: policies.Choice, output_format: str, verbose: bool
 ) -> None:
     """Go on from the first step that did not finish. Flags add to the run's policy."""
-    run_id = records.whole_id(run, caller())
     secret_context = parse_pairs(pairs)
-    policy = _policy(run_id, policy_choice)
     follow(
-        lambda controls: running.resume_run(run_id, secret_context, policy, caller(), controls),
+        lambda controls: running.resume_run(run, secret_context, policy_choice, caller(), controls),
         lambda result: result_table.show(result, output_format),
         view_for_stderr(verbose=verbose),
     )
@@ -44,10 +42,9 @@ def resume(
 @choice_options
 def shell(run: str | None, pairs: tuple[str, ...], policy_choice: policies.Choice) -> None:
     """Open a shell where the run stopped, with that step's files and environment."""
-    run_id = records.whole_id(run, caller())
     view = _ShellView()
     controls = events.Controls(view.show, None, Stop())
-    code = running.open_shell(run_id, parse_pairs(pairs), _policy(run_id, policy_choice), caller(), controls)
+    code = running.open_shell(run, parse_pairs(pairs), policy_choice, caller(), controls)
     view.flush()
     sys.exit(code)
 
@@ -58,15 +55,12 @@ def shell(run: str | None, pairs: tuple[str, ...], policy_choice: policies.Choic
 @click.option("--deny", is_flag=True, help="End the run instead.")
 def approve(run: str | None, message: str, deny: bool) -> None:
     """Approve the stage that a run is waiting at. `resume` then goes on."""
-    run_id = records.whole_id(run, caller())
-    stage = output.one_line(records.approve(run_id, message, deny=deny, caller=caller()))
-    output.show([f"Denied '{stage}'." if deny else f"Approved '{stage}'. To go on: cloche runs resume {run_id[:8]}"])
-
-
-def _policy(run_id: str, choice: policies.Choice) -> Policy:
-    """The run's own, unless another is named. Flags add to either."""
-    of_run = None if choice.name else running.policy_of_run(run_id, caller())
-    return policies.policy_of(choice, caller(), of_run)
+    decided = records.decide(run, message, caller(), deny=deny)
+    stage = output.one_line(decided.stage)
+    if deny:
+        output.show([f"Denied '{stage}'."])
+    else:
+        output.show([f"Approved '{stage}'. To go on: cloche runs resume {decided.short_id}"])
 
 
 class _ShellView:

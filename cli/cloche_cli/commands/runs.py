@@ -52,9 +52,8 @@ def logs(run: str | None, step: str | None, network: bool, output_format: str) -
 @click.argument("run", nargs=-1, shell_complete=run_ids)
 def rm(run: tuple[str, ...]) -> None:
     """Remove runs, with their logs and any held changes. With no RUN, this directory's latest if it holds none."""
-    named = [records.whole_id(prefix, caller()) for prefix in run]  # all are found before any is removed
-    for run_id in dict.fromkeys(named) if named else [None]:
-        output.show([f"Removed {records.remove(run_id, caller())}"])
+    for run_id in records.remove(run, caller()):
+        output.show([f"Removed {run_id}"])
 
 
 def _run_cells(row: records.RunRow) -> list[str]:

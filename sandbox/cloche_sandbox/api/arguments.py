@@ -8,4 +8,4 @@ PathArgument = str | os.PathLike[str]
 
 def several(names: Sequence[str]) -> tuple[str, ...]:
     """A lone text is one name, and not one for each letter."""
-    return (names,) if isinstance(names, str) else tuple(names)
+    return (names,) if isinstance(names, str) else tuple(map(str, names))

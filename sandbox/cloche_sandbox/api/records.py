@@ -1,9 +1,11 @@
 """Reads, approves and removes past runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.api.finding import found_run
+from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.codec import to_data
 from cloche_sandbox.core.faults import explained
@@ -23,6 +25,7 @@ __all__ = [
     "RunRow",
     "StepData",
     "approve",
+    "decide",
     "list_runs",
     "printed",
     "remove",
@@ -30,8 +33,12 @@ __all__ = [
     "run_ids",
     "show",
     "to_data",
-    "whole_id",
 ]
+
+
+class Decided(NamedTuple):
+    short_id: str
+    stage: str
 
 
 def list_runs(*, caller: Caller | None = None) -> list[RunRow]:
@@ -49,14 +56,13 @@ def show(run_id: str | None = None, *, caller: Caller | None = None) -> Result:
 
 def approve(run_id: str | None = None, message: str = "", *, deny: bool = False, caller: Caller | None = None) -> str:
     """Decides on the stage that a run is waiting at, and returns its name. `resume` then goes on."""
-    with found_run(run_id, caller or Caller.here()) as record, record:
-        return approval.decide(record, message, deny=deny)
+    return decide(run_id, message, caller or Caller.here(), deny=deny).stage
 
 
-def whole_id(run_id: str | None, caller: Caller) -> str:
-    """The id of the run that the other functions would take this for."""
-    with found_run(run_id, caller) as record:
-        return record.id
+def decide(run_id: str | None, message: str, caller: Caller, *, deny: bool) -> Decided:
+    """As `approve`, and tells which run it was."""
+    with found_run(run_id, caller) as record, record:
+        return Decided(record.short_id, approval.decide(record, message, deny=deny))
 
 
 def run_ids(caller: Caller) -> list[str]:
@@ -77,13 +83,17 @@ def requests(run_id: str | None, step: str | None, caller: Caller) -> list[Audit
         return logs.requests(record, step)
 
 
-def remove(run_id: str | None, caller: Caller) -> str:
-    """Removes a run, and returns its id. Held changes are dropped only for a run that is named."""
-    with found_run(run_id, caller) as record, record:
-        if run_id is None and history.holds_changes(record):
-            raise ClocheError(
-                f"Run {record.short_id} holds changes that are not applied. "
-                f"To drop them: cloche runs rm {record.short_id}"
-            )
-        history.remove(record)
-        return record.id
+def remove(named: Sequence[str], caller: Caller) -> Iterator[str]:
+    """Removes runs, and yields each one's id. With none named it takes the latest, unless that holds changes."""
+    with explained(caller.environ):
+        store = open_store(caller)
+        found = [moved.find(store, run_id, caller.cwd) for run_id in named] or [moved.find(store, None, caller.cwd)]
+        for record in {record.id: record for record in found}.values():
+            with record:
+                if not named and history.holds_changes(record):
+                    raise ClocheError(
+                        f"Run {record.short_id} holds changes that are not applied. "
+                        f"To drop them: cloche runs rm {record.short_id}"
+                    )
+                history.remove(record)
+            yield record.id

@@ -13,7 +13,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import text_form
 from cloche_sandbox.api.arguments import PathArgument, several
 from cloche_sandbox.api.finding import found_run
-from cloche_sandbox.api.policies import load_policy
+from cloche_sandbox.api.policies import Choice, load_policy, policy_of
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import explained
 from cloche_sandbox.core.stop import Stop
@@ -21,6 +21,7 @@ from cloche_sandbox.progress.events import Confirm, Controls, RunEvent, event_da
 from cloche_sandbox.records.outcome import Outcome
 from cloche_sandbox.records.result_format import Result
 from cloche_sandbox.records.results import result_of
+from cloche_sandbox.records.store import Record
 from cloche_sandbox.run import lifecycle
 from cloche_sandbox.run.request import Request, saved_policy
 
@@ -31,7 +32,6 @@ __all__ = [
     "Request",
     "Result",
     "open_shell",
-    "policy_of_run",
     "result_of",
     "resume",
     "resume_run",
@@ -68,7 +68,7 @@ def run(
         recipe=os.fspath(recipe),
         context=_as_text(context),
         working_dir=os.fspath(working_dir),
-        dry_run=dry_run,
+        dry_run=bool(dry_run),
         options=CompileOptions(several(include_tags), several(exclude_tags)),
         dialect=dialect,
         runner=runner,
@@ -96,34 +96,39 @@ def resume(
 
 
 def start_run(request: Request, policy: Policy, caller: Caller, controls: Controls) -> Outcome:
+    """As `run`."""
     with explained(caller.environ):
         return lifecycle.run(request, policy, caller, controls)
 
 
 def resume_run(
-    run_id: str | None, secret_context: Mapping[str, str], policy: Policy | None, caller: Caller, controls: Controls
+    run_id: str | None,
+    secret_context: Mapping[str, str],
+    policy: Policy | Choice | None,
+    caller: Caller,
+    controls: Controls,
 ) -> Outcome:
+    """As `resume`. The flags of a `Choice` add to the run's own policy, unless it names another."""
     from cloche_sandbox.run import resumption
 
     with found_run(run_id, caller) as record, record:
-        return resumption.resume(record, policy or saved_policy(record), caller, controls, secret_context)
+        return resumption.resume(record, _policy_for(record, policy, caller), caller, controls, secret_context)
 
 
 def open_shell(
-    run_id: str, secret_context: Mapping[str, str], policy: Policy, caller: Caller, controls: Controls
+    run_id: str | None, secret_context: Mapping[str, str], choice: Choice, caller: Caller, controls: Controls
 ) -> int:
     """Opens a shell on this process's terminal, where the run stopped. Returns its exit code."""
     from cloche_sandbox.run import shell
 
     with found_run(run_id, caller) as record, record:
-        return shell.open_shell(record, policy, caller, controls, secret_context)
+        return shell.open_shell(record, _policy_for(record, choice, caller), caller, controls, secret_context)
 
 
-def policy_of_run(run_id: str, caller: Caller) -> Policy:
-    """The policy that a run had, less its secrets."""
-
-    with found_run(run_id, caller) as record:
-        return saved_policy(record)
+def _policy_for(record: Record, given: Policy | Choice | None, caller: Caller) -> Policy:
+    if isinstance(given, Choice):
+        return policy_of(given, caller, of_run=None if given.name else saved_policy(record))
+    return given or saved_policy(record)
 
 
 def _as_text(context: Mapping[str, object] | None) -> dict[str, str]:

@@ -51,6 +51,9 @@ class Git:
         self.environ = environ
         self._workspaces = tuple(workspaces)
 
+    def also_distrusting(self, workspaces: Iterable[str]) -> "Git":
+        return Git(self.environ, [*self._workspaces, *workspaces])
+
     def run(
         self,
         repository: Repository | None,

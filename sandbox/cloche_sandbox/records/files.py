@@ -3,11 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from cloche_runner.shared.errors import ClocheError
-from cloche_runner.shared.frames import CHUNK, FrameError, FrameReader, Message
+from cloche_runner.shared.frames import CHUNK, LENGTHS, FrameError, FrameReader, Message
 from cloche_sandbox.core.codec import from_data, to_data
 
 T = TypeVar("T")
@@ -70,3 +71,17 @@ def read_frames(path: Path) -> Iterator[tuple[Message, bytes]]:
                 yield from reader.feed(data)
     except (FileNotFoundError, FrameError):
         return
+
+
+def cut_torn_frame(path: Path) -> None:
+    """Removes the half of a frame that a full disk or a kill left at the end. What follows one could not be read."""
+    with suppress(FileNotFoundError), path.open("r+b") as file:
+        size = os.fstat(file.fileno()).st_size
+        whole = 0
+        while len(lengths := os.pread(file.fileno(), LENGTHS.size, whole)) == LENGTHS.size:
+            end = whole + LENGTHS.size + sum(LENGTHS.unpack(lengths))
+            if end > size:
+                break
+            whole = end
+        if whole < size:
+            file.truncate(whole)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cloche_runner.shared.frames import Message, pack
 from cloche_sandbox.channel.messages import Ended, Started, Stream
 from cloche_sandbox.core.codec import Misfit, from_data, to_data
-from cloche_sandbox.records.files import read_frames
+from cloche_sandbox.records.files import cut_torn_frame, read_frames
 from cloche_sandbox.records.store import Record
 
 FILE = "journal"
@@ -91,7 +91,8 @@ def _entry_from(header: Message, body: bytes) -> Entry:
 
 
 def append(record: Record, entry: Entry) -> None:
-    """For a run that is not going on. `RecordWriter` serves one that is."""
+    """Adds one entry between two stretches of a run. `RecordWriter` adds those of its steps."""
+    cut_torn_frame(record.folder / FILE)
     with (record.folder / FILE).open("ab") as file:
         file.write(packed(entry))
 

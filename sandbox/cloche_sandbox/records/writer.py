@@ -7,6 +7,7 @@ from cloche_runner.shared.frames import pack
 from cloche_sandbox.channel.messages import Printed
 from cloche_sandbox.core.codec import to_data
 from cloche_sandbox.records import audit, journal
+from cloche_sandbox.records.files import cut_torn_frame
 from cloche_sandbox.records.store import Record
 
 PRINTED_FILE = "logs"
@@ -37,3 +38,9 @@ class RecordWriter(ExitStack):
         rest = memoryview(frame)
         while rest:
             rest = rest[self._files[name].write(rest) :]
+
+
+def make_appendable(record: Record) -> None:
+    """Call this before a run is resumed, since its logs may end in the middle of a frame."""
+    for name in (journal.FILE, PRINTED_FILE, audit.FILE):
+        cut_torn_frame(record.folder / name)

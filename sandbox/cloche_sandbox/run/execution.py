@@ -73,7 +73,7 @@ def _tidy_store(run: ActiveRun, engine: Engine) -> None:
     """Finishes what killed commands left."""
     store = Store(run.caller.environ)
     caller = run.caller._replace(warn=run.reporter.notice)
-    recovery.sweep(store, engine, caller)
+    recovery.sweep(store, engine, caller, run.git)
     upkeep.finish_applying(store, caller, run.job.workspace.sources())
     history.prune_daily(store)
 
@@ -164,7 +164,7 @@ def _clear_up(run: ActiveRun, state: RunState, engine: Engine) -> RunState:
     run.reporter.fail_running_steps(state.error or "the runner did not finish it")
     try:
         if state.changes is None:
-            state = recovery.salvage(engine, run.record, state, redaction, run.caller)
+            state = recovery.salvage(engine, run.record, state, redaction, run.caller, run.git)
         state = state._replace(resumed_at=None)
         run.record.write(state)  # before the layers go, so that a kill in between cannot lose the changes
         recovery.clear(engine, run.record)

@@ -26,6 +26,7 @@ from cloche_sandbox.records import journal
 from cloche_sandbox.records.outcome import Outcome
 from cloche_sandbox.records.state import RunState, RunStatus
 from cloche_sandbox.records.store import Record, Store
+from cloche_sandbox.records.writer import make_appendable
 from cloche_sandbox.run.active import ActiveRun, Ending
 from cloche_sandbox.run.dry_run import dry_run
 from cloche_sandbox.run.job import Job, git_for, make_job
@@ -123,6 +124,7 @@ def _first_state(run_id: str, job: Job, policy: Policy, caller: Caller, redactio
 def _as_resumed(state: RunState, record: Record, earlier: RunState) -> RunState:
     """Keeps the earlier state to go back to, and carries over what still holds of it."""
     record.keep_earlier(earlier)
+    make_appendable(record)
     return state._replace(
         called_from=earlier.called_from, secrets_in_git=earlier.secrets_in_git, resumed_at=journal.size(record)
     )

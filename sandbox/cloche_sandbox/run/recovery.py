@@ -28,8 +28,11 @@ from cloche_sandbox.run.layout import FILES, Remembered, recall
 KILLED = "the cloche process was killed"
 
 
-def sweep(store: Store, engine: Engine, caller: Caller) -> None:
-    """Finishes with every run whose command has gone, but whose layers or sandbox remain."""
+def sweep(store: Store, engine: Engine, caller: Caller, git: Git) -> None:
+    """Finishes with every run whose command has gone, but whose layers or sandbox remain.
+
+    `git` distrusts the workspace of the run that is about to start, if one is.
+    """
     with_sandbox = set(engine.leftovers(store_id(store.folder)))
     for run_id in sorted(with_sandbox.union(store.ids(LIVE))):
         record = store.record(run_id)
@@ -38,14 +41,16 @@ def sweep(store: Store, engine: Engine, caller: Caller) -> None:
                 log.debug("clearing up after run %s", run_id)
                 if run_id in with_sandbox:
                     engine.discard(store_id(store.folder), run_id)
-                _finish(record, engine, caller)
+                _finish(record, engine, caller, git)
         except Busy:
             continue
         except (ClocheError, OSError) as error:
             caller.warn(still_there(record, error, caller))
 
 
-def salvage(engine: Engine, record: Record, state: RunState, redaction: Redaction, caller: Caller) -> RunState:
+def salvage(
+    engine: Engine, record: Record, state: RunState, redaction: Redaction, caller: Caller, git: Git
+) -> RunState:
     """Freezes what a sandbox that ended early left in its layers, and returns the state with those changes."""
     # The layers of a resumed run have all of the earlier files only once a step has been reached.
     if state.resumed_at is not None and not (journal.has_step_after(record, state.resumed_at) and recall(record)):
@@ -53,7 +58,7 @@ def salvage(engine: Engine, record: Record, state: RunState, redaction: Redactio
         return state._replace(changes=earlier.changes, step_count=earlier.step_count)
     try:
         if remembered := recall(record):
-            return _collect_again(engine, record, state, remembered, redaction, caller)
+            return _collect_again(engine, record, state, remembered, redaction, caller, git)
         reason = "a copied workspace goes with its container"
     except EngineUnreachable:
         raise
@@ -93,7 +98,13 @@ def still_there(record: Record, error: ClocheError | OSError, caller: Caller) ->
 
 
 def _collect_again(
-    engine: Engine, record: Record, state: RunState, remembered: Remembered, redaction: Redaction, caller: Caller
+    engine: Engine,
+    record: Record,
+    state: RunState,
+    remembered: Remembered,
+    redaction: Redaction,
+    caller: Caller,
+    git: Git,
 ) -> RunState:
     """Mounts the layers in a new sandbox, in which no step runs."""
     from cloche_sandbox.run.collection import Collector  # every run sweeps first, and few find anything
@@ -101,7 +112,7 @@ def _collect_again(
     layout, setup = remembered
     layout.require_workspaces()  # its OSError keeps the layers for a later try
     spec = _with_todays_runner(layout.spec, caller)
-    git = Git(caller.environ, [area.source for area in layout.areas if area.source])
+    git = git.also_distrusting(area.source for area in layout.areas if area.source)
     with engine.start(spec) as sandbox:
         session = Session(sandbox, Stop(), Waker())
         session.open(spec, setup)
@@ -126,7 +137,7 @@ def _release(engine: Engine, record: Record, folder: str) -> None:
                 engine.release(spec, overlay)
 
 
-def _finish(record: Record, engine: Engine, caller: Caller) -> None:
+def _finish(record: Record, engine: Engine, caller: Caller, git: Git) -> None:
     if not record.live.exists():
         return
     try:
@@ -142,5 +153,5 @@ def _finish(record: Record, engine: Engine, caller: Caller) -> None:
         if state.status is RunStatus.RUNNING:
             state = state._replace(status=RunStatus.INTERRUPTED, error=KILLED)
         redaction = from_names(state.secret_variables, state.secret_context, state.salt, caller.environ)
-        record.write(salvage(engine, record, state, redaction, caller)._replace(resumed_at=None))
+        record.write(salvage(engine, record, state, redaction, caller, git)._replace(resumed_at=None))
     clear(engine, record)

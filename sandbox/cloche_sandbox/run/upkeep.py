@@ -14,12 +14,13 @@ def open_store(caller: Caller) -> Store:
     store = Store(caller.environ)
     finish_applying(store, caller)
     if any(_has_died(store, run_id) for run_id in store.ids(LIVE)):
+        from cloche_sandbox.core.git import Git
         from cloche_sandbox.engines.choice import open_engine
         from cloche_sandbox.run import recovery
 
         try:
             with closing(open_engine(caller.environ)) as engine:
-                recovery.sweep(store, engine, caller)
+                recovery.sweep(store, engine, caller, Git(caller.environ, []))
         except ClocheError as error:
             caller.warn(f"Warning: a run that died is still to be cleared up. {error}")
     return store
