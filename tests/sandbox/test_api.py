@@ -1,7 +1,9 @@
 import json
+import subprocess
 import sys
 
 from cloche_sandbox import api
+from cloche_sandbox.records.store import Store
 
 SCRIPT = """
 import threading
@@ -81,3 +83,11 @@ def test_each_call_goes_by_its_own_caller_and_not_by_the_process(make_project):
 def test_every_documented_name_is_there():
     assert all(getattr(api, name) for name in api.__all__)
     assert not hasattr(api, "unheard_of")
+
+
+def test_a_record_is_free_even_while_a_new_child_has_a_copy_of_its_lock(tmp_path):
+    record = Store({"HOME": str(tmp_path)}).create("run")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[record._lock]):
+        record.unlock()
+        with record:
+            assert record._lock is not None

@@ -93,3 +93,10 @@ def test_a_run_that_keeps_a_killed_ones_changes_takes_no_program_from_its_own_wo
     ).ok()
     assert not (project.base / "ran").exists()
     assert [commit["subject"] for commit in project.cloche("runs", "diff", "-f", "json").json["commits"]] == ["second"]
+
+
+def test_packing_python_takes_no_program_from_the_workspace(project):
+    project.write({"bin/ldd": f"#!/bin/sh\ntouch {project.base}/ran\n"})
+    project.sh("chmod +x bin/ldd")
+    project.run("true", env={"PATH": f"{project.dir}/bin:{project.env['PATH']}", "XDG_CACHE_HOME": None}).ok()
+    assert not (project.base / "ran").exists()

@@ -105,7 +105,9 @@ def _write_artifacts(record: Record, frozen: ChangeSet, redaction: Redaction) ->
         if not (is_artifact and change.after and change.after.type == "file"):
             continue
         name = change.path.removeprefix(f"{ARTIFACTS}/")
-        held = redaction.files.cut_from(blobs.pieces(change.after)) or redaction.files.held_in([os.fsencode(name)])
+        held = redaction.files.names_cut_from(blobs.pieces(change.after)) or redaction.files.held_in(
+            [os.fsencode(name)]
+        )
         if held:
             withheld.append(f"{redaction.masker.text(name)} (it holds the secret {held[0]})")
             continue

@@ -39,7 +39,7 @@ class Cutter(Replacer):
                     self._names[gaps[form]] = name
         super().__init__(gaps)
 
-    def cut_from(self, pieces: Iterable[bytes]) -> list[str]:
+    def names_cut_from(self, pieces: Iterable[bytes]) -> list[str]:
         """Names the secrets that were cut out of this content. With no secrets, it is not even read."""
         if not self._names:
             return []
@@ -50,7 +50,7 @@ class Cutter(Replacer):
 
     def held_in(self, pieces: Iterable[bytes]) -> list[str]:
         """Names the secrets that this content holds."""
-        return self.cut_from(self.stream(pieces))
+        return self.names_cut_from(self.stream(pieces))
 
 
 class Filler(Replacer):

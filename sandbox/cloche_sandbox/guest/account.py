@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cloche_policy import folders
 from cloche_sandbox.core.cache import cached_folder
 from cloche_sandbox.engines.base import HOSTNAME, MemoryFolder, User
-from cloche_sandbox.workspace.areas import PROGRAMS, Workspace, holder
+from cloche_sandbox.workspace.areas import PROGRAMS, Workspace, area_holding
 
 SPARE_HOME = "/home/cloche"
 NOBODY = 65534
@@ -42,7 +42,7 @@ def _natural_user(workspace: Workspace) -> User:
 def _home(workspace: Workspace, environ: Mapping[str, str]) -> str:
     """The path of the caller's own, unless something else lies there in the sandbox, or /etc/passwd cannot hold it."""
     home = os.path.normpath(folders.home(environ))
-    is_taken = home in ("/", "/tmp", "/usr", "/etc", workspace.main.path) or holder(home, workspace.areas)
+    is_taken = home in ("/", "/tmp", "/usr", "/etc", workspace.main.path) or area_holding(home, workspace.areas)
     return SPARE_HOME if is_taken or re.search("[:\n]", home) else home
 
 

@@ -14,7 +14,7 @@ from cloche_policy import folders
 from cloche_sandbox.core.git import QUICK_SECONDS, Git, GitError
 from cloche_sandbox.core.paths import is_at_or_below
 from cloche_sandbox.core.repository import Repository, read_small, repository_at
-from cloche_sandbox.workspace.areas import PROGRAMS, RESULTS, Area, holder
+from cloche_sandbox.workspace.areas import PROGRAMS, RESULTS, Area, area_holding
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
 INSIDE = f"{PROGRAMS}/.git-settings"
@@ -145,7 +145,7 @@ class _Builder:
         """Gives what one repository needs beyond the shared config and those of its own files that go in."""
         seen_inside = dict(shared)
         for setting in settings:
-            if not setting.is_users and holder(os.path.realpath(setting.file), self._areas):
+            if not setting.is_users and area_holding(os.path.realpath(setting.file), self._areas):
                 seen_inside[setting.key] = setting.value
         return {key: value for key, value in self.wanted(settings).items() if seen_inside.get(key) != value}
 
@@ -168,7 +168,7 @@ class _Builder:
             return path
         real = os.path.realpath(path)
         if not setting.is_users:
-            if holder(real, self._areas):
+            if area_holding(real, self._areas):
                 return real
             # A checkout must not get to read any file of the user's by naming it.
             if not re.search(_NAME_OF_A_LIST, os.path.basename(real)):

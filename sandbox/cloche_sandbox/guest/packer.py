@@ -60,7 +60,8 @@ def _copy_libraries(binaries: list[str], folder: str) -> None:
     import subprocess
 
     os.mkdir(folder)
-    linked = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
+    ldd = shutil.which("ldd", path=os.defpath) or "ldd"  # the system's, since PATH may lead into a workspace
+    linked = subprocess.run([ldd, *binaries], capture_output=True, text=True).stdout
     for name, path in set(re.findall(_LDD_LINE, linked)):
         is_loader = os.path.basename(path).startswith(("ld-", "ld64."))
         copy_name = "loader" if is_loader else os.path.basename(name or path)

@@ -53,6 +53,8 @@ class Record:
 
     def unlock(self) -> None:
         if self._lock is not None:
+            # Closing alone would not do while a child that another thread is starting has a copy of the descriptor.
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
             os.close(self._lock)
             self._lock = None
 

@@ -66,7 +66,8 @@ class Collector:
 
     def _add_git_work(self, frozen: ChangeSet, session: Session, freezer: Freezer, starts: Starts) -> None:
         """Asks git in the sandbox for the commits, refs and index, since the host's git never runs in those files."""
-        from cloche_sandbox.changes.repos.capture import Inside, capture
+        from cloche_sandbox.changes.repos.capture import capture
+        from cloche_sandbox.changes.repos.evidence import Inside
 
         def text_of(directory: str, arguments: list[str], stdin: bytes) -> bytes | None:
             text = bytearray()

@@ -63,7 +63,7 @@ def locate(directory: Path, repo_path: str | None, policy: "Policy", environ: Ma
     areas = list(first.areas)
     notes = list(first.notes)
     if repo_path and _names_directory(repo_path, directory, first):
-        second = outside_links(directory / repo_path, areas)
+        second = real_path_unless_linked_out(directory / repo_path, areas)
         if can_be_workspace(second, environ):
             areas += _areas_for(second, environ)
         else:
@@ -115,7 +115,7 @@ def _outermost(areas: list[Area]) -> list[Area]:
     return list(by_path.values())
 
 
-def holder(path: Path | str, areas: Sequence[Area]) -> Area | None:
+def area_holding(path: Path | str, areas: Sequence[Area]) -> Area | None:
     """Finds the area whose source holds a path of this machine."""
     for area in areas:
         if area.source and Path(path).is_relative_to(area.source):
@@ -123,11 +123,11 @@ def holder(path: Path | str, areas: Sequence[Area]) -> Area | None:
     return None
 
 
-def outside_links(path: Path, areas: Sequence[Area]) -> Path:
+def real_path_unless_linked_out(path: Path, areas: Sequence[Area]) -> Path:
     """Gives the real path. Raises ClocheError if a link that the workspace ships decides where that is."""
     real = Path(os.path.realpath(path))
     for part in (path, *path.parents):
-        if part.is_symlink() and holder(os.path.realpath(part.parent), areas) and not holder(real, areas):
+        if part.is_symlink() and area_holding(os.path.realpath(part.parent), areas) and not area_holding(real, areas):
             raise ClocheError(f"{part} is a link out of the workspace; name {real} itself if steps should have it.")
     return real
 
@@ -138,6 +138,6 @@ def amplihack_home(workspace: Workspace, caller: Caller) -> str:
         return caller.absolute(named)
     start = Path(workspace.directory)
     for folder in (start, *start.parents):
-        if holder(folder, workspace.areas) and os.path.isdir(folder / "amplifier-bundle"):
+        if area_holding(folder, workspace.areas) and os.path.isdir(folder / "amplifier-bundle"):
             return str(folder)
     return str(folders.home(caller.environ) / ".amplihack")

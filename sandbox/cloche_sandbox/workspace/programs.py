@@ -12,7 +12,7 @@ from cloche_policy.model import Policy
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.repository import read_small
-from cloche_sandbox.workspace.areas import Area, Workspace, amplihack_home, holder, outside_links
+from cloche_sandbox.workspace.areas import Area, Workspace, amplihack_home, area_holding, real_path_unless_linked_out
 from cloche_sandbox.workspace.places import can_be_prefix
 
 
@@ -68,7 +68,7 @@ def host_binds(workspace: Workspace, environ: Mapping[str, str]) -> HostBinds:
         named = environ.get(toolchain.variable, "")
         is_moved = named.startswith("/")
         folder = os.path.normpath(named if is_moved else folders.home(environ) / toolchain.usual)
-        if not os.path.isdir(folder) or holder(folder, workspace.areas):
+        if not os.path.isdir(folder) or area_holding(folder, workspace.areas):
             continue
         for part in toolchain.parts:
             paths += glob.glob(f"{glob.escape(folder)}/{part}")
@@ -89,24 +89,26 @@ def grants(workspace: Workspace, policy: Policy, tools: list[str], caller: Calle
     environ = caller.environ
     wanted = [_mount_path(mount, caller) for mount in policy.workspace.mounts]
     bundle = Path(amplihack_home(workspace, caller), "amplifier-bundle")
-    if bundle.is_dir() and not holder(os.path.realpath(bundle.parent), workspace.areas):
+    if bundle.is_dir() and not area_holding(os.path.realpath(bundle.parent), workspace.areas):
         wanted.append(bundle)
     programs = {}
     for tool in tools:
         found = caller.find_program(tool)
         if not found:
             raise ClocheError(f"--tool {tool}: no such program is on your PATH.")
-        program = outside_links(Path(found), workspace.areas)
+        program = real_path_unless_linked_out(Path(found), workspace.areas)
         programs[Path(found).name] = str(program)
         if not program.is_relative_to("/usr"):
             wanted.append(_installation_of(program, environ))
 
     granted = Granted(areas=[], files={}, programs=programs)
     for path in sorted({Path(os.path.normpath(path)) for path in wanted}):  # a folder comes before what is in it
-        real = outside_links(path, workspace.areas)
+        real = real_path_unless_linked_out(path, workspace.areas)
         if str(path) == "/" or path == folders.home(environ):
             raise ClocheError(f"Cannot mount {path} as a whole; name the directories in it that steps need.")
-        is_seen_already = holder(real, workspace.areas) or any(path.is_relative_to(area.path) for area in granted.areas)
+        is_seen_already = area_holding(real, workspace.areas) or any(
+            path.is_relative_to(area.path) for area in granted.areas
+        )
         if is_seen_already:
             continue
         if real.is_dir():
@@ -153,7 +155,7 @@ def git_lfs(workspace: Workspace, caller: Caller) -> list[str]:
     found = caller.find_program("git-lfs")
     if not found or not any(_uses_lfs(area) for area in workspace.areas):
         return []
-    if os.path.realpath(found).startswith("/usr/") or holder(found, workspace.areas):
+    if os.path.realpath(found).startswith("/usr/") or area_holding(found, workspace.areas):
         return []
     return [found]
 
@@ -167,6 +169,6 @@ def asset_resolver(workspace: Workspace, environ: Mapping[str, str]) -> str:
     home = folders.home(environ)
     path = f"{environ.get('PATH', '')}:{home}/.local/bin:{home}/.cargo/bin"
     found = shutil.which(environ.get("AMPLIHACK_ASSET_RESOLVER") or "amplihack-asset-resolver", path=path)
-    if not found or not found.startswith("/") or holder(found, workspace.areas):
+    if not found or not found.startswith("/") or area_holding(found, workspace.areas):
         return ""
     return found

@@ -9,7 +9,8 @@ from cloche_sandbox.changes.applying.assembly import Assembly
 from cloche_sandbox.changes.applying.refusal import Refused, all_or_nothing, changes_of, despite_builds, kept_line
 from cloche_sandbox.changes.applying.transaction import Transaction
 from cloche_sandbox.changes.model.change_set import load
-from cloche_sandbox.changes.repos import made, returning
+from cloche_sandbox.changes.repos import made
+from cloche_sandbox.changes.repos.reversing import reversal
 from cloche_sandbox.changes.rules import conflicts, moved
 from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.core.caller import Caller
@@ -51,7 +52,7 @@ def _undo(record: Record, caller: Caller, exclude: Sequence[str], to: str | None
 
         verdict = conflicts.judge(frozen, changes, CHANGED, also_going=built, opened=transaction.opened)
         had = [commit for history in frozen.git for commit in history.had]
-        reversals, moved_refs = returning.reversal(updates, built, had, git)
+        reversals, moved_refs = reversal(updates, built, had, git)
         worked_in = [path for path, first in built.items() if first and made.fingerprint(path, git) != first]
         faults = verdict.faults | dict.fromkeys([*moved_refs, *worked_in], CHANGED)
         if faults:

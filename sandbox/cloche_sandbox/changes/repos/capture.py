@@ -18,8 +18,6 @@ from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import Repository
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
-__all__ = ["Inside", "capture"]
-
 MAX_CHECKOUTS = 200
 # The paths in a git directory that hold refs, stashes or the state of a merge or rebase, for any of its worktrees.
 _REF_FILES = r"(?:worktrees/[^/]+/)?(?:[A-Z_]+|packed-refs|reftable/.*|refs/.*|logs/refs/stash|rebase-.*|sequencer.*)"

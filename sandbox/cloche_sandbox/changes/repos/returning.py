@@ -9,11 +9,8 @@ from cloche_sandbox.changes.model.nodes import Blobs
 from cloche_sandbox.changes.repos import made, plan, signing
 from cloche_sandbox.changes.repos.made import Built
 from cloche_sandbox.changes.repos.plan_checkout import IsWanted, staged_since
-from cloche_sandbox.changes.repos.reversing import reversal
 from cloche_sandbox.changes.repos.store import FileChange, ObjectStore
 from cloche_sandbox.changes.repos.update import Update
-
-__all__ = ["IsWanted", "Return", "conflicts", "prepare", "reversal"]
 
 
 class Return(NamedTuple):

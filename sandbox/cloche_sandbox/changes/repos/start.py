@@ -13,7 +13,7 @@ from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import Repository, current_branch, read_small, repository_at
 from cloche_sandbox.records.files import read_record, write_record
 from cloche_sandbox.records.store import Record
-from cloche_sandbox.workspace.areas import Area, holder
+from cloche_sandbox.workspace.areas import Area, area_holding
 from cloche_sandbox.workspace.hiding.scanning import Scan
 
 FOLDER = "git-start"  # in the run's record, for as long as the run may go on
@@ -36,7 +36,7 @@ def repositories(areas: Sequence[Area], scans: Sequence[Scan]) -> list[Repositor
             continue
         for top in scan.checkouts:
             repository = repository_at(Path(area.path, top))
-            if repository and holder(repository.common_dir, writable):
+            if repository and area_holding(repository.common_dir, writable):
                 found.append(repository)
     return found
 
