@@ -6,6 +6,7 @@ import os
 import pty
 import select
 import signal
+import socket
 import termios
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,8 +14,9 @@ from pathlib import Path
 import pytest
 
 from cloche_policy import modes
-from cloche_policy.model import AGENT_CLIS
-from cloche_sandbox.local_agent.services import HookService
+from cloche_policy.model import AGENT_CLIS, Env, Policy
+from cloche_sandbox.core.caller import Caller
+from cloche_sandbox.local_agent.services import HookService, McpService
 from tests.support.models import KEY, Call, Failure, Model, in_order, shell
 from tests.support.project import CLOCHE, snapshot, wait_for
 
@@ -175,6 +177,30 @@ def test_confirm_is_refused_where_the_agent_has_the_terminal(project, serve):
 def test_an_unreadable_or_unconfirmed_call_is_refused(call):
     service = HookService(modes.load("careful", {}, Path.cwd()), confirm=None, refused=lambda _: None)
     assert service.answer(call) != "allow"
+
+
+def test_one_consent_covers_a_writes_second_asking_and_no_more():
+    answers = [True, False]
+    mode = modes.load("careful", {}, Path.cwd())
+    service = HookService(mode, confirm=lambda _: answers.pop(0), refused=lambda _: None)
+    call = json.dumps({"tool_name": "Write", "tool_use_id": "same"}).encode()
+    assert [service.answer(call) == "allow" for _ in range(3)] == [True, True, False]
+    assert not answers
+
+
+def test_a_secret_that_the_policy_sets_reaches_the_server_through_no_file(tmp_path):
+    policy = Policy(env=Env(set={"MY_TOKEN": "made-up-secret", "WORD": "plain"}))
+    server = ["/bin/sh", "-c", 'echo "$MY_TOKEN"']
+    service = McpService(server, policy, tmp_path, Caller({}, tmp_path))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        service.serve(theirs)
+        assert ours.recv(100) == b"made-up-secret\n"
+    service.close()
+    stored = (tmp_path / "policy.yaml").read_text()
+    assert "made-up-secret" not in stored
+    assert json.loads(stored)["env"]["set"] == {"WORD": "plain"}
+    assert json.loads(stored)["env"]["pass"] == ["MY_TOKEN"]
 
 
 def test_the_users_own_codex_login_is_used_and_a_failure_is_passed_on(project, serve):

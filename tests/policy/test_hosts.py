@@ -78,6 +78,12 @@ def test_the_more_specific_rule_decides_and_then_the_stricter():
     assert [rule_for(Target(f"{name}.example.com", 443), rules).read_only for name in "ab"] == [False, True]
 
 
+def test_a_host_that_is_listed_both_ways_is_read_only_in_either_order():
+    rules = parse_rules("example.com", private=True) + parse_rules("example.com", read_only=True)
+    assert rule_for(Target("example.com", 443), rules).read_only
+    assert rule_for(Target("example.com", 443), reversed(rules)).read_only
+
+
 def test_an_exact_rule_outranks_a_wildcard_of_the_same_length_and_a_longer_wildcard_a_shorter():
     exact = Rule("a.example.com", (443,))
     deep = Rule("*.b.example.com", (443,))

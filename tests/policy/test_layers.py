@@ -1,6 +1,7 @@
 import os
 import pwd
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from cloche_policy import validation_cache
 from cloche_policy.hosts import parse_rules
 from cloche_policy.layers import flag, policy_in_force, write_starter
 from cloche_policy.model import Limits, Policy
@@ -111,6 +113,18 @@ def test_pydantic_is_imported_only_for_something_new(tmp_path):
 def test_a_value_that_is_set_for_steps_is_never_cached(load, tmp_path):
     load("env: {set: {A: made-up-secret}}", CLOCHE_ENV__SET__B="made-up-secret", CLOCHE_IMAGE="mine")
     assert [entry.read_text() for entry in (tmp_path / ".cache/cloche/policies").iterdir()] == ['{"image": "mine"}']
+
+
+@pytest.mark.parametrize("module", ["model.py", "validation.py", "variables.py", "conversion.py", "hosts.py"])
+def test_what_older_code_validated_is_validated_again(load, tmp_path, monkeypatch, module):
+    installed = shutil.copytree(Path(validation_cache.__file__).parent, tmp_path / "installed")
+    monkeypatch.setattr(validation_cache, "__file__", str(installed / "validation_cache.py"))
+    load("image: mine")
+    (entry,) = (tmp_path / ".cache/cloche/policies").iterdir()
+    entry.write_text('{"image": "as-older-code-read-it"}')
+    assert load().policy.image == "as-older-code-read-it"
+    os.utime(installed / module, (1, 1))
+    assert load().policy.image == "mine"
 
 
 def test_empty_and_unrelated_variables_are_ignored(load):

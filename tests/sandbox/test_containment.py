@@ -197,3 +197,17 @@ def test_the_container_is_hardened(anyone):
     done = anyone.run("grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/self/status | cut -f2; id -u; ls /usr/local/etc")
     assert done.outputs == [f"0000000000000000\n1\n2\n{anyone.uid}"]
     assert oct(os.stat(anyone.state).st_mode & 0o777) == "0o700"
+
+
+def test_every_bind_is_read_only_and_leaves_out_the_mounts_below_it(project):
+    """A mount below a read-only bind would be writable."""
+    process = project.start("echo waiting; until [ -e /tmp/go ]; do sleep .02; done")
+    project.wait_for_log("waiting")
+    mounts = engine().inspect_container(project.containers()[0])["HostConfig"]["Mounts"]
+    go_on(project)
+    project.finish(process).ok()
+    binds = [mount for mount in mounts if mount["Type"] == "bind"]
+    assert "/usr" in [bind["Target"] for bind in binds]
+    for bind in binds:
+        assert bind.get("ReadOnly"), bind
+        assert bind["BindOptions"].get("NonRecursive"), bind

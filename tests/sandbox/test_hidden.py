@@ -100,6 +100,16 @@ def test_git_config_loses_its_credentials_and_nothing_else(tmp_path, config):
     assert read.stdout == b"Tess\n"
 
 
+@pytest.mark.parametrize(
+    ("target", "hidden", "rewritten"), [("shared", ["shared"], {}), (".git/real", [], {".git/real": b"[a]\n\n"})]
+)
+def test_a_git_config_that_is_a_link_has_its_target_cleaned_or_hidden(tmp_path, target, hidden, rewritten):
+    write(tmp_path, {".git/HEAD": ""})
+    (tmp_path / ".git/config").symlink_to(f"../{target}")
+    found = scan(tmp_path, {target: "[a]\ntoken = x\n"})
+    assert (found.hidden, found.rewritten) == (hidden, rewritten)
+
+
 def test_nested_git_configs_are_cleaned_and_harmless_ones_left(tmp_path):
     folders = [".git", ".git/modules/m", "vendor/.git", "plain"]
     files = {f"{folder}/{name}": "[a]\ntoken = x\n" for folder in folders for name in ("HEAD", "config")}

@@ -30,6 +30,12 @@ def test_toolchains_are_there_and_their_tokens_are_not(anyone):
     assert done.outputs == ["mine\nbin\nnew\n0"]
 
 
+def test_a_toolchain_in_the_workspace_is_treated_as_the_rest_of_it(project):
+    project.write({".cargo/bin/mytool": "", ".cargo/bin/.env": "PASSWORD=made-up-secret"})
+    done = project.run("touch .cargo/bin/new; ls -A .cargo/bin | xargs", env={"CARGO_HOME": project.dir / ".cargo"})
+    assert done.outputs == ["mytool new"]
+
+
 def test_a_missing_program_is_named_and_tool_brings_it(anyone):
     anyone.write({"../kit/bin/real": '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/../data"\n', "../kit/data": "data"})
     anyone.write({"../kit/.env": "secret", "../home/.local/bin/other": ""})

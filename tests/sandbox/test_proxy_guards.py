@@ -3,6 +3,7 @@
 import json
 import socket
 from unittest.mock import create_autospec
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -24,16 +25,18 @@ CONNECT = "CONNECT example.test:80 HTTP/1.1\r\nHost: example.test:80\r\n\r\n"
 class Rig:
     """Holds a proxy whose every connection goes to `web`, in the clear. Each allowed host has a credential."""
 
-    def __init__(self, web):
+    def __init__(self, web, model_key=MODEL_KEY):
         self.web = web
-        self.model = ModelAccess(Endpoint(Target("model.test", 443), True, "/api", ("/messages",), MODEL_KEY), 10)
+        self.dialled = []
+        self.model = ModelAccess(Endpoint(Target("model.test", 443), True, "/api", ("/messages",), model_key), 10)
         self.token = self.model.issue_token()
         access = Access(RULES, [], [Injection(rule, "X-Key", SECRET) for rule in RULES])
         auditor = create_autospec(Auditor, instance=True)
         self._proxy = Proxy(access, self, auditor, None, Masker({"KEY": SECRET}), Broker(self.model, self, auditor))
 
-    def open(self, *_, **__):
+    def open(self, target, _rule, *, tls, **_):
         """Stands in for the dialler."""
+        self.dialled.append((str(target), tls))
         return socket.create_connection(("127.0.0.1", self.web.port))
 
     def send(self, text, *, in_tunnel=False):
@@ -85,6 +88,22 @@ def test_a_credential_goes_in_the_clear_only_to_this_machine(rig, scheme, host, 
     assert "hello ***KEY***" in answer  # whether or not this request had the secret
 
 
+@pytest.mark.parametrize(
+    ("second", "dialled_for_it"),
+    [
+        ("http://example.test/", []),
+        ("http://other.test/", [("other.test:80", False)]),
+        ("http://example.test:443/", [("example.test:443", False)]),
+        ("https://example.test:80/", [("example.test:80", True)]),
+    ],
+)
+def test_a_kept_connection_serves_only_its_own_host_port_and_scheme(rig, second, dialled_for_it):
+    first = "GET http://example.test/ HTTP/1.1\r\nHost: example.test\r\n\r\n"
+    answer = rig.send(first + request("GET", second, host=urlsplit(second).netloc))
+    assert answer.count("HTTP/1.1 200") == 2
+    assert rig.dialled == [("example.test:80", False), *dialled_for_it]
+
+
 def test_a_url_does_not_make_a_plain_tunnel_secure(rig):
     answer = rig.send(request("GET", "https://example.test:80/"), in_tunnel=True)
     assert answer.startswith("HTTP/1.1 200")
@@ -132,6 +151,14 @@ def test_the_provider_gets_the_key_and_no_login_of_the_steps_own(rig):
     assert seen.path == "/api/messages?beta=true"
     assert seen.headers["authorization"] == f"Bearer {MODEL_KEY}"
     assert "mine" not in seen.headers.values()
+
+
+def test_a_key_at_the_very_end_of_an_answer_is_withheld():
+    key = f"{MODEL_KEY}%"  # its spelling in a URL begins with all of it, so it is held back until the answer ends
+    with Web(lambda _: (200, {}, f"It is {key}".encode())) as web:
+        answer = Rig(web, key).ask_model({})
+    assert "It is " in answer
+    assert MODEL_KEY not in answer
 
 
 def test_a_revoked_token_opens_nothing(rig):

@@ -74,6 +74,14 @@ def test_a_credential_that_a_step_came_upon_is_neither_stored_nor_given_back(wit
     assert CREDENTIAL.encode() not in with_credential.stored()
 
 
+def test_a_credentials_gap_is_not_filled_from_a_variable_that_is_passed_later(with_credential):
+    with_credential.git_init({"found": CREDENTIAL})
+    with_credential.run({"command": "cat found", "output": "t"}, GATE)
+    refused = with_credential.cloche("runs", "resume", *OPEN, "--env", f"MY_TOKEN={PASSED}", env={"MY_TOKEN": None})
+    assert refused.code == 1, refused
+    assert "held the secret MY_TOKEN" in refused.stderr
+
+
 GITHUB = "ghp_" + "M4deUp" * 6
 STRIPE = "sk_live_" + "M4deUp" * 4
 WEBHOOK = "https://hooks.slack.com/" + "services/T000/B000/" + "M4deUp" * 4
