@@ -77,7 +77,8 @@ def test_a_credential_that_a_step_came_upon_is_neither_stored_nor_given_back(wit
 def test_a_credentials_gap_is_not_filled_from_a_variable_that_is_passed_later(with_credential):
     with_credential.git_init({"found": CREDENTIAL})
     with_credential.run({"command": "cat found", "output": "t"}, GATE)
-    refused = with_credential.cloche("runs", "resume", *OPEN, "--env", f"MY_TOKEN={PASSED}", env={"MY_TOKEN": None})
+    with_credential.write({"../passing.yaml": "env: {pass: [MY_TOKEN]}"})  # in which it is no credential
+    refused = with_credential.cloche("runs", "resume", *OPEN, "--policy", "../passing.yaml", env={"MY_TOKEN": PASSED})
     assert refused.code == 1, refused
     assert "held the secret MY_TOKEN" in refused.stderr
 
