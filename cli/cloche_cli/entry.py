@@ -8,6 +8,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 150_000
 
 
 def cloche() -> NoReturn:
+    """Is the `cloche` program."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     from cloche_cli.main import main
 
@@ -15,6 +16,7 @@ def cloche() -> NoReturn:
 
 
 def cloche_runner() -> NoReturn:
+    """Is the `cloche-runner` program."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     from cloche_cli.runner import main
 

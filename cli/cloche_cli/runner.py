@@ -48,4 +48,5 @@ def _show(result: Result, output_format: str) -> None:
 
 
 def main() -> NoReturn:
+    """Runs `cloche-runner`, and ends the process."""
     serve(command, "cloche-runner")

@@ -26,12 +26,14 @@ def recipe_names(_context: click.Context, _parameter: click.Parameter, typed: st
 
 
 def mode_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    """The modes whose names begin as typed."""
     from cloche_sandbox.api import modes
 
     return [name for name in modes.mode_names(Caller.here()) if name.startswith(typed)]
 
 
 def run_ids(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    """The runs whose ids begin as typed, in their short form."""
     from cloche_sandbox.api import records
 
     with suppress(ClocheError):

@@ -51,6 +51,7 @@ def of_run(outcome: Outcome) -> Briefing:
 
 
 def of_recipes(recipes: Sequence[ListedRecipe]) -> Briefing:
+    """The first recipes of a listing, and how many there are."""
     told = [
         {
             "name": clip(recipe["name"], MAX_NAME),
@@ -63,6 +64,7 @@ def of_recipes(recipes: Sequence[ListedRecipe]) -> Briefing:
 
 
 def of_verdict(verdict: Validation) -> Briefing:
+    """Whether a recipe is valid, with its first errors and warnings."""
     told: Briefing = {"valid": verdict["valid"]}
     if verdict["valid"]:
         told["recipe_name"] = clip(verdict["recipe_name"], MAX_NAME)

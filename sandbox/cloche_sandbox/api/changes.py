@@ -74,6 +74,7 @@ def export(
 def apply_run(
     run_id: str | None, exclude: Sequence[str], to: PathArgument | None, caller: Caller, *, allow_protected: bool
 ) -> Landed:
+    """As `apply`. Raises NothingChanged for a run that changed nothing."""
     with found_run(run_id, caller) as record, record:
         if run_id is None:
             reviewed.require_latest_is_meant(record)
@@ -82,6 +83,7 @@ def apply_run(
 
 
 def undo_run(run_id: str | None, exclude: Sequence[str], to: PathArgument | None, caller: Caller) -> Landed:
+    """As `undo`."""
     from cloche_sandbox.changes.applying import undo as undoing
 
     with found_run(run_id, caller) as record, record:
@@ -91,6 +93,7 @@ def undo_run(run_id: str | None, exclude: Sequence[str], to: PathArgument | None
 def export_run(
     run_id: str | None, directory: PathArgument, exclude: Sequence[str], caller: Caller, *, ignored: bool
 ) -> Exported:
+    """As `export`."""
     from cloche_sandbox.changes import export as exporting
 
     with found_run(run_id, caller) as record, record:

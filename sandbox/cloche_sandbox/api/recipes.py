@@ -27,6 +27,8 @@ __all__ = [
 
 
 class Validation(catalog.ValidationReport):
+    """What `validate -f json` prints, and the warnings that it puts on stderr."""
+
     warnings: list[str]
 
 

@@ -39,7 +39,7 @@ __all__ = [
     "start_run",
 ]
 
-Event = dict[str, Any]
+Event = dict[str, Any]  # what `on_event` gets: JSON, whose fields depend on its `type`
 
 
 def run(

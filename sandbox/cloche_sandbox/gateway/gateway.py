@@ -62,6 +62,7 @@ class NetworkRules(NamedTuple):
 
 
 def rules_for(policy: Policy, environ: Mapping[str, str]) -> NetworkRules:
+    """Reads the policy's credentials from the caller's variables, and joins their hosts with those that it allows."""
     credentials, unusable = network.grants(policy, environ)
     return NetworkRules(credentials, network.access(policy, credentials), unusable)
 

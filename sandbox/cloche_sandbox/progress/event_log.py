@@ -14,6 +14,7 @@ VARIABLE = "AMPLIHACK_RECIPE_LOG_JSONL"
 
 
 def path_of(caller: Caller) -> str | None:
+    """The log's absolute path, if the caller wants one."""
     named = caller.environ.get(VARIABLE)
     return caller.absolute(named) if named else None
 

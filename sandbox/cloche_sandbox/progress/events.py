@@ -1,7 +1,7 @@
 """What a caller is told while a run goes on. Every text in an event has been masked, but is otherwise a stranger's."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from cloche_sandbox.core.codec import to_data
 from cloche_sandbox.core.stop import Stop
@@ -114,7 +114,7 @@ _TYPES: dict[type, str] = {
 }
 
 
-def event_data(event: RunEvent) -> dict[str, Any]:
+def event_data(event: RunEvent) -> dict[str, object]:
     """An event in amplihack's form, as the JSONL log and the API's `on_event` have it."""
     fields = to_data(event)
     data = {"type": _TYPES[type(event)], **fields.pop("source", {}), **fields}

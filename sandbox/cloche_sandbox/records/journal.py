@@ -98,6 +98,7 @@ def append(record: Record, entry: Entry) -> None:
 
 
 def size(record: Record) -> int:
+    """The journal's length in bytes."""
     path = record.folder / FILE
     return path.stat().st_size if path.exists() else 0
 
@@ -108,5 +109,6 @@ def has_step_after(record: Record, resumed_at: int) -> bool:
 
 
 def cut_back(record: Record, length: int) -> None:
+    """Drops all that was added since the journal had this length."""
     if size(record):
         os.truncate(record.folder / FILE, length)

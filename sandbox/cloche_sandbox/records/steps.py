@@ -155,6 +155,7 @@ def _step_below(parent: Step | None, entry: StepStart) -> Step:
 
 
 def parent_key(key: str) -> str:
+    """The key of the step that holds this one; empty at the top level."""
     return key.rpartition(".")[0]
 
 

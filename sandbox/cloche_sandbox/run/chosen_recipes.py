@@ -43,11 +43,13 @@ class _DiscreetLoader(TreeLoader):
 
 
 class ChosenRecipes:
-    """Loads them on request. The run's record keeps their digests, so that a resumed run gets the same ones."""
+    """Loads such sub-recipes on request. The record keeps their digests, so that a resumed run gets the same ones."""
 
     def __init__(self, job: Job, policy: Policy, places: Places, hidden: Collection[Path], record: Record) -> None:
         """Raises ClocheError if a recipe that this run chose earlier has changed."""
-        self._job, self._policy, self._hidden = job, policy, hidden
+        self._job = job
+        self._policy = policy
+        self._hidden = hidden
         self._places = places._replace(dialect=None)
         self._file = record.folder / "chosen.json"
         self._callers = {step["chosen_from"] for step in job.steps() if "chosen_from" in step}
@@ -77,9 +79,9 @@ class ChosenRecipes:
         return {"child": tree.key, "recipes": recipes, "definitions": dict(tree.definitions), "warnings": warnings}
 
     def _loader(self) -> _DiscreetLoader:
-        walk = _DiscreetLoader(self._job.path.parent, self._places)
-        walk.hidden = self._hidden
-        return walk
+        loader = _DiscreetLoader(self._job.path.parent, self._places)
+        loader.hidden = self._hidden
+        return loader
 
     def _load(self, key: str) -> RecipeTree:
         if key not in self._trees:

@@ -27,6 +27,7 @@ def with_hidden_files(state: RunState, run: ActiveRun, layout: Layout) -> RunSta
 
 
 def on_missing_programs(names: Iterable[str], caller: Caller) -> list[str]:
+    """A line for each program that steps lacked, with the flag that gives it."""
     lines = []
     for name in names:
         if caller.find_program(name):

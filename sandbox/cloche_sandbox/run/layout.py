@@ -69,6 +69,7 @@ class _Stored(NamedTuple):
 
 
 def layers_folder(record: Record, area_index: int) -> Path:
+    """Where the layers of one area lie."""
     return record.live / str(area_index)
 
 

@@ -93,6 +93,7 @@ def run_job(
 
 
 def new_run_id() -> str:
+    """A random UUID, as amplihack's ids are."""
     return str(uuid.uuid4())
 
 

@@ -47,10 +47,12 @@ def save(record: Record, request: Request, policy: Policy) -> None:
 
 
 def saved_request(record: Record) -> Request:
+    """A past run's request. Its context has a gap for each secret, and lacks the values that were one."""
     return _read(record).request
 
 
 def saved_policy(record: Record) -> Policy:
+    """A past run's policy, less the secrets that it set."""
     data: Any = _read(record).policy
     policy: Policy = model.from_data(data)
     return policy

@@ -10,7 +10,9 @@ from cloche_sandbox.engines.docker.request import RUN_LABEL, STORE_LABEL
 def spec_of(request: Any, image_name: str) -> Spec:
     """The spec that gives the same container."""
     settings = request["HostConfig"]
-    bound, shared, overlays = {}, {}, []
+    bound = {}
+    shared = {}
+    overlays = []
     for mount in settings["Mounts"]:
         if mount["Type"] == "bind":
             bound[mount["Target"]] = mount["Source"]
@@ -21,7 +23,8 @@ def spec_of(request: Any, image_name: str) -> Spec:
             overlays.append(Overlay(mount["Target"], first_layer.rpartition("/")[0], "upperdir=" in options["o"]))
         else:
             shared[mount["Target"]] = options["device"]
-    in_memory, covered = [], []
+    in_memory = []
+    covered = []
     for target, options in settings["Tmpfs"].items():
         if found := re.search(r"size=(\d+),mode=(\d+)", options):
             in_memory.append(MemoryFolder(target, int(found[1]), int(found[2], 8)))
