@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from cloche_cli.display import output
-from cloche_sandbox.api.records import Result, StepData
+from cloche_sandbox.api.results import Result, StepData
 
 MAX_OUTPUT = 200
 _MARKS = {"completed": "✓", "failed": "✗", "skipped": "⊘"}

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import explained
+from cloche_sandbox.records.directories import find_run
 from cloche_sandbox.records.store import Record
 from cloche_sandbox.run.upkeep import open_store
 
@@ -17,4 +17,4 @@ def found_run(run_id: str | None, caller: Caller) -> Iterator[Record]:
     Within the context, a fault of this machine's, such as a full disk, becomes a ClocheError.
     """
     with explained(caller.environ):
-        yield moved.find(open_store(caller), run_id, caller.cwd)
+        yield find_run(open_store(caller), run_id, caller.cwd)

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.api.finding import found_run
-from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.codec import to_data
 from cloche_sandbox.core.faults import explained
-from cloche_sandbox.records import approval, history, logs
+from cloche_sandbox.records import history, logs
 from cloche_sandbox.records.audit import AuditEntry
+from cloche_sandbox.records.directories import find_run
 from cloche_sandbox.records.logs import LogPiece
 from cloche_sandbox.records.outcome import read_outcome
-from cloche_sandbox.records.result_format import Result, RunRow, StepData
+from cloche_sandbox.records.result_format import Result, RunRow
 from cloche_sandbox.records.results import result_of
 from cloche_sandbox.records.store import Store
 from cloche_sandbox.run.upkeep import open_store
@@ -23,7 +23,6 @@ __all__ = [
     "LogPiece",
     "Result",
     "RunRow",
-    "StepData",
     "approve",
     "decide",
     "list_runs",
@@ -61,6 +60,8 @@ def approve(run_id: str | None = None, message: str = "", *, deny: bool = False,
 
 def decide(run_id: str | None, message: str, caller: Caller, *, deny: bool) -> Decided:
     """As `approve`, and tells which run it was."""
+    from cloche_sandbox.records import approval
+
     with found_run(run_id, caller) as record, record:
         return Decided(record.short_id, approval.decide(record, message, deny=deny))
 
@@ -87,7 +88,7 @@ def remove(named: Sequence[str], caller: Caller) -> Iterator[str]:
     """Removes runs, and yields each one's id. With none named it takes the latest, unless that holds changes."""
     with explained(caller.environ):
         store = open_store(caller)
-        found = [moved.find(store, run_id, caller.cwd) for run_id in named] or [moved.find(store, None, caller.cwd)]
+        found = [find_run(store, run_id, caller.cwd) for run_id in named] or [find_run(store, None, caller.cwd)]
         for record in {record.id: record for record in found}.values():
             with record:
                 if not named and history.holds_changes(record):

@@ -143,6 +143,8 @@ def _record_reader(kind: Any, allow_unknown: bool) -> Reader:
     """For a NamedTuple or a TypedDict."""
     fields = get_type_hints(kind)
     readers = {name: _reader(field, allow_unknown) for name, field in fields.items()}
+    # Most fields are texts and flags. They are checked here, to save a call for each.
+    plain = {name: field for name, field in fields.items() if field in _AS_THEY_ARE}
     required = kind.__required_keys__ if is_typeddict(kind) else fields.keys() - kind._field_defaults.keys()
 
     def read(data: object) -> object:
@@ -150,6 +152,12 @@ def _record_reader(kind: Any, allow_unknown: bool) -> Reader:
             raise Misfit(f"not a whole {kind.__name__}")
         if not (allow_unknown or data.keys() <= readers.keys()):
             raise Misfit(f"a field that {kind.__name__} does not have")
-        return kind(**{name: readers[name](member) for name, member in data.items() if name in readers})
+        values = {}
+        for name, member in data.items():
+            if type(member) is plain.get(name):
+                values[name] = member
+            elif name in readers:
+                values[name] = readers[name](member)
+        return kind(**values)
 
     return read

@@ -8,7 +8,6 @@ from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes import held
 from cloche_sandbox.changes.freezing.baseline import Watch
-from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.channel.session import Handlers, Session
 from cloche_sandbox.core import log
 from cloche_sandbox.engines.base import Engine, EngineError, Feature, Unsupported
@@ -16,6 +15,7 @@ from cloche_sandbox.engines.choice import OpenEngine
 from cloche_sandbox.gateway.gateway import Gateway
 from cloche_sandbox.gateway.network import Network
 from cloche_sandbox.records import history
+from cloche_sandbox.records.directories import with_workspaces
 from cloche_sandbox.records.state import RunState, RunStatus
 from cloche_sandbox.records.store import Store
 from cloche_sandbox.records.writer import RecordWriter
@@ -133,7 +133,7 @@ def _in_sandbox(
 
 def _written_down(run: ActiveRun, state: RunState, engine: Engine, layout: Layout) -> RunState:
     """Stores the state and the request before a sandbox exists, so that a killed run can be found and resumed."""
-    state = moved.with_workspaces(state, state.workspaces)._replace(
+    state = with_workspaces(state, state.workspaces)._replace(
         engine=engine.traits.endpoint,
         image=layout.spec.image_name,
         image_id=layout.spec.image_id,

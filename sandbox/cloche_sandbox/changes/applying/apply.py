@@ -22,6 +22,7 @@ from cloche_sandbox.changes.rules.conflicts import Verdict
 from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.git import Git
+from cloche_sandbox.records.directories import with_workspaces
 from cloche_sandbox.records.state import ChangeSummary
 from cloche_sandbox.records.store import Record
 
@@ -63,7 +64,7 @@ def _apply(
 
         left_out = len(frozen.changes) - len(changes) + len(verdict.staying) + len(frozen.git) - len(histories)
         summary = summary._replace(state="applied", excluded=left_out, notes=notes, refusal="")
-        transaction.commit(moved.with_workspaces(state, workspaces)._replace(changes=summary))
+        transaction.commit(with_workspaces(state, workspaces)._replace(changes=summary))
     return summary
 
 

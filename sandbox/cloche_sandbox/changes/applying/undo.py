@@ -16,6 +16,7 @@ from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import read_small
+from cloche_sandbox.records.directories import with_workspaces
 from cloche_sandbox.records.state import ChangeSummary
 from cloche_sandbox.records.store import Record
 
@@ -68,7 +69,7 @@ def _undo(record: Record, caller: Caller, exclude: Sequence[str], to: str | None
         notes = moved.notes(record, workspaces)
         notes += kept_line(frozen, verdict.staying, "git ignores it and you have changed it since")
         summary = summary._replace(state="held", excluded=0, notes=())
-        transaction.commit(moved.with_workspaces(state, workspaces)._replace(changes=summary))
+        transaction.commit(with_workspaces(state, workspaces)._replace(changes=summary))
     return summary._replace(notes=notes)
 
 

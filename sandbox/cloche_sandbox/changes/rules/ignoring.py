@@ -9,6 +9,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cloche_sandbox.changes.model.change_set import Change, ChangeSet
 from cloche_sandbox.changes.model.host_tree import HostTree
@@ -18,13 +19,15 @@ from cloche_sandbox.core.paths import folder_of, is_at_or_below, join, name_of
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.checkouts import Checkout, Checkouts
 from cloche_sandbox.workspace.hiding.folders import has_usual_name, is_always_generated
-from cloche_sandbox.workspace.hiding.scanning import Scan
+
+if TYPE_CHECKING:  # `apply` uses this module, and has no use for the rule for hidden files
+    from cloche_sandbox.workspace.hiding.scanning import Scan
 
 IGNORE_FILE = ".gitignore"
 MAX_RULES_BYTES = 1 << 20
 
 
-def mark(areas: list[Area], area: Area, scan: Scan, changes: list[Change], blobs: Blobs, git: Git) -> list[Change]:
+def mark(areas: list[Area], area: Area, scan: "Scan", changes: list[Change], blobs: Blobs, git: Git) -> list[Change]:
     """Sets `ignored` on each of one area's changes, which come parents first."""
     if not changes:
         return changes
@@ -70,7 +73,7 @@ def surely_ignored(area: Area, tops: Sequence[str], paths: Iterable[str], git: G
     return found
 
 
-def _by_users_rules(area: Area, scan: Scan, changes: list[Change], git: Git) -> set[str]:
+def _by_users_rules(area: Area, scan: "Scan", changes: list[Change], git: Git) -> set[str]:
     """Finds the changed paths that the user's own rules cover.
 
     Git answers for no path below a link, so a directory that took a link's place goes whole by that link's name.
@@ -125,7 +128,7 @@ def _in_environments(area: Area, added: list[Change]) -> set[str]:
     return {path for path in paths if is_at_or_below(path, tops)} if tops else set()
 
 
-def _must_be_shown(areas: list[Area], area: Area, scan: Scan, changes: list[Change], git: Git) -> set[str]:
+def _must_be_shown(areas: list[Area], area: Area, scan: "Scan", changes: list[Change], git: Git) -> set[str]:
     """Finds what needs consent, and what git tracks though its file was missing."""
     from cloche_sandbox.changes.rules import protected
 

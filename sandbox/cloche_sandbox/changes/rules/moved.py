@@ -1,11 +1,8 @@
 """Follows a workspace that has been moved since its run, and never takes another directory for it."""
 
-import fcntl
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.model.change_set import MAIN_AREA, ChangeSet
@@ -13,39 +10,12 @@ from cloche_sandbox.changes.model.history import History
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.git import Git
 from cloche_sandbox.core.repository import Repository
-from cloche_sandbox.records.state import DirectoryId, RunState
-from cloche_sandbox.records.store import Record, Store
+from cloche_sandbox.records.directories import LastSeen, identity, last_seen
+from cloche_sandbox.records.store import Record
 from cloche_sandbox.workspace.places import can_be_workspace
 
-_GET_GENERATION = 0x80087601  # FS_IOC_GETVERSION
 
-
-def identity(path: str) -> DirectoryId | None:
-    """Reads what tells a directory from any other, wherever it is moved. It is None if there is none at `path`."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    except OSError:
-        return None
-    try:
-        generation = 0
-        with suppress(OSError):
-            generation = int.from_bytes(fcntl.ioctl(descriptor, _GET_GENERATION, bytes(8)), "little")
-        return DirectoryId(os.fstat(descriptor).st_ino, generation)
-    finally:
-        os.close(descriptor)
-
-
-class _LastSeen(NamedTuple):
-    place: str
-    identity: DirectoryId | None  # format version 1 has none
-
-
-def _last_seen(state: RunState) -> list[_LastSeen]:
-    identities = state.workspace_ids or [None for _ in state.workspaces]
-    return [_LastSeen(place, each) for place, each in zip(state.workspaces, identities, strict=True)]
-
-
-def _locate(workspace: _LastSeen, here: Path) -> str | None:
+def _locate(workspace: LastSeen, here: Path) -> str | None:
     """Gives its old place if it is still there, or else the directory that the user is in, if surely the same."""
     wanted = workspace.identity
     found = identity(workspace.place)
@@ -63,7 +33,7 @@ def places(record: Record, caller: Caller, named: str | None = None) -> list[str
 
     The user may have `named` the one that cannot be found, or else the main one.
     """
-    known = _last_seen(record.read())
+    known = last_seen(record.read())
     found = [_locate(workspace, caller.cwd) for workspace in known]
     if named is not None and known:
         if not os.path.isdir(caller.real(named)) or not can_be_workspace(Path(caller.real(named)), caller.environ):
@@ -83,24 +53,6 @@ def notes(record: Record, now: Sequence[str]) -> list[str]:
     """Tells the user of each workspace that has moved."""
     pairs = zip(record.read().workspaces, now, strict=True)
     return [f"The workspace has moved from {old} to {new}." for old, new in pairs if old != new]
-
-
-def with_workspaces(state: RunState, now: Sequence[str]) -> RunState:
-    """Gives the state these places for its workspaces, and what tells each directory from any other."""
-    return state._replace(workspaces=list(now), workspace_ids=[identity(place) for place in now])
-
-
-def find(store: Store, run_id: str | None, here: Path) -> Record:
-    """Finds a run as `Store.find` does, but a directory where none was started may be a workspace that has moved."""
-    try:
-        return store.find(run_id, here)
-    except ClocheError:
-        if run_id is None:
-            around = {each for each in map(identity, map(str, (here, *here.parents))) if each and each.generation}
-            for record, state in store.newest_first():
-                if any(workspace.identity in around for workspace in _last_seen(state)):
-                    return record
-        raise
 
 
 class Moves:
