@@ -282,7 +282,8 @@ def _configs_including(include: str, repository: Repository, cleaned: Mapping[st
     configs = {}
     for path in (f"{repository.common_dir}/config", f"{repository.git_dir}/config.worktree"):
         if os.path.isfile(path) and not os.path.islink(path):
-            configs[path] = (cleaned.get(path) or Path(path).read_bytes()) + ending
+            text = cleaned[path] if path in cleaned else Path(path).read_bytes()  # cleaning may leave nothing
+            configs[path] = text + ending
     return configs
 
 
