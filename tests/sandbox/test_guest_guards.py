@@ -215,7 +215,7 @@ def test_a_checkout_whose_ignores_cannot_be_read_counts_all_as_ignored(project):
         "git config -f .git/config http.https://example.invalid.cookieFile store",
         "git config -f .git/config http.proxySSLKey store",
         "git config -f .git/config credential.helper '!f() { cat store; }; f'",
-        "git config --global credential.helper 'store --file=$HOME/../project/store'",
+        "git config -f .git/config credential.helper 'store --file=$HOME/../project/store'",
         "mkdir -p ~/.config/git; git config -f ~/.config/git/config http.cookieFile $PWD/store",
         "git config -f .git/config includeIf.onbranch:x.path more; git config -f .git/more http.sslKey store",
     ],
