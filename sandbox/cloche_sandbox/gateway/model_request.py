@@ -57,7 +57,9 @@ def _objects_in(body: Mapping[str, object]) -> Iterator[Mapping[str, object]]:
         item = pending.pop()
         if isinstance(item, list):
             pending += item
-        elif isinstance(item, dict) and item.get("type") != "tool_use":
+        elif isinstance(item, dict):
+            if item is not body and item.get("type") == "tool_use":  # the body is no call, whatever it says
+                continue
             yield item
             for field, value in item.items():
                 if field not in _SCHEMA_FIELDS and isinstance(value, dict | list):
