@@ -28,7 +28,10 @@ def roll_back(plan: FilePlan) -> None:
         elif not move.is_put and os.path.lexists(move.place):
             # Anything that the user has put there since the crash stays, and the old file goes beside it.
             os.makedirs(os.path.dirname(move.path), exist_ok=True)
-            os.rename(move.place, f"{move.path}.before-cloche" if os.path.lexists(move.path) else move.path)
+            if os.path.lexists(move.path):
+                os.rename(move.place, _unused(f"{move.path}.before-cloche"))
+            else:
+                os.rename(move.place, move.path)
     on_disk.set_modes({folder: modes.before for folder, modes in plan.modes.items()})
 
 
@@ -38,4 +41,14 @@ def _rescue_users_files(folder: str, is_users: Callable[[os.stat_result], bool])
         if not stat.S_ISDIR(info.st_mode) and is_users(info) and ".git" not in path.split("/"):
             kept = f"{folder}.kept-by-cloche/{path}"
             os.makedirs(os.path.dirname(kept), exist_ok=True)
-            os.rename(f"{folder}/{path}", kept)
+            os.rename(f"{folder}/{path}", _unused(kept))
+
+
+def _unused(path: str) -> str:
+    """Gives the path, with a number after it if it is taken, as by a file that an earlier rollback put aside."""
+    candidate = path
+    number = 1
+    while os.path.lexists(candidate):
+        number += 1
+        candidate = f"{path}-{number}"
+    return candidate
