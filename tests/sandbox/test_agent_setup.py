@@ -1,11 +1,14 @@
 """Tests what an agent is granted, and how the user's own is set up and started. No real CLI runs."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import tomllib
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -15,8 +18,11 @@ from cloche_runner.shared import hook
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.agents import grants
+from cloche_sandbox.agents.calls import AgentSteps, endpoint_of
 from cloche_sandbox.agents.keys import choose_key
 from cloche_sandbox.agents.rulings import MAX_SHOWN, ToolJudge
+from cloche_sandbox.channel.messages import AgentBegins, ToolCall
+from cloche_sandbox.channel.session import Handlers
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.local_agent import launching
 from cloche_sandbox.local_agent.clis.base import Program, Setup
@@ -168,11 +174,8 @@ def test_copilot_finds_no_settings_but_the_users_login(prepare, tmp_path):
 def test_no_agent_starts_where_an_administrator_has_switched_hooks_off(tmp_path, monkeypatch, managed):
     write(tmp_path / "managed", managed)
     monkeypatch.setattr(ADAPTERS["claude"], "managed_config", lambda *_: (str(tmp_path / "managed"), ""))
-    write(tmp_path / "work/bin/claude", "#!/bin/sh\n")
-    (tmp_path / "work/bin/claude").chmod(0o755)
-    caller = Caller({"HOME": str(tmp_path), "PATH": str(tmp_path / "work/bin")}, tmp_path / "work")
     with pytest.raises(ClocheError, match="no mode can be enforced"):
-        launching.run_agent(NOTHING, Policy(agents=Agents(cli="claude")), caller, "go", ["/bin/true"], None, print)
+        run_script_as_agent(tmp_path, "true")
 
 
 def test_the_recipe_server_gets_no_variable_that_would_override_a_flag(tmp_path):
@@ -183,3 +186,54 @@ def test_the_recipe_server_gets_no_variable_that_would_override_a_flag(tmp_path)
     with ours, theirs, closing(service):
         service.serve(theirs)
         assert ours.recv(100) == b",,1\n"
+
+
+@pytest.mark.parametrize(
+    ("url", "is_secure", "port"), [("HTTPS://models.example", True, 443), ("http://models.example", False, 80)]
+)
+def test_the_key_goes_in_tls_unless_the_address_says_otherwise(url, is_secure, port):
+    endpoint = endpoint_of(grants.AgentGrant("codex", url=url))
+    assert (endpoint.is_secure, endpoint.target.port) == (is_secure, port)
+
+
+def test_a_steps_own_mode_cannot_lift_the_operators():
+    anything = modes.Mode("anything", "", {}, True, "")
+    granted = grants.AgentGrant("claude", mode=NO_SHELL, step_modes={"anything": anything})
+    wire = Mock()
+    handlers = Handlers()
+    AgentSteps(granted, Mock(**{"issue_token.return_value": "t"}), Mock(), wire, None).add_handlers(handlers)
+    begins = AgentBegins(id=1, key="0", mode="anything", no_tools=False)
+    for message in (begins, ToolCall(id=2, token="t", tool="Bash", call="", input="")):
+        handlers.of(message)(message)
+    wire.answer.assert_called_with(2, {"reason": "The mode no-shell blocks the tool Bash."})
+
+
+def run_script_as_agent(folder, script):
+    write(folder / "bin/claude", f"#!/bin/sh\n{script}\n")
+    (folder / "bin/claude").chmod(0o755)
+    (folder / "work").mkdir()
+    caller = Caller({"HOME": str(folder), "PATH": str(folder / "bin")}, folder / "work")
+    return launching.run_agent(NOTHING, Policy(agents=Agents(cli="claude")), caller, "go", ["/bin/true"], None, print)
+
+
+def test_the_link_is_run_in_isolation(tmp_path):
+    ended = run_script_as_agent(tmp_path, 'echo "$@" >&2; exit 1')
+    assert '"args": ["-IS", "/' in ended.error
+
+
+def test_signals_are_handled_as_before_once_the_agent_has_ended(tmp_path):
+    before = signal.getsignal(signal.SIGTERM)
+    assert run_script_as_agent(tmp_path, "kill -KILL $$").status == 137
+    assert signal.getsignal(signal.SIGTERM) == before
+
+
+def test_the_recipe_server_has_its_own_session_and_has_cleared_up_when_it_is_closed(tmp_path):
+    script = "trap 'sleep 0.1; echo > cleared; exit' TERM; echo $$; while sleep 0.05; do :; done"
+    service = McpService(["/bin/sh", "-c", script], Policy(), tmp_path, Caller({}, tmp_path))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        with closing(service):
+            service.serve(theirs)
+            pid = int(ours.recv(100))
+            assert os.getsid(pid) == pid
+        assert (tmp_path / "cleared").exists()

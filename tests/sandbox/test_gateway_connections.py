@@ -312,9 +312,13 @@ def test_a_trusted_certificate_for_another_name_is_not_accepted(tmp_path):
 
 
 def test_a_connection_does_not_outlive_the_gateway():
+    def handle(connection):
+        with connection:
+            connection.recv(1)
+
     ours, theirs = socket.socketpair()
-    with ours, theirs:
-        with server.Server(lambda connection: connection.recv(1)) as serving:
+    with ours:
+        with server.Server(handle) as serving:
             serving.serve(theirs)
         ours.setblocking(False)
         assert ours.recv(1) == b""
@@ -341,3 +345,46 @@ def test_connections_past_the_most_wait_for_a_free_slot(tmp_path, monkeypatch):
                 assert served.acquire(timeout=WAIT)
         with pytest.raises(ConnectionRefusedError):  # only the first to connect may hand a listener over
             unix_connection(tmp_path / "s")
+
+
+def test_a_hello_for_another_host_gets_no_certificate():
+    with Rig(has_credential=True) as rig:
+        rig.connect(443)
+        rig.client.sendall(hello_for("other.test"))
+        rig.client.shutdown(socket.SHUT_WR)
+        all_from(rig.client)
+        assert "asked for the TLS name 'other.test'" in rig.auditor.refused.call_args.args[1]
+
+
+def test_an_answer_that_is_cut_short_does_not_look_whole():
+    with Rig(has_credential=True) as rig:
+        _, answered = rig.exchange(GET.format(""), "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhi")
+    assert answered.endswith("\r\n\r\n2\r\nhi\r\n")  # with no last chunk
+
+
+def test_a_kept_connection_that_the_server_has_closed_is_not_used():
+    with Rig() as rig:
+        rig.exchange(GET.format("") * 2)
+        assert rig.dialler.open.call_count == 2
+
+
+def test_the_key_is_masked_in_the_headers_of_a_model_answer():
+    with Rig() as rig:
+        _, answered = rig.exchange(rig.model_request(), f"HTTP/1.1 200 OK\r\nX-Echo: {SECRET}\r\n\r\n")
+    assert "X-Echo: ***key***" in answered
+
+
+def test_a_key_that_comes_in_two_pieces_is_withheld():
+    chunks = "".join(f"{len(piece):x}\r\n{piece}\r\n" for piece in (f"a {SECRET[:9]}", f"{SECRET[9:]}.", ""))
+    with Rig() as rig:
+        _, answered = rig.exchange(
+            rig.model_request(), f"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{chunks}"
+        )
+    assert answered.endswith("\r\n\r\n2\r\na \r\n")
+
+
+def test_a_model_request_is_held_to_the_rules_on_framing():
+    with Rig() as rig:
+        sent, answered = rig.exchange(rig.model_request(header="Upgrade: websocket\r\n"))
+    assert sent == ""
+    assert "WebSockets" in answered
