@@ -11,10 +11,12 @@ from cloche_sandbox.changes.applying import assembly, on_disk, originals, refusa
 from cloche_sandbox.changes.applying.refusal import Refused
 from cloche_sandbox.changes.applying.transaction import ChangedMeanwhile, Transaction
 from cloche_sandbox.changes.model.change_set import EDITED, TOO_LARGE
+from cloche_sandbox.changes.model.history import Checkout, FileMove, History, Move, Stashed, StashMove
 from cloche_sandbox.changes.model.host_tree import HostTree, hand_over
-from cloche_sandbox.changes.model.nodes import Blobs
+from cloche_sandbox.changes.model.nodes import UNKNOWN, Blobs
 from cloche_sandbox.changes.rules import conflicts, moved
 from cloche_sandbox.changes.rules.links import chain_leaves
+from cloche_sandbox.changes.rules.selection import Selection
 from cloche_sandbox.channel.messages import FileEntry
 from cloche_sandbox.records.directories import identity
 from tests.support.project import ORDINARY_UID
@@ -316,3 +318,90 @@ def test_a_new_directory_with_source_in_it_does_not_give_way_to_a_build(run, bef
     before_the_swap("mkdir out")
     with pytest.raises(ChangedMeanwhile):
         run.apply()
+
+
+def test_a_file_of_which_nothing_is_known_then_or_now_is_a_conflict(run, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    run.write({"a": b"0"})
+    frozen = run.freeze(file("a"))
+    run.write({"a": b"mine"})
+    monkeypatch.setattr(HostTree, "_open", refuse)  # root can read any file
+    changes = [each._replace(problem=EDITED, seen=UNKNOWN) for each in frozen.changes]
+    assert conflicts.judge(frozen, changes, EDITED).faults == {"a": EDITED}
+
+
+def test_a_file_that_keeps_vanishing_ends_in_an_error():
+    tries = []
+
+    def attempt():
+        tries.append(1)
+        raise refusal.Vanished("gone")
+
+    with pytest.raises(refusal.Vanished):
+        refusal.despite_builds(attempt)
+    assert len(tries) == refusal.MAX_TRIES
+
+
+def test_a_new_repositorys_worktree_is_excluded_with_it(run):
+    checkouts = [Checkout(f"{run.dir}/{name}", None, Move("", "refs/heads/main")) for name in ("made", "tree")]
+    frozen = run.freeze()._replace(git=[History(None, {}, checkouts, None)])
+    assert Selection(frozen, ["made/.git"]).histories() == []
+
+
+def test_every_commit_that_a_repository_would_name_is_a_tip():
+    checkout = Checkout(
+        "/w",
+        None,
+        Move("refs/heads/main", "detached"),
+        refs={"CHERRY_PICK_HEAD": Move("", "picked")},
+        files={"MERGE_HEAD": FileMove(None, "merged\nmerged-too\n")},
+    )
+    stash = StashMove(new=[Stashed("stashed", "")])
+    history = History(None, {"refs/heads/main": Move("", "branch")}, [checkout], None, stash=stash)
+    assert set(history.tips()) == {"branch", "stashed", "merged", "merged-too", "picked", "detached"}
+
+
+@as_root
+def test_an_edited_file_keeps_its_group_for_an_ordinary_user(run, monkeypatch):
+    run.write({"a": b"0"})
+    os.chown(run.dir / "a", -1, ORDINARY_UID)
+    run.freeze(file("a"))
+    monkeypatch.setattr(os, "geteuid", lambda: ORDINARY_UID)
+    run.apply()
+    assert (run.dir / "a").stat().st_gid == ORDINARY_UID
+
+
+def test_a_private_file_is_closed_to_others_while_it_is_written(run, monkeypatch):
+    [change] = run.freeze(file("a", mode=0o600)).changes
+    monkeypatch.setattr(os, "fchmod", lambda *_: None)
+    Blobs(run.record.folder).write(change.after, str(run.dir / "a"))
+    assert mode_of(run.dir / "a") == 0o600
+
+
+def test_directories_are_opened_from_the_outside_and_closed_from_the_inside(monkeypatch, run):
+    run.sh("mkdir -p a/b")
+    outer, inner = str(run.dir / "a"), str(run.dir / "a/b")
+    order = []
+    monkeypatch.setattr(on_disk, "set_mode", lambda path, _: order.append(path))  # no mode stops root
+    on_disk.open_up(dict.fromkeys([inner, outer]))
+    on_disk.set_modes(dict.fromkeys([outer, inner], 0))
+    assert order == [outer, inner, inner, outer]
+
+
+def test_output_is_older_than_a_source_whose_change_is_left_out(run):
+    run.ignore(b"out\n")
+    run.sh("echo 0 > source; touch -d @100 source .gitignore")
+    run.freeze(file("source", mtime=200 * 10**9), file("out", mtime=300 * 10**9))
+    run.apply("source")
+    assert (run.dir / "out").stat().st_mtime_ns < (run.dir / "source").stat().st_mtime_ns
+
+
+def test_where_the_users_output_stays_the_runs_is_older_than_the_source(run):
+    run.ignore(b"*.o\n")
+    run.sh("touch -d @0 .gitignore")
+    run.freeze(file("source", mtime=1), file("runs.o", mtime=2), file("users.o", mtime=2))
+    run.write({"users.o": b"mine"})
+    run.apply()
+    assert (run.dir / "runs.o").stat().st_mtime_ns < (run.dir / "source").stat().st_mtime_ns

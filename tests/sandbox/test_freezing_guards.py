@@ -263,3 +263,39 @@ def test_a_killed_run_keeps_the_hashes_before_a_line_that_was_cut_short(run):
     (run.record.live / baseline.FILE).write_text('[0, "a", "digest"]\n[0, "b", "dig')
     [found] = baseline.recall(run.record.live, [Area(str(run.dir), "workspace", str(run.dir))], 0)
     assert found.contents == {"a": "digest"}
+
+
+def test_a_new_folder_is_not_folded_while_anything_in_it_is_shown(run):
+    run.ignore(b"new/.gitignore\n")
+    assert ignored(run.freeze(folder("new"), file("new/.gitignore"), file("new/source"))) == ["new/.gitignore"]
+
+
+def test_a_directory_that_becomes_a_link_while_it_is_noted_is_not_entered(run):
+    run.sh("mkdir ../outside; touch ../outside/f; ln -s ../outside link")
+    with pytest.raises(OSError):
+        noting._look_at(str(run.dir / "link"))
+
+
+def test_the_noting_process_takes_no_module_from_the_workspace(run, monkeypatch):
+    run.write({"array.py": b"raise SystemExit(1)"})
+    monkeypatch.setenv("PYTHONPATH", str(run.dir))
+    with baseline.Watch(run.record.live) as watch:
+        watch.start_noting([Area(str(run.dir), "workspace", str(run.dir))])
+        watch.start_hashing([Scan([], {}, [], {"": ["array.py"]})])
+        watch.await_identities()
+    assert watch.baselines[0].had("array.py")
+
+
+def test_a_killed_run_of_format_version_1_saw_no_file_that_was_written_after_it_began(run):
+    run.write({"a": b"0"})
+    areas = [Area(str(run.dir), "workspace", str(run.dir))]
+    written = (run.dir / "a").stat().st_ctime_ns
+    seen = [baseline.recall(run.record.live, areas, began)[0].had("a") for began in (written - 1, written)]
+    assert seen == [False, True]
+
+
+def test_a_directory_is_shown_if_its_mode_changed_or_it_cannot_be_applied(run):
+    run.sh("mkdir -m 700 opened both")
+    report = [folder("opened", 0o777), file("opened/f"), folder("both"), file("both/f"), folder("new"), file("new/f")]
+    frozen = run.freeze(*report, meanwhile="rmdir both")
+    assert [change.path for change in frozen.visible() if change.has_folder] == ["both", "opened"]

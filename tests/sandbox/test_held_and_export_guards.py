@@ -8,6 +8,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes import export, held
 from cloche_sandbox.channel.messages import FileEntry
 from cloche_sandbox.records import logs
+from tests.support.project import ORDINARY_UID
 from tests.support.reported import RESULTS, ReportedRun, file, folder, link
 
 TOKEN = b"M4deUp-t0ken-0123456789"
@@ -82,3 +83,15 @@ def test_any_step_id_gives_a_plain_name_for_its_log(run, monkeypatch):
     pieces = [logs.LogPiece(step, "stdout", b"x") for step in ("a/b\n$c", "x" * 300)]
     monkeypatch.setattr(logs, "printed", lambda *_: pieces)
     assert sorted(os.listdir(exported(run) / "cloche-run/logs")) == ["a.b__c.stdout.log", "x" * 200 + ".stdout.log"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="is about root")
+def test_roots_export_into_a_users_directory_is_the_users(run):
+    run.freeze(file("a"))
+    os.chown(run.base, ORDINARY_UID, ORDINARY_UID)
+    assert {path.stat().st_uid for path in exported(run).rglob("*")} == {ORDINARY_UID}
+
+
+def test_export_fails_while_the_files_have_not_been_collected(run):
+    with pytest.raises(ClocheError, match="not been collected"):
+        exported(run)
