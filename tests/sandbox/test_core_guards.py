@@ -111,7 +111,7 @@ def test_a_checkouts_config_does_not_move_its_work_tree(project, checkout):
 
 def test_a_files_name_is_never_taken_for_a_pathspec(project):
     project.git_init({":(top)odd": ""})
-    project.write({".gitignore": "*\n", ":(top).env": ""})
+    project.write({".gitignore": "/:*\n", ":(top).env": ""})
     git = Git(project.env, [])
     assert git.ignored(repository_at(project.dir), [":(top)odd", ":(top).env"]) == {":(top).env"}
 

@@ -1,10 +1,11 @@
 """What the Docker engine is asked for, and the layers that are made for it. The engine's client is a mock."""
 
 import os
+import socket
 import stat
 from contextlib import nullcontext
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 
@@ -12,7 +13,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.engines import layers
 from cloche_sandbox.engines.base import EngineError, MemoryFolder, Overlay, SandboxLimits, User
 from cloche_sandbox.engines.docker import container, engine, images, request, ssh
-from cloche_sandbox.engines.docker.client import Info
+from cloche_sandbox.engines.docker.client import Client, Info
 from cloche_sandbox.workspace.areas import Area
 from cloche_sandbox.workspace.hiding.scanning import Scan
 from tests.support.scripted import SPEC
@@ -91,6 +92,25 @@ def test_only_a_plain_local_engine_is_given_an_overlay(monkeypatch, client, sees
     traits = engine_on(client, monkeypatch).traits
     assert (traits.sees_host_files, traits.user) == (sees_host_files, user)
     assert traits.why_no_overlay
+
+
+def connected(monkeypatch, **info):
+    """The real `Client`, over a mock of docker-py's."""
+    api = MagicMock()
+    api.__enter__().get().headers = {"Api-Version": "1.47"}
+    api.info.return_value = info
+    monkeypatch.setattr("docker.APIClient", lambda **_: api)
+    return Client({"DOCKER_HOST": "unix:///mock"})
+
+
+def test_docker_desktop_is_not_this_machine_though_it_has_its_name(monkeypatch):
+    name = socket.gethostname()
+    assert connected(monkeypatch, Name=name).info.is_this_machine
+    assert not connected(monkeypatch, Name=name, OperatingSystem="Docker Desktop").info.is_this_machine
+
+
+def test_the_engines_traffic_takes_no_proxy_and_no_netrc(monkeypatch):
+    assert connected(monkeypatch).api.trust_env is False
 
 
 def test_only_one_runs_containers_are_discarded_and_their_volumes_go_too(monkeypatch):
