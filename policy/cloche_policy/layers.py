@@ -23,6 +23,7 @@ BUILT_IN: Mapping[str, Mapping[str, object]] = {
 RUN_TIMEOUT_VARIABLE = "AMPLIHACK_RECIPE_RUNNER_TIMEOUT_SECS"
 
 _BUILT_IN_IMAGES = ("auto", "host", "standard")
+_NEARLY = 0.85  # as difflib measures it
 _CREDENTIALS = "credentials."  # how the dotted key of each credential begins
 
 
@@ -102,6 +103,20 @@ def flag(name: str, key: str, value: object) -> Layer:
     return Layer(name, values, adds=True)
 
 
+def keys_set_by(flags: Sequence[Layer]) -> tuple[str, ...]:
+    """Lists the dotted keys that these layers set."""
+    origins: dict[str, str] = {}
+    for layer in flags:
+        _merge({}, layer.values, layer, origins, prefix="")
+    return tuple(origins)
+
+
+def flags_of_run(policy: Policy, keys: Sequence[str]) -> list[Layer]:
+    """Makes layers that give these keys the values that they had in a run, whatever the variables say now."""
+    rows = PolicyInForce(policy, {}).rows()
+    return [flag("the run", row.key, row.value)._replace(adds=False) for row in rows if row.key in keys]
+
+
 def default_file(environ: Mapping[str, str]) -> Path:
     """Returns the path of the file that is read when none is chosen."""
     return config_folder(environ) / "policy.yaml"
@@ -129,6 +144,16 @@ def digest(policy: Policy) -> str:
     """Returns a hash that is the same for policies with the same values."""
     text = json.dumps(to_data(policy), sort_keys=True)
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def _refuse_if_misspelt(name: str) -> None:
+    """A variable that nearly names a key was meant to, and may be all that hides a file or sets a limit."""
+    import difflib
+
+    keys = [row.key for row in PolicyInForce(Policy(), {}).rows()]
+    spellings = [key.upper().replace(".", VARIABLE_DELIMITER) for key in keys]
+    if close := difflib.get_close_matches(name.removeprefix(VARIABLE_PREFIX).upper(), spellings, 1, _NEARLY):
+        raise ClocheError(f"${name} names no key of the policy; did you mean {VARIABLE_PREFIX}{close[0]}?")
 
 
 def _built_in_under(layers: Sequence[Layer]) -> Layer:
@@ -185,10 +210,14 @@ def _variable_layers(environ: Mapping[str, str]) -> Iterator[Layer]:
             raise ClocheError(f"${RUN_TIMEOUT_VARIABLE} must be a whole number of seconds")
         yield Layer(f"${RUN_TIMEOUT_VARIABLE}", {"timeouts": {"run": int(seconds)}})
     for name in sorted(environ):  # so CLOCHE_LIMITS__PIDS lies over CLOCHE_LIMITS
-        if is_policy_variable(name) and environ[name]:
+        if not name.startswith(VARIABLE_PREFIX) or not environ[name]:
+            continue
+        if is_policy_variable(name):
             from cloche_policy import validation_cache
 
             yield Layer(f"${name}", validation_cache.variable_values(name, environ))
+        else:
+            _refuse_if_misspelt(name)
 
 
 def _merge(

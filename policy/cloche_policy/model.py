@@ -85,7 +85,7 @@ class Env(Section):
     """Says which variables steps get."""
 
     pass_: tuple[str, ...] = ()
-    set: dict[str, str | bool | int | float] = field(default_factory=dict)
+    set: dict[str, str | bool | int | float] = field(default_factory=dict, repr=False)  # it may hold secrets
     reserved: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

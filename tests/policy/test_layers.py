@@ -239,3 +239,25 @@ def test_text_keeps_its_spelling_with_or_without_the_cache(load):
     for name in ("3.10", "3.1", "3.10"):
         assert load(f"workspace: {{hide: [{name}, 007]}}").policy.workspace.hide == (name, "007")
     assert load("", CLOCHE_ENV='{"set": {"PY": 3.10, "N": 1e3}}').policy.env.set == {"PY": "3.10", "N": "1e3"}
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("CLOCHE_LIMITS_MEMORY", "CLOCHE_LIMITS__MEMORY"),
+        ("CLOCHE_LIMIT__MEMORY", "CLOCHE_LIMITS__MEMORY"),
+        ("CLOCHE_WORKSPACE_HIDE", "CLOCHE_WORKSPACE__HIDE"),
+    ],
+)
+def test_a_variable_that_nearly_names_a_key_is_refused(load, name, meant):
+    with pytest.raises(ClocheError, match=f"did you mean {meant}"):
+        load(**{name: "2g"})
+
+
+def test_other_variables_of_that_prefix_are_left_alone(load):
+    names = ["AGENT_STEP", "VALUE_0", "STEP", "SCRIPT", "IMAGE_TAG", "VERSION_PIN"]
+    assert load(**{f"CLOCHE_{name}": "1" for name in names}).policy == load().policy
+
+
+def test_a_printed_policy_shows_no_secret(load):
+    assert "made-up" not in repr(load(CLOCHE_ENV__SET__API_TOKEN="made-up-secret").policy)

@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from cloche_sandbox import api
 from cloche_sandbox.records.store import Store
 
@@ -91,3 +93,14 @@ def test_a_record_is_free_even_while_a_new_child_has_a_copy_of_its_lock(tmp_path
         record.unlock()
         with record:
             assert record._lock is not None
+
+
+def test_a_caller_is_checked(tmp_path):
+    home = {"HOME": str(tmp_path)}
+    assert api.list_runs(caller=api.Caller(home, str(tmp_path))) == []
+    with pytest.raises(api.ClocheError, match="absolute path"):
+        api.list_runs(caller=api.Caller(home, "relative"))
+    with pytest.raises(api.ClocheError, match="HOME is not"):
+        api.list_runs(caller=api.Caller({"HOME": tmp_path}, tmp_path))
+    with pytest.raises(api.ClocheError, match=f"does not exist: {tmp_path}/gone"):
+        api.list_recipes(caller=api.Caller(home, str(tmp_path / "gone")))

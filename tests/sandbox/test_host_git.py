@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.meanwhile import kill
+from tests.support.meanwhile import KILLED_APPLY, kill
 from tests.support.programs import unavailable
 from tests.support.project import REPOSITORY
 
@@ -100,3 +100,18 @@ def test_packing_python_takes_no_program_from_the_workspace(project):
     project.sh("chmod +x bin/ldd")
     project.run("true", env={"PATH": f"{project.dir}/bin:{project.env['PATH']}", "XDG_CACHE_HOME": None}).ok()
     assert not (project.base / "ran").exists()
+
+
+@pytest.mark.parametrize("killed", ["run", "apply"])
+def test_a_command_that_clears_up_takes_no_program_from_the_checkout_that_it_is_in(project, killed):
+    project.git_init()
+    if killed == "run":
+        kill(project, "touch new; git add new; git commit -qm second")
+    else:
+        project.run("git commit -q --allow-empty -m second").ok()
+        assert project.finish(project.popen([sys.executable, "-c", KILLED_APPLY, "runs", "apply"])).code == -9
+    project.write({"../other/bin/git": f"#!/bin/sh\ntouch {project.base}/ran\n", "../other/src/f": ""})
+    project.sh("chmod +x ../other/bin/git; git init -q ../other")
+    env = {"PATH": f"{project.base}/other/bin:{project.env['PATH']}"}
+    project.cloche("runs", "list", cwd=project.base / "other/src", env=env).ok()
+    assert not (project.base / "ran").exists() and not list(project.state.glob("applying/*"))

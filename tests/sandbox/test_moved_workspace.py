@@ -8,7 +8,7 @@ from cloche_sandbox.changes.model.change_set import load
 from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.records.store import Record
-from tests.support.meanwhile import paused, refused
+from tests.support.meanwhile import KILLED_APPLY, paused, refused
 from tests.support.project import engine
 
 
@@ -63,15 +63,6 @@ def test_export_follows_the_user_into_the_moved_workspace(project):
     assert project.sh("cat ../out/README; git log -1 --format=%s --glob=refs/exported") == "1\nrun"
 
 
-KILLED_APPLY = """
-import os
-from cloche_cli.main import main
-from cloche_sandbox.changes.repos import update
-update.put = lambda *_: os.kill(os.getpid(), 9)
-main()
-"""
-
-
 @pytest.mark.parametrize("place", ["project", "second"], ids=["its old place", "its new place"])
 def test_no_program_is_taken_from_a_workspace_that_has_moved(project, place):
     """The repository is an inner one, since git is never taken from the checkout that it runs in anyway."""
@@ -101,3 +92,14 @@ def test_a_workspace_that_moves_during_its_run_loses_no_change(project, setup):
     project.sh("mv away project", cwd=project.base)
     project.cloche("runs", "apply").ok()
     assert project.sh("ls") == "a"
+
+
+@pytest.mark.parametrize("command", ["resume", "shell"])
+@pytest.mark.parametrize("in_its_place", ["true", "cp -a second project"], ids=["nothing", "a copy"])
+def test_a_run_is_taken_up_only_in_its_own_workspace(project, command, in_its_place):
+    run = project.run("touch new", "test -f go").json["run_id"]
+    project.sh(f"touch project/go; mv project second; {in_its_place}", cwd=project.base)
+    for folder in (project.base, project.base / "second"):
+        assert "Move it back" in refused(project, command, run, cwd=folder)
+    project.sh("rm -rf project; mv second project", cwd=project.base)
+    project.cloche("runs", "resume").ok()

@@ -132,3 +132,13 @@ def test_a_command_tries_once_to_clear_up(project, command):
     kill(project, "true")
     done = project.cloche("runs", command, env={"DOCKER_HOST": f"unix://{project.base}/no-engine"})
     assert done.stderr.count("is still to be cleared up. Cannot reach") == 1
+
+
+def test_the_flags_of_a_run_stay_over_the_variables(project):
+    env = {"CLOCHE_ENV__SET__A": "variable", "CLOCHE_ENV__PASS": '["LANGUAGE"]', "PASSED": "passed"}
+    step = f'echo "$A $B $C $PASSED"; {GATE}'
+    assert project.run(step, args=["--env", "A=flag", "--env", "PASSED"], env=env).code == 1
+    assert project.cloche("runs", "resume", "--env", "B=flag", env=env).code == 1
+    env |= {"CLOCHE_ENV__SET__B": "variable", "CLOCHE_ENV__SET__C": "variable"}
+    result = project.cloche("runs", "resume", *OPEN, env=env).ok().json
+    assert result["step_results"][0]["output"] == "flag flag variable passed"

@@ -65,3 +65,12 @@ def kill(project, script):
     process.kill()
     project.finish(process)
     wait_for(lambda: not project.containers())
+
+
+KILLED_APPLY = """
+import os
+from cloche_cli.main import main
+from cloche_sandbox.changes.repos import update
+update.put = lambda *_: os.kill(os.getpid(), 9)
+main()
+"""

@@ -4,9 +4,10 @@ import click
 
 from cloche_cli.commands.common import caller, recipe_argument
 from cloche_cli.commands.following import follow, verbose_option, view_for_stderr
-from cloche_cli.commands.policy_flags import policy_options
+from cloche_cli.commands.policy_flags import choice_options
 from cloche_cli.display import output, result_table
-from cloche_sandbox.api import ClocheError, Policy
+from cloche_sandbox.api import ClocheError
+from cloche_sandbox.api.policies import Choice, flag_keys_of, policy_of
 from cloche_sandbox.api.running import CompileOptions, Request, start_run
 from cloche_sandbox.api.values import parse_pairs
 
@@ -23,7 +24,7 @@ from cloche_sandbox.api.values import parse_pairs
 @click.option(
     "--runner", type=click.Choice(["cloche", "external"]), default="cloche", help="external: recipe-runner-rs."
 )
-@policy_options
+@choice_options
 @output.format_option
 @verbose_option
 def run_command(
@@ -36,11 +37,12 @@ def run_command(
     asked_for_progress: bool,
     dialect: str | None,
     runner: str,
-    policy: Policy,
+    policy_choice: Choice,
     output_format: str,
     verbose: bool,
 ) -> None:
     """Run RECIPE, a name or a path, in a disposable container."""
+    policy = policy_of(policy_choice, caller())
     if asked_for_progress:
         raise ClocheError(
             "--progress is not an option: progress already goes to stderr, and --verbose only adds detail."
@@ -53,6 +55,7 @@ def run_command(
         options=CompileOptions(_tags(include_tags), _tags(exclude_tags)),
         dialect=dialect,
         runner=runner,
+        flag_keys=flag_keys_of(policy_choice, caller()),
     )
     follow(
         lambda controls: start_run(request, policy, caller(), controls),

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MAX_HOLES = 64 << 30  # in all of a run's sparse files together, since the host has to hash them
 BLOCK_BYTES = 512  # the unit of `st_blocks`
+_MAX_TIME = (1 << 63) - 1  # in nanoseconds
 _DEEP_BYTES = 1024  # `remove` moves a directory up from this far down, before its paths grow too long for the kernel
 
 
@@ -54,6 +55,11 @@ def unlock_path(path: str, info: os.stat_result) -> None:
         os.chmod(path, stat.S_IMODE(info.st_mode) | needed)
 
 
+def storable_time(nanoseconds: int) -> int:
+    """Gives the nearest time that a frame or a record can hold. Some file systems hold times that are further off."""
+    return max(-_MAX_TIME, min(nanoseconds, _MAX_TIME))
+
+
 def bare_frame(root: int, path: str, kind: str, mode: int = 0, **fields: object) -> bytes:
     """Returns an `entry` frame with no body."""
     return pack({"kind": "entry", "root": root, "path": path, "type": kind, "mode": mode, **fields})
@@ -75,7 +81,8 @@ def entry_frames(root: int, path: str, source: str, info: os.stat_result, **fiel
 def file_frames(root: int, path: str, source: str, info: os.stat_result) -> Iterator[bytes]:
     """Yields a regular file's entry and content. A small file takes one frame."""
     mode = stat.S_IMODE(info.st_mode)
-    header = {"kind": "entry", "root": root, "path": path, "type": "file", "mode": mode, "mtime": info.st_mtime_ns}
+    mtime = storable_time(info.st_mtime_ns)
+    header = {"kind": "entry", "root": root, "path": path, "type": "file", "mode": mode, "mtime": mtime}
     fd = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         if may_have_holes(info):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cloche_sandbox.api.arguments import PathArgument, several
+from cloche_sandbox.api.arguments import PathArgument, caller_or_here, several
 from cloche_sandbox.api.finding import found_run
 from cloche_sandbox.changes.applying import apply as applying
 from cloche_sandbox.changes.applying.refusal import NothingChanged
@@ -44,7 +44,7 @@ def apply(
     caller: Caller | None = None,
 ) -> ChangesData:
     """Makes the changes in the workspace, all or none, and returns their summary. `to` is where it has moved to."""
-    landed = apply_run(run_id, several(exclude), to, caller or Caller.here(), allow_protected=allow_protected)
+    landed = apply_run(run_id, several(exclude), to, caller_or_here(caller), allow_protected=allow_protected)
     return summary_data(landed.summary)
 
 
@@ -56,7 +56,7 @@ def undo(
     caller: Caller | None = None,
 ) -> ChangesData:
     """Reverses `apply`, but for what is excluded. The changes are then held again."""
-    return summary_data(undo_run(run_id, several(exclude), to, caller or Caller.here()).summary)
+    return summary_data(undo_run(run_id, several(exclude), to, caller_or_here(caller)).summary)
 
 
 def export(
@@ -68,7 +68,7 @@ def export(
     caller: Caller | None = None,
 ) -> list[str]:
     """Copies what a run made into a new directory, and returns notes on what was left out."""
-    return export_run(run_id, directory, several(exclude), caller or Caller.here(), ignored=ignored).notes
+    return export_run(run_id, directory, several(exclude), caller_or_here(caller), ignored=ignored).notes
 
 
 def apply_run(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cloche_policy import layers
 from cloche_policy.flags import Flag, layers_of
 from cloche_policy.model import AGENT_CLIS, Policy, to_data
+from cloche_sandbox.api.arguments import caller_or_here
 from cloche_sandbox.core.caller import Caller
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Flag",
     "Policy",
     "Setting",
+    "flag_keys_of",
     "load_policy",
     "policy_of",
     "settings_of",
@@ -39,7 +41,7 @@ def load_policy(
     choice: str | None = None, values: Mapping[str, object] | None = None, *, caller: Caller | None = None
 ) -> Policy:
     """The policy that the command line would use, with `values` added as flags are. They are written as in a file."""
-    caller = caller or Caller.here()
+    caller = caller_or_here(caller)
     added = []
     if values:
         from cloche_policy.validation import file_layer
@@ -48,9 +50,21 @@ def load_policy(
     return layers.policy_in_force(choice, added, caller.environ, caller.cwd).policy
 
 
-def policy_of(choice: Choice, caller: Caller, of_run: Policy | None = None) -> Policy:
-    """The policy for a command line. That `of_run` takes the place of the usual one."""
-    return _in_force(choice, caller, of_run).policy
+def policy_of(choice: Choice, caller: Caller) -> Policy:
+    """The policy for a command line."""
+    return _in_force(choice, caller).policy
+
+
+def flag_keys_of(choice: Choice, caller: Caller) -> tuple[str, ...]:
+    """The keys of the policy that a command line's flags set."""
+    return layers.keys_set_by(_flags(choice, caller))
+
+
+def policy_over(of_run: Policy, its_flag_keys: Sequence[str], choice: Choice, caller: Caller) -> Policy:
+    """The policy for a command line that takes up a run. The run's flags still lie over the variables."""
+    flags = [*layers.flags_of_run(of_run, its_flag_keys), *_flags(choice, caller)]
+    own = layers.Layer("the run", to_data(of_run))
+    return layers.policy_in_force(None, flags, caller.environ, caller.cwd, own).policy
 
 
 def settings_of(choice: Choice, caller: Caller) -> list[Setting]:
@@ -67,7 +81,9 @@ def write_starter(file: Path | None, caller: Caller) -> Path:
     return path
 
 
-def _in_force(choice: Choice, caller: Caller, of_run: Policy | None = None) -> layers.PolicyInForce:
-    flags = [layer for flag in choice.flags for layer in layers_of(flag, caller.cwd)]
-    own = layers.Layer("the run", to_data(of_run)) if of_run else None
-    return layers.policy_in_force(choice.name, flags, caller.environ, caller.cwd, own)
+def _in_force(choice: Choice, caller: Caller) -> layers.PolicyInForce:
+    return layers.policy_in_force(choice.name, _flags(choice, caller), caller.environ, caller.cwd)
+
+
+def _flags(choice: Choice, caller: Caller) -> list[layers.Layer]:
+    return [layer for flag in choice.flags for layer in layers_of(flag, caller.cwd)]

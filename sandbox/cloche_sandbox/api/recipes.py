@@ -8,7 +8,7 @@ from cloche_policy import timeouts
 from cloche_recipe import catalog, search
 from cloche_recipe.catalog import Description, ListedRecipe, Listing, Verdict
 from cloche_recipe.places import Places
-from cloche_sandbox.api.arguments import PathArgument, several
+from cloche_sandbox.api.arguments import PathArgument, caller_or_here, several
 from cloche_sandbox.core.caller import Caller
 
 __all__ = [
@@ -36,12 +36,12 @@ def list_recipes(
     tags: Sequence[str] = (), *, working_dir: PathArgument = ".", caller: Caller | None = None
 ) -> list[ListedRecipe]:
     """The recipes on the search path that have every one of `tags`."""
-    return catalog.listing(_places(caller or Caller.here(), working_dir), None, several(tags)).recipes
+    return catalog.listing(_places(caller_or_here(caller), working_dir), None, several(tags)).recipes
 
 
 def validate(recipe: PathArgument, *, working_dir: PathArgument = ".", caller: Caller | None = None) -> Validation:
     """`valid`, `errors`, `warnings`, and `recipe_name` if it is valid."""
-    found = verdict(os.fspath(recipe), caller or Caller.here(), working_dir=working_dir)
+    found = verdict(os.fspath(recipe), caller_or_here(caller), working_dir=working_dir)
     return {**found.report, "warnings": found.warnings}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
+from cloche_sandbox.api.arguments import caller_or_here
 from cloche_sandbox.api.finding import found_run
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.codec import to_data
@@ -42,20 +43,20 @@ class Decided(NamedTuple):
 
 def list_runs(*, caller: Caller | None = None) -> list[RunRow]:
     """Every run, newest first."""
-    caller = caller or Caller.here()
+    caller = caller_or_here(caller)
     with explained(caller.environ):
         return history.listing(open_store(caller))
 
 
 def show(run_id: str | None = None, *, caller: Caller | None = None) -> Result:
     """A run's result again."""
-    with found_run(run_id, caller or Caller.here()) as record:
+    with found_run(run_id, caller_or_here(caller)) as record:
         return result_of(read_outcome(record))
 
 
 def approve(run_id: str | None = None, message: str = "", *, deny: bool = False, caller: Caller | None = None) -> str:
     """Decides on the stage that a run is waiting at, and returns its name. `resume` then goes on."""
-    return decide(run_id, message, caller or Caller.here(), deny=deny).stage
+    return decide(run_id, message, caller_or_here(caller), deny=deny).stage
 
 
 def decide(run_id: str | None, message: str, caller: Caller, *, deny: bool) -> Decided:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from cloche_sandbox.api.arguments import caller_or_here
 from cloche_sandbox.api.finding import found_run
 from cloche_sandbox.changes.model.change_set import Change, Key
 from cloche_sandbox.changes.model.history import Checkout, is_branch
@@ -38,7 +39,7 @@ def diff(
     run_id: str | None = None, *, ignored: bool = False, fetched: bool = False, caller: Caller | None = None
 ) -> "ReviewData":
     """Returns a run's commits and other changes, as `cloche runs diff -f json` gives them."""
-    with reviewing(run_id, caller or Caller.here(), ignored=ignored, fetched=fetched) as review:
+    with reviewing(run_id, caller_or_here(caller), ignored=ignored, fetched=fetched) as review:
         return as_data(review)
 
 

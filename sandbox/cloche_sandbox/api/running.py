@@ -11,9 +11,9 @@ from cloche_policy.compile import CompileOptions
 from cloche_policy.model import Policy
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import text_form
-from cloche_sandbox.api.arguments import PathArgument, several
+from cloche_sandbox.api.arguments import PathArgument, caller_or_here, several
 from cloche_sandbox.api.finding import found_run
-from cloche_sandbox.api.policies import Choice, load_policy, policy_of
+from cloche_sandbox.api.policies import Choice, flag_keys_of, load_policy, policy_of, policy_over
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.faults import explained
 from cloche_sandbox.core.stop import Stop
@@ -23,7 +23,7 @@ from cloche_sandbox.records.result_format import Result
 from cloche_sandbox.records.results import result_of
 from cloche_sandbox.records.store import Record
 from cloche_sandbox.run import lifecycle
-from cloche_sandbox.run.request import Request, saved_policy
+from cloche_sandbox.run.request import Request, saved_policy, saved_request
 
 __all__ = [
     "CompileOptions",
@@ -63,7 +63,7 @@ def run(
         raise ClocheError("dialect must be amplihack, amplifier or None, and runner must be cloche or external")
     if not isinstance(policy, Policy | None):
         raise ClocheError("policy must come from load_policy, as in policy=load_policy('ci')")
-    caller = caller or Caller.here()
+    caller = caller_or_here(caller)
     request = Request(
         recipe=os.fspath(recipe),
         context=_as_text(context),
@@ -92,7 +92,7 @@ def resume(
     `context` gives again the values that were secrets, which a run's record does not hold.
     """
     controls = _controls(on_event, confirm, stop)
-    return result_of(resume_run(run_id, _as_text(context), policy, caller or Caller.here(), controls))
+    return result_of(resume_run(run_id, _as_text(context), policy, caller_or_here(caller), controls))
 
 
 def start_run(request: Request, policy: Policy, caller: Caller, controls: Controls) -> Outcome:
@@ -112,7 +112,8 @@ def resume_run(
     from cloche_sandbox.run import resumption
 
     with found_run(run_id, caller) as record, record:
-        return resumption.resume(record, _policy_for(record, policy, caller), caller, controls, secret_context)
+        in_force, flag_keys = _policy_for(record, policy, caller)
+        return resumption.resume(record, in_force, flag_keys, caller, controls, secret_context)
 
 
 def open_shell(
@@ -122,13 +123,21 @@ def open_shell(
     from cloche_sandbox.run import shell
 
     with found_run(run_id, caller) as record, record:
-        return shell.open_shell(record, _policy_for(record, choice, caller), caller, controls, secret_context)
+        in_force, _flag_keys = _policy_for(record, choice, caller)
+        return shell.open_shell(record, in_force, caller, controls, secret_context)
 
 
-def _policy_for(record: Record, given: Policy | Choice | None, caller: Caller) -> Policy:
-    if isinstance(given, Choice):
-        return policy_of(given, caller, of_run=None if given.name else saved_policy(record))
-    return given or saved_policy(record)
+def _policy_for(record: Record, given: Policy | Choice | None, caller: Caller) -> tuple[Policy, tuple[str, ...]]:
+    """The policy under which a run is taken up, and the keys in it that flags set."""
+    if isinstance(given, Policy):
+        return given, ()
+    if given and given.name:
+        return policy_of(given, caller), flag_keys_of(given, caller)
+    earlier_keys = saved_request(record).flag_keys
+    if given is None:
+        return saved_policy(record), earlier_keys
+    keys = tuple(sorted({*earlier_keys, *flag_keys_of(given, caller)}))
+    return policy_over(saved_policy(record), earlier_keys, given, caller), keys
 
 
 def _as_text(context: Mapping[str, object] | None) -> dict[str, str]:

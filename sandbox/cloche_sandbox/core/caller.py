@@ -44,7 +44,8 @@ class Caller(NamedTuple):
         except FileNotFoundError:
             raise ClocheError("the current directory no longer exists; change to another") from None
         if not directory.is_dir():
-            raise ClocheError(f"The working directory does not exist: {working_dir}")
+            named = directory if working_dir == "." else working_dir
+            raise ClocheError(f"The working directory does not exist: {named}")
         return directory
 
     def find_program(self, name: str) -> str | None:

@@ -76,6 +76,7 @@ class Git:
             command += ["-c", setting]
         if repository:
             command += [f"--git-dir={repository.git_dir}", f"--work-tree={repository.top}"]
+        subcommand = arguments[2] if arguments[0] == "-c" else arguments[0]
         try:
             done = subprocess.run(
                 [*command, *arguments],
@@ -87,10 +88,10 @@ class Git:
                 start_new_session=not may_ask,  # otherwise Ctrl-C is ours to handle
             )
         except subprocess.TimeoutExpired:
-            raise GitError(f"git {arguments[0]} did not finish in {timeout} s") from None
-        log.debug("git %s exited with %d", arguments[0], done.returncode)
+            raise GitError(f"git {subcommand} did not finish in {timeout} s") from None
+        log.debug("git %s exited with %d", subcommand, done.returncode)
         if done.returncode not in ok:
-            raise GitError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[-500:]}")
+            raise GitError(f"git {subcommand} failed: {done.stderr.decode(errors='replace').strip()[-500:]}")
         return done.stdout
 
     def tracked(self, repository: Repository, paths: Sequence[str]) -> set[str]:

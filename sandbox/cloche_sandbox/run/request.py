@@ -27,6 +27,7 @@ class Request(NamedTuple):
     dialect: str | None = None
     runner: str = "cloche"  # or external
     run_id: str = ""  # by default, a new one
+    flag_keys: tuple[str, ...] = ()  # the policy's keys that flags set, which no variable changes on a resume
 
 
 class _Saved(NamedTuple):

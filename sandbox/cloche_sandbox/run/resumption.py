@@ -10,6 +10,7 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.text import encode
 from cloche_sandbox.changes.model import change_set
 from cloche_sandbox.changes.model.change_set import ChangeSet
+from cloche_sandbox.changes.rules import moved
 from cloche_sandbox.changes.rules.conflicts import edited_since
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.core.gaps import Filler
@@ -38,7 +39,12 @@ class Restored(NamedTuple):
 
 
 def resume(
-    record: Record, policy: Policy, caller: Caller, controls: Controls, secret_context: Mapping[str, str]
+    record: Record,
+    policy: Policy,
+    flag_keys: tuple[str, ...],
+    caller: Caller,
+    controls: Controls,
+    secret_context: Mapping[str, str],
 ) -> Outcome:
     """Goes on from the first step that did not finish. The caller holds the record's lock."""
     state = record.read()
@@ -49,7 +55,8 @@ def resume(
     approval.require_open(record)
     restored = restore(record, policy, caller, secret_context)
     workspace = restored.job.workspace._replace(notes=_opening_notes(record, restored))
-    return run_job(restored.job._replace(workspace=workspace), policy, caller, controls, record)
+    request = restored.job.request._replace(flag_keys=flag_keys)
+    return run_job(restored.job._replace(workspace=workspace, request=request), policy, caller, controls, record)
 
 
 def restore(record: Record, policy: Policy, caller: Caller, secret_context: Mapping[str, str]) -> Restored:
@@ -58,6 +65,7 @@ def restore(record: Record, policy: Policy, caller: Caller, secret_context: Mapp
     if not state.changes_are("held", "none"):
         reason = state.about_changes() if state.changes else "is still to be cleared up"
         raise ClocheError(f"Run {record.short_id} cannot be taken up again: it {reason}.")
+    moved.require_in_place(record, caller)
     given_again = _given_again(state, secret_context, caller.environ)
     _require_secrets(state, policy, given_again, caller.environ)
     # A gap is only ever filled from a variable that steps had then, and have now.

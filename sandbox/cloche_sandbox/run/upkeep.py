@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 
 from cloche_policy.folders import INTENT_LOGS
 from cloche_runner.shared.errors import ClocheError
@@ -20,7 +21,7 @@ def open_store(caller: Caller) -> Store:
 
         try:
             with closing(open_engine(caller.environ)) as engine:
-                recovery.sweep(store, engine, caller, Git(caller.environ, []))
+                recovery.sweep(store, engine, caller, Git(caller.environ, _workspace_around(caller)))
         except ClocheError as error:
             caller.warn(f"Warning: a run that died is still to be cleared up. {error}")
     return store
@@ -32,13 +33,20 @@ def finish_applying(store: Store, caller: Caller, workspaces: Sequence[str] = ()
         return
     from cloche_sandbox.changes.applying.recovery import recover_all, require_none
 
-    recovered = recover_all(store, caller, workspaces)
+    recovered = recover_all(store, caller, [*workspaces, *_workspace_around(caller)])
     for run_id in recovered.rolled_back:
         caller.warn(f"Applying or undoing run {run_id[:8]} was cut short, so the workspace is back as it was before.")
     require_none(recovered.stuck, workspaces)
     for stuck in recovered.stuck:
         if stuck.stops([str(caller.cwd)]):
             caller.warn(f"Warning: {stuck.message}")
+
+
+def _workspace_around(caller: Caller) -> list[str]:
+    """The workspace that a run would get here. It may be a stranger's, so no program is taken from it."""
+    from cloche_sandbox.workspace.areas import workspace_around
+
+    return workspace_around(Path(caller.real(".")), caller.environ) if caller.cwd.is_absolute() else []
 
 
 def _has_died(store: Store, run_id: str) -> bool:

@@ -71,6 +71,13 @@ def locate(directory: Path, repo_path: str | None, policy: "Policy", environ: Ma
     return Workspace(first.directory, [*_outermost(areas), Area(RESULTS, "results", None)], notes)
 
 
+def workspace_around(directory: Path, environ: Mapping[str, str]) -> list[str]:
+    """Lists the directories that a run which started in `directory` would be given. There may be none."""
+    if not can_be_workspace(directory, environ):
+        return []
+    return [area.path for area in _areas_for(directory, environ)]
+
+
 def _starting_in(directory: Path, policy: "Policy", environ: Mapping[str, str]) -> Workspace:
     scratch = Workspace(SCRATCH, [Area(SCRATCH, "workspace", None)], notes=[])
     if policy.workspace.scratch:

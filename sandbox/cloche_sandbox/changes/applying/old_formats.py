@@ -55,4 +55,4 @@ def git_plan(old: Any) -> object:
 
 
 def _mark(row: Any) -> object:
-    return by_name(row, "inode size mtime")
+    return old_model.with_storable_time(by_name(row, "inode size mtime"))

@@ -16,7 +16,6 @@ from cloche_sandbox.core.paths import folder_of, name_of
 
 _LOCK = struct.Struct("hhqqi4x")  # struct flock
 _MAX_NAME_BYTES = 255
-_MAX_TIME = (1 << 63) - 1  # in nanoseconds; some file systems hold times that are further off than a record can
 
 
 class Mark(NamedTuple):
@@ -33,11 +32,7 @@ def mark_of(info: os.stat_result | None) -> Mark | None:
         return None
     if stat.S_ISDIR(info.st_mode):
         return Mark(info.st_ino)
-    return Mark(info.st_ino, info.st_size, _storable_mtime(info))
-
-
-def _storable_mtime(info: os.stat_result) -> int:
-    return max(-_MAX_TIME, min(info.st_mtime_ns, _MAX_TIME))
+    return Mark(info.st_ino, info.st_size, file_tree.storable_time(info.st_mtime_ns))
 
 
 class HostTree:
@@ -120,7 +115,7 @@ class HostTree:
                     size += len(data)
                 if keep:
                     keep(piece)
-        return Node("file", mode, digest.hexdigest(), size, mtime=_storable_mtime(info))
+        return Node("file", mode, digest.hexdigest(), size, mtime=file_tree.storable_time(info.st_mtime_ns))
 
 
 def _has_long_name(path: str) -> bool:

@@ -5,6 +5,7 @@ Those versions stored most records as lists. The names here are in the order tha
 
 from typing import Any
 
+from cloche_runner.shared.file_tree import storable_time
 from cloche_sandbox.records.files import by_name
 
 
@@ -28,7 +29,14 @@ def repository(row: Any) -> object:
 
 def node(row: Any) -> object:
     """Converts what is at a path."""
-    return by_name(row, "type mode content size offset mtime")
+    return with_storable_time(by_name(row, "type mode content size offset mtime"))
+
+
+def with_storable_time(fields: dict[str, object] | None) -> object:
+    """Those versions stored any time, however far off."""
+    if fields and isinstance(mtime := fields.get("mtime"), int):
+        return {**fields, "mtime": storable_time(mtime)}
+    return fields
 
 
 def move(row: Any) -> object:

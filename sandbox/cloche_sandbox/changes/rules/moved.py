@@ -49,6 +49,16 @@ def places(record: Record, caller: Caller, named: str | None = None) -> list[str
     return [place for place in found if place]
 
 
+def require_in_place(record: Record, caller: Caller) -> None:
+    """Raises ClocheError unless each workspace is the same directory at the same path, which steps may have kept."""
+    for workspace in last_seen(record.read()):
+        if _locate(workspace, caller.cwd) != workspace.place:
+            raise ClocheError(
+                f"Run {record.short_id} cannot be taken up again, since its workspace has been moved or removed from "
+                f"{workspace.place}. Move it back, or apply the changes and start a new run."
+            )
+
+
 def notes(record: Record, now: Sequence[str]) -> list[str]:
     """Tells the user of each workspace that has moved."""
     pairs = zip(record.read().workspaces, now, strict=True)
