@@ -11,8 +11,8 @@ PAIRS = {
     "printf's clock": (f"""{FETCH} -o "$(printf '%(%s)T')" """, f"""n=$(printf '%s' a); {FETCH} -o "$n" """),
     "a function may replace a command": (f"cat() {{ {FETCH}; }}", f"{{ {FETCH}; }}"),
     "a later round has another value": (
-        'o=https://a.test/; for n in 1 2; do curl -f $o; o="-d x https://a.test"; done',
-        "o=https://a.test/; for n in 1 2; do curl -f $o; done",
+        "o=https://a.test/; p=https://b.test/; for n in 1 2 3; do curl -f $o; o=$p; p=-dx; done",
+        "o=https://a.test/; for n in 1 2 3; do curl -f $o; done",
     ),
     "a branch may not have set its value": (
         'o="-d x"; if [ -n "$X" ]; then o=-s; fi; curl -f $o https://a.test',
@@ -47,8 +47,8 @@ PAIRS = {
     "a glob reads its folder": (f"echo ./*; {FETCH} -o a", f"echo ./b; {FETCH} -o a"),
     "the body of a while is a branch": (f"while {FETCH}; do touch a; done", f"{FETCH}; touch a"),
     "a long value is not known to its end": (
-        f'x=1; {FETCH} -H "$x{"a" * 2000}" -o "$x{"a" * 2000}$(date)"',
-        f'x=1; {FETCH} -H "$x{"a" * 20}" -o "$x{"a" * 20}"',
+        f'{FETCH} -o "{"a" * 2000}$(date)"',
+        f'{FETCH} -o "{"a" * 2000}"',
     ),
     "a variable that is read from an answer": (
         f'{FETCH} -o list; read n < list; touch "$n"',

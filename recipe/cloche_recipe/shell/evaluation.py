@@ -6,7 +6,7 @@ placeholder in arithmetic must hold an integer, which the runner checks, and one
 
 import re
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from cloche_runner.shared.errors import ClocheError
@@ -27,6 +27,7 @@ _BUILT_IN_INTEGERS = ("BASHPID", "HISTCMD", "OPTIND", "RANDOM", "SECONDS", "SRAN
 _BEFORE_NAME = ("builtin", "command", "-p", "--")  # as in `command -p read x`
 _QUOTES_AND_BACKSLASHES = r"""\$?["']|\\\n?"""
 _READ_OPTION_WITH_VALUE = r"-[ers]*[adinNptu]"
+_WAIT_OPTION_WITH_NAME = r"-[fn]*p"
 
 
 class Word(NamedTuple):
@@ -61,6 +62,29 @@ def may_split_after(words: list[Word]) -> bool:
         words_before_format = 2 if arguments and arguments[0].unquoted == "-v" else 0
         return len(arguments) > words_before_format
     return name not in (*_DECLARATIONS, "let", "read", "unset", "test", "[", "wait")
+
+
+def _printf_options(arguments: list[Word]) -> list[Word]:
+    """Returns the words before printf's format. Each `-v` has a variable's name, joined to it or as the next word."""
+    options: list[Word] = []
+    is_name = False
+    for word in arguments:
+        if not is_name and not word.unquoted.startswith("-v"):
+            break
+        options.append(word)
+        is_name = not is_name and word.unquoted == "-v"
+    return options
+
+
+def format_that_may_be_an_option(words: list[Word]) -> int | None:
+    """Returns the index of printf's format if a value begins it, since printf would take `-vNAME` for an option."""
+    name, arguments = _name_and_arguments(words)
+    if name != "printf":
+        return None
+    operands = arguments[len(_printf_options(arguments)) :]
+    if operands and PLACEHOLDER.match(operands[0].unquoted.removeprefix("-")):
+        return len(words) - len(operands)
+    return None
 
 
 class Evaluation:
@@ -115,9 +139,10 @@ class Evaluation:
         elif name in ("test", "["):
             self._names_after("-v", arguments)
         elif name == "printf":
-            self._names_after("-v", arguments[:2])
+            for word in _printf_options(arguments):
+                self._variable_name(word)
         elif name == "wait":
-            self._names_after("-p", arguments)
+            self._wait(arguments)
         elif name in ("for", "select") and arguments:
             variable = arguments[0].source
             self.assignment(variable, _placeholders_in(arguments))
@@ -186,8 +211,16 @@ class Evaluation:
             else:
                 self._variable_name(word)
 
+    def _wait(self, arguments: list[Word]) -> None:
+        is_name = False
+        for word in arguments:
+            if is_name or re.match(_WAIT_OPTION_WITH_NAME, word.unquoted):  # the name may be joined to the option
+                self._variable_name(word)
+            is_name = bool(re.fullmatch(_WAIT_OPTION_WITH_NAME, word.unquoted))
+
     def _unset(self, arguments: list[Word]) -> None:
-        if any(word.source == "-f" for word in arguments):  # the names are of functions
+        options = takewhile(lambda word: word.source.startswith("-"), arguments)
+        if any(word.source == "-f" for word in options):  # the names are of functions
             return
         for word in arguments:
             self._variable_name(word)

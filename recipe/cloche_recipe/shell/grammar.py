@@ -1,7 +1,8 @@
 """Follows as much of bash's grammar as decides how a word is read: comments, `case`, `[[ ]]`, arrays, redirections."""
 
-from cloche_recipe.shell.evaluation import NAME, Word, may_split_after
+from cloche_recipe.shell.evaluation import NAME, Word, format_that_may_be_an_option, may_split_after
 from cloche_recipe.shell.heredocs import HeredocScanner
+from cloche_recipe.shell.words import Edit
 
 _DECIDING_WORDS = 20  # a command's name and options are among its first words
 _WORD_ENDS = " \t\n;&|()<>"
@@ -80,9 +81,11 @@ class CommandScanner(HeredocScanner):
 
     def _simple_command(self) -> None:
         words: list[Word] = []
+        starts: dict[int, int] = {}  # where each word begins, by its index
         splits = False
         while True:
             self.take(_BLANKS)
+            starts[len(words)] = self.position
             if operator := self.take(_REDIRECTION):
                 self._redirection(operator)
             elif self._command_ends(words):
@@ -101,6 +104,9 @@ class CommandScanner(HeredocScanner):
             else:
                 words.append(self._word(splits=True))
         self.evaluation.command(words)
+        format_index = format_that_may_be_an_option(words)
+        if format_index is not None:
+            self.edits.append(Edit(starts[format_index], starts[format_index], "-- "))
 
     def _command_ends(self, words: list[Word]) -> bool:
         """Tells whether a simple command ends here. It moves past the `do` of `for x do`, which needs no `;`."""
