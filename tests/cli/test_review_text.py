@@ -1,6 +1,7 @@
 """Tests that the short forms in a review leave out nothing that would land."""
 
 from collections import namedtuple
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from cloche_cli.commands import diff
 from cloche_cli.display import diff_git, diff_render
 from cloche_cli.display.diff_text import with_renames
+from cloche_sandbox.api import ClocheError
 
 Diff = namedtuple("Diff", "path old new")
 Version = namedtuple("Version", "id mode size node", defaults=("blob", "100644", 1, None))
@@ -53,3 +55,27 @@ def test_a_files_content_does_not_drive_a_terminal(capsys, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     diff._print_content(REVIEW, "id")
     assert capsys.readouterr().out == "a\\x1b[8m\\x07"
+
+
+def two_workspaces():
+    return SimpleNamespace(
+        **vars(REVIEW),
+        frozen=SimpleNamespace(areas=[SimpleNamespace(path="/main"), SimpleNamespace(path="/second")]),
+        listed=[SimpleNamespace(area=0), SimpleNamespace(area=1)],
+        git_work=[],
+        withheld=lambda _: {},
+        finding_warnings=nullcontext,
+        exact=lambda *_: [],
+    )
+
+
+def test_a_patch_says_that_another_workspace_changed_too(capsys, monkeypatch):
+    monkeypatch.setattr(diff, "cautions", lambda _: [])
+    diff._pipe(two_workspaces(), 0)
+    assert capsys.readouterr().err == "/second changed too; --workspace /second gives its patch.\n"
+
+
+def test_a_patch_is_given_only_for_a_workspace_of_the_run():
+    assert diff._area(two_workspaces(), "/main/../second") == 1
+    with pytest.raises(ClocheError, match="not a workspace"):
+        diff._area(two_workspaces(), "/other")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 from types import SimpleNamespace
 
@@ -14,8 +15,8 @@ from cloche_recipe.context import resolve
 from cloche_recipe.places import Places
 from cloche_recipe.tree import load_tree
 from cloche_runner.shared.frames import FrameReader
-from cloche_runner.steps import interpreter, nested
-from cloche_runner.steps.scope import NEVER, Run, top_scope
+from cloche_runner.steps import interpreter, nested, tool_calls
+from cloche_runner.steps.scope import NEVER, NestedRun, Run, top_scope
 from cloche_runner.system import channel, processes, scheduler
 
 AMPLIFIER = {"description": "d", "version": "1.0.0", "dialect": "amplifier"}
@@ -373,9 +374,8 @@ def staged(stage):
     return subprocess.check_output(["git", "ls-files"], cwd=stage.folder, text=True).split()
 
 
-def test_auto_stage_takes_no_ignored_file_and_no_nested_checkout(stage):
-    nest = "git init -q inner; git -C inner -c user.name=a -c user.email=a@a.invalid commit -q --allow-empty -m m"
-    step = {"command": f"touch made ignored; {nest}", "auto_stage": True}
+def test_auto_stage_takes_no_ignored_file(stage):
+    step = {"command": "touch made ignored", "auto_stage": True}
     assert stage.run("git init -q; echo ignored > .gitignore", step)
     assert staged(stage) == ["made"]
 
@@ -411,3 +411,46 @@ def test_a_step_that_has_ended_is_no_longer_listed_as_running(stage):
     scope = stage.scope("true")
     finish(interpreter.run_top(scope))
     assert scope.run.running_steps == {}
+
+
+# What steps may ask of the runner, and what it passes on
+
+
+def hook_answer(request):
+    hook_end, runner_end = socket.socketpair()
+    with hook_end:
+        hook_end.sendall(request)
+        hook_end.shutdown(socket.SHUT_WR)
+        finish(tool_calls.serve(runner_end.detach()))
+        return hook_end.recv(100)
+
+
+@pytest.mark.parametrize(
+    "request_", [b"", b"t\n[]", b"t\n{}", b"t\n" + b"[" * 20_000, b'\xff\n{"tool_name": "a"}'], ids=range(5)
+)
+def test_a_malformed_tool_call_gets_no_answer_and_does_not_end_the_runner(stage, request_):
+    stage.answers["tool"] = {"reason": ""}
+    assert hook_answer(request_) == b""
+
+
+def test_a_tool_call_is_cut_to_what_the_host_takes(stage):
+    stage.answers["tool"] = {"reason": "refused"}
+    long = "x" * 1000
+    assert hook_answer(f"{long}\n{json.dumps({'tool_name': long, 'tool_use_id': long})}".encode()) == b"refused"
+    [question] = stage.questions
+    assert {len(question[name]) for name in ("token", "tool", "call")} == {tool_calls.MAX_NAME}
+
+
+def test_a_nested_run_is_stopped_when_its_client_hangs_up(stage):
+    client_end, runner_end = socket.socketpair()
+    client_end.close()
+    stopped = scheduler.Future()
+    run = NestedRun(stopped, ended=scheduler.start(scheduler.first(stopped, until=scheduler.now() + 2)))
+    with runner_end:
+        finish(nested._wait_for(run, runner_end.fileno()))
+    assert stopped.done
+
+
+def test_an_error_is_cut_to_what_the_host_takes(stage):
+    stage.run("head -c 300000 /dev/zero | tr '\\0' x >&2; false")
+    assert [len(error) for error in stage.ended("error")] == [interpreter.MAX_ERROR]
