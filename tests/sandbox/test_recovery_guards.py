@@ -156,7 +156,7 @@ def test_a_run_of_the_external_runner_is_not_resumed(project, monkeypatch):
     record.write(record.read()._replace(runner="external"))
     monkeypatch.setattr(resumption, "run_job", lambda *_: None)
     with pytest.raises(ClocheError, match="used the external runner"):
-        resumption.resume(record, Policy(), caller_of(project), QUIET, {})
+        resumption.resume(record, Policy(), (), caller_of(project), QUIET, {})
 
 
 def test_a_run_is_not_taken_up_in_another_workspace(project):

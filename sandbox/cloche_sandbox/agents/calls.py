@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 
 from cloche_policy import modes
 from cloche_policy.hosts import parse_target
-from cloche_policy.tool_names import ALWAYS_SAFE
 from cloche_runner.shared.agent_clis.adapters import ADAPTERS
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.messages import AgentGranted
@@ -20,7 +19,7 @@ from cloche_sandbox.gateway.model_access import Endpoint, ModelAccess
 from cloche_sandbox.progress.events import Confirm
 from cloche_sandbox.progress.reporter import Reporter
 
-NO_TOOLS = modes.Mode("json-follow-up", "", {"block": frozenset(ALWAYS_SAFE)}, False, "")
+NO_TOOLS = modes.Mode("json-follow-up", "", {}, False, "")  # it leaves only the tools that are always safe
 
 
 def endpoint_of(grant: AgentGrant) -> Endpoint:
