@@ -7,8 +7,6 @@ import click
 
 from cloche_cli.display import output
 from cloche_cli.process import add_debug_option, serve
-from cloche_sandbox.api import Caller
-from cloche_sandbox.api.process import finish_applying
 
 
 class Subcommand(NamedTuple):
@@ -45,6 +43,13 @@ class LazyGroup(click.Group):
             formatter.write_dl([(name, subcommand.summary) for name, subcommand in self._subcommands.items()])
 
 
+def _before_any_command() -> None:
+    from cloche_sandbox.api import Caller
+    from cloche_sandbox.api.process import finish_applying
+
+    finish_applying(Caller.here(output.warn))
+
+
 recipe = LazyGroup(
     "recipe",
     "Find, check and run recipes.",
@@ -64,7 +69,7 @@ runs = LazyGroup(
     {
         "list": Subcommand("commands.runs", "list_command", "List runs, newest first."),
         "show": Subcommand("commands.runs", "show", "Print a run's result again."),
-        "logs": Subcommand("commands.runs", "logs", "Print everything that a run's steps printed."),
+        "logs": Subcommand("commands.logs", "logs", "Print everything that a run's steps printed."),
         "diff": Subcommand("commands.diff", "diff", "Show what a run changed."),
         "apply": Subcommand("commands.changes", "apply", "Make a run's changes in the workspace."),
         "undo": Subcommand("commands.changes", "undo", "Reverse apply."),
@@ -91,7 +96,7 @@ cloche = LazyGroup(
         "schema": Subcommand("commands.schema", "schema", "Print a JSON Schema for editors."),
         "completion": Subcommand("commands.completion", "completion", "Print a shell's completion script."),
     },
-    callback=lambda: finish_applying(Caller.here(output.warn)),
+    callback=_before_any_command,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 click.version_option(package_name="cloche")(cloche)

@@ -9,8 +9,7 @@ from typing import NoReturn
 import click
 
 from cloche_cli.display import output
-from cloche_sandbox.api import Caller, ClocheError
-from cloche_sandbox.api.process import LOGGER, describe, report_crash
+from cloche_sandbox.api import ClocheError
 
 _STREAMS = {"stdout": 1, "stderr": 2}
 
@@ -28,6 +27,8 @@ def serve(command: click.Command, name: str) -> NoReturn:
         # amplihack starts each of its lines on a bad `-c` with the word.
         output.warn("Error: " + str(error).replace("\nInvalid context format", "\nError: Invalid context format"))
     except OSError as error:
+        from cloche_sandbox.api.process import describe
+
         output.warn(f"Error: {describe(error, os.environ)}")
     except Exception as error:
         _on_crash(error, command, name)
@@ -53,6 +54,8 @@ def _start_log(_context: click.Context, _parameter: click.Parameter, is_wanted: 
         return
     import logging
 
+    from cloche_sandbox.api.process import LOGGER
+
     logger = logging.getLogger(LOGGER)
     if not logger.handlers:
         handler = logging.StreamHandler()
@@ -66,6 +69,9 @@ def _on_crash(error: BaseException, command: click.Command, name: str) -> None:
     """The error's own message may quote a secret, so only `--debug` shows it, and the crash log never has it."""
     import logging
     import traceback
+
+    from cloche_sandbox.api import Caller
+    from cloche_sandbox.api.process import LOGGER, report_crash
 
     if logging.getLogger(LOGGER).isEnabledFor(logging.DEBUG):
         output.warn("".join(traceback.format_exception(error)).rstrip())

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from cloche_recipe.commands.judgement import uses_network
 from cloche_recipe.model import Recipe, Step, every_step
 
 ADVISED_NETWORK_FLOOR = 1800
@@ -27,9 +26,15 @@ def _with_floor(step: Step, network_floor: int | None) -> int | None:
     if not step.timeout:
         return None
     is_below_floor = network_floor and step.timeout < network_floor
-    if is_below_floor and step.kind == "bash" and uses_network(step.command or ""):
+    if is_below_floor and step.kind == "bash" and _uses_network(step):
         return network_floor
     return step.timeout
+
+
+def _uses_network(step: Step) -> bool:
+    from cloche_recipe.commands.judgement import uses_network
+
+    return uses_network(step.command or "")
 
 
 def warnings(recipe: Recipe) -> Iterator[str]:
@@ -47,7 +52,7 @@ def _concern(step: Step, seconds: int) -> str | None:
         return "on an agent, which may be cut off in mid-work; remove it, or use --step-timeout for one run"
     if step.kind == "recipe":
         return None
-    if not uses_network(step.command or ""):
+    if not _uses_network(step):
         return "but no network use, so it may only end slow, healthy work; remove it unless the command can hang"
     if seconds < ADVISED_NETWORK_FLOOR:
         return f"on network use, which a slow link can exceed; allow at least {ADVISED_NETWORK_FLOOR}s"

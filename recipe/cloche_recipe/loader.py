@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cloche_recipe import yaml_text
-from cloche_recipe.dialects import amplifier, amplihack
+from cloche_recipe.dialects import amplihack
 from cloche_recipe.dialects.detection import guess
 from cloche_recipe.model import Recipe
 from cloche_runner.shared.errors import ClocheError
@@ -24,6 +24,8 @@ def loads(data: bytes, source: str, dialect: str | None = None, *, called_from: 
     root = yaml_text.compose(data, source)
     dialect = dialect or guess(root, called_from)
     if dialect == "amplifier":
+        from cloche_recipe.dialects import amplifier
+
         return amplifier.read_recipe(root, source)
     return amplihack.read_recipe(root, source)._replace(dialect_is_assumed=dialect is None)
 

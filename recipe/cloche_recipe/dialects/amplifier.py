@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cloche_recipe.dialects import misread_keys
 from cloche_recipe.dialects.amplifier_fields import AmplifierFields
 from cloche_recipe.dialects.amplifier_steps import MAX_AT_ONCE, StepReader
+from cloche_recipe.dialects.fields import has_nested_header
 from cloche_recipe.model import Approval, Recipe, Recursion, Stage, Step
 from cloche_recipe.spelling import nearest
 from cloche_recipe.yaml_nodes import Node
@@ -52,11 +53,6 @@ def read_recipe(root: Node, source: str) -> Recipe:
         dialect="amplifier",
         remarks=tuple(remarks),
     )
-
-
-def has_nested_header(top: dict[str, Node]) -> bool:
-    """Tells whether the name stands under a `recipe:` key. Amplifier loads such a file, and some are published."""
-    return "name" not in top and "recipe" in top and isinstance(top["recipe"].value, dict)
 
 
 def _read_header(fields: AmplifierFields, remarks: list[str]) -> _Header:

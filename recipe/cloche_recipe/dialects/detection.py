@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from cloche_recipe.dialects import amplifier
+from cloche_recipe.dialects.fields import has_nested_header
 from cloche_recipe.search import is_path
 from cloche_recipe.yaml_nodes import Node
 from cloche_runner.shared.errors import ClocheError
@@ -78,7 +78,7 @@ def _own_names(top: Entries, steps: list[Entries]) -> set[str]:
 
 
 def _cannot_be_amplifiers(top: Entries, steps: list[Entries]) -> bool:
-    has_header = ("description" in top and "version" in top) or amplifier.has_nested_header(top)
+    has_header = ("description" in top and "version" in top) or has_nested_header(top)
     if not has_header:
         return True
     # Amplifier takes a step with no type for an agent step.
@@ -89,7 +89,7 @@ def _cannot_be_amplifiers(top: Entries, steps: list[Entries]) -> bool:
 
 def _needs_amplifier(top: Entries, steps: list[Entries]) -> bool:
     """Tells whether the file has something that does nothing, or fails, in amplihack's dialect."""
-    if _AMPLIFIER_RECIPE_KEYS & top.keys() or amplifier.has_nested_header(top):
+    if _AMPLIFIER_RECIPE_KEYS & top.keys() or has_nested_header(top):
         return True
     return any(map(_step_needs_amplifier, steps)) or _reads_amplifiers_values(top, steps)
 
@@ -143,6 +143,8 @@ def _reads_amplihacks_variables(top: Entries, steps: list[Entries]) -> bool:
 
 
 def _loads_as_amplifiers(root: Node) -> bool:
+    from cloche_recipe.dialects import amplifier
+
     try:
         amplifier.read_recipe(root, "")
     except ClocheError:

@@ -122,3 +122,8 @@ def _describe(node: Node) -> str:
     if isinstance(node.value, str):
         return f"the text {node.text[:60]!r}"
     return node.text[:60]
+
+
+def has_nested_header(top: dict[str, Node]) -> bool:
+    """Tells whether the name stands under a `recipe:` key. Amplifier loads such a file, and some are published."""
+    return "name" not in top and "recipe" in top and isinstance(top["recipe"].value, dict)

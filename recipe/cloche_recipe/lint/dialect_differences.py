@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 
 from cloche_recipe.lint.names import braced, root_name
 from cloche_recipe.model import Recipe, Step
-from cloche_recipe.shell.placeholders import compile_script
 from cloche_runner.shared.errors import ClocheError
 from cloche_runner.shared.values import PLACEHOLDER, lookup
 
@@ -63,6 +62,8 @@ def _name_that_would_split(command: str, recipe: Recipe, values: Mapping[str, ob
 
 
 def _unquoted_names(command: str) -> list[str]:
+    from cloche_recipe.shell.placeholders import compile_script
+
     try:
         slots = compile_script(command, splits=True)["slots"]
     except ClocheError:

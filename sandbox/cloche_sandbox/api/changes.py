@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from cloche_sandbox.api.arguments import PathArgument, caller_or_here, several
 from cloche_sandbox.api.finding import found_run
-from cloche_sandbox.changes.applying import apply as applying
 from cloche_sandbox.changes.applying.refusal import NothingChanged
 from cloche_sandbox.core.caller import Caller
 from cloche_sandbox.records import reviewed
@@ -75,6 +74,8 @@ def apply_run(
     run_id: str | None, exclude: Sequence[str], to: PathArgument | None, caller: Caller, *, allow_protected: bool
 ) -> Landed:
     """As `apply`. Raises NothingChanged for a run that changed nothing."""
+    from cloche_sandbox.changes.applying import apply as applying
+
     with found_run(run_id, caller) as record, record:
         if run_id is None:
             reviewed.require_latest_is_meant(record)

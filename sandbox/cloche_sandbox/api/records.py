@@ -7,32 +7,22 @@ from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.api.arguments import caller_or_here
 from cloche_sandbox.api.finding import found_run
 from cloche_sandbox.core.caller import Caller
-from cloche_sandbox.core.codec import to_data
 from cloche_sandbox.core.faults import explained
-from cloche_sandbox.records import history, logs
-from cloche_sandbox.records.audit import AuditEntry
+from cloche_sandbox.records import history
 from cloche_sandbox.records.directories import find_run
-from cloche_sandbox.records.logs import LogPiece
-from cloche_sandbox.records.outcome import read_outcome
 from cloche_sandbox.records.result_format import Result, RunRow
-from cloche_sandbox.records.results import result_of
 from cloche_sandbox.records.store import Store
 from cloche_sandbox.run.upkeep import open_store
 
 __all__ = [
-    "AuditEntry",
-    "LogPiece",
     "Result",
     "RunRow",
     "approve",
     "decide",
     "list_runs",
-    "printed",
     "remove",
-    "requests",
     "run_ids",
     "show",
-    "to_data",
 ]
 
 
@@ -50,6 +40,9 @@ def list_runs(*, caller: Caller | None = None) -> list[RunRow]:
 
 def show(run_id: str | None = None, *, caller: Caller | None = None) -> Result:
     """A run's result again."""
+    from cloche_sandbox.records.outcome import read_outcome
+    from cloche_sandbox.records.results import result_of
+
     with found_run(run_id, caller_or_here(caller)) as record:
         return result_of(read_outcome(record))
 
@@ -71,18 +64,6 @@ def run_ids(caller: Caller) -> list[str]:
     """Every run's id, without reading a record or clearing anything up."""
     with explained(caller.environ):
         return Store(caller.environ).ids()
-
-
-def printed(run_id: str | None, step: str | None, caller: Caller) -> Iterator[LogPiece]:
-    """What a run's steps printed, or one of them."""
-    with found_run(run_id, caller) as record:
-        yield from logs.printed(record, step)
-
-
-def requests(run_id: str | None, step: str | None, caller: Caller) -> list[AuditEntry]:
-    """What a run's steps asked of the gateway, or what was asked while one of them ran."""
-    with found_run(run_id, caller) as record:
-        return logs.requests(record, step)
 
 
 def remove(named: Sequence[str], caller: Caller) -> Iterator[str]:

@@ -4,7 +4,6 @@ A record is a NamedTuple. pydantic and msgspec do this too, but importing either
 command's time.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import cache
@@ -16,7 +15,8 @@ Reader = Callable[[Any], Any]
 
 _AS_THEY_ARE = frozenset((str, bool, bytes, NoneType))
 _PLAIN = _AS_THEY_ARE | {int, float}
-_NUMBER_BOUND = 1 << 64
+_UPPER_BOUND = 1 << 64
+_LOWER_BOUND = -_UPPER_BOUND
 _NO_DEFAULT = object()
 
 
@@ -95,10 +95,11 @@ def _exact_reader(kind: type) -> Reader:
 
 
 def _number_reader(kind: type) -> Reader:
-    """A whole number may stand for a float. True may not stand for 1."""
+    """A whole number may stand for a float. True may not stand for 1, and NaN lies within no bounds."""
+    kinds = {int, kind}
 
     def read(data: Any) -> object:
-        if type(data) not in (int, kind) or not (abs(data) < _NUMBER_BOUND and math.isfinite(data)):
+        if type(data) not in kinds or not _LOWER_BOUND < data < _UPPER_BOUND:
             raise Misfit(f"not a usable {kind.__name__}")
         return data
 
@@ -150,14 +151,14 @@ def _record_reader(kind: Any, allow_unknown: bool) -> Reader:
     def read(data: object) -> object:
         if not isinstance(data, dict) or not data.keys() >= required:
             raise Misfit(f"not a whole {kind.__name__}")
-        if not (allow_unknown or data.keys() <= readers.keys()):
-            raise Misfit(f"a field that {kind.__name__} does not have")
         values = {}
         for name, member in data.items():
             if type(member) is plain.get(name):
                 values[name] = member
             elif name in readers:
                 values[name] = readers[name](member)
+            elif not allow_unknown:
+                raise Misfit(f"a field that {kind.__name__} does not have")
         return kind(**values)
 
     return read

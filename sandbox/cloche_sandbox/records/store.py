@@ -1,7 +1,6 @@
 """Run records: where they live, their locks, and how they are found."""
 
 import fcntl
-import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -34,11 +33,17 @@ class Record:
         self.id = run_id
         self.short_id = run_id[:8]
         self.store_folder = store_folder
-        self.folder = store_folder / RUNS / run_id
-        self.live = store_folder / LIVE / run_id
+        self.folder = store_folder.joinpath(RUNS, run_id)
         self._state_file = self.folder / "run.json"
-        self._earlier_file = self.folder / "before-resume.json"
         self._lock: int | None = None
+
+    @property
+    def live(self) -> Path:
+        return self.store_folder / LIVE / self.id
+
+    @property
+    def _earlier_file(self) -> Path:
+        return self.folder / "before-resume.json"
 
     def lock(self) -> Self:
         """Raises Busy if another command has the lock."""
@@ -194,6 +199,8 @@ class Store:
 
 def store_id(store_folder: Path) -> str:
     """Tells a store's sandboxes from the others on an engine, which several machines may share."""
+    import hashlib
+
     return hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{store_folder}")).hexdigest()[:16]
 
 

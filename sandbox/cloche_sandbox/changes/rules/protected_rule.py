@@ -12,7 +12,7 @@ from cloche_sandbox.changes.model.nodes import Node, same
 from cloche_sandbox.changes.rules.links import chain_leaves
 from cloche_sandbox.changes.rules.protected_names import IN_GITHUB, TEMPLATES, is_protected
 from cloche_sandbox.core.git import Git
-from cloche_sandbox.core.paths import ancestors
+from cloche_sandbox.core.paths import ancestors, is_at_or_below
 from cloche_sandbox.core.repository import repository_at
 
 
@@ -80,11 +80,11 @@ class ProtectionRule:
         """Tells whether the user's links or git config lead to a path, or would lead through it as a link."""
         for top in self._tops_above(os.path.dirname(written.path)):
             path = written.path.removeprefix(f"{top}/").casefold()
-            for reached in self._reached_indirectly(self._origins.get(top, top)):
-                if f"{path}/".startswith(f"{reached}/"):
-                    return True
-                if written.link is not None and reached.startswith(f"{path}/"):
-                    return True
+            reached = self._reached_indirectly(self._origins.get(top, top))
+            if is_at_or_below(path, reached):
+                return True
+            if written.link is not None and any(each.startswith(f"{path}/") for each in reached):
+                return True
         return False
 
     def _makes_repository(self, path: str) -> bool:
@@ -120,10 +120,10 @@ def _origins_of_new_worktrees(frozen: ChangeSet) -> dict[str, str]:
     return origins
 
 
-def _reached_indirectly(top: str, git: Git) -> list[str]:
-    """Lists the paths below a folder that the user's own links and git config turn into hooks and settings."""
+def _reached_indirectly(top: str, git: Git) -> set[str]:
+    """Gives the paths below a folder that the user's own links and git config turn into hooks and settings."""
     if not os.path.isdir(top):
-        return []
+        return set()
     paths = [Path(top, name) for name in os.listdir(top) if is_protected(name)]
     paths += [Path(top, ".github", name) for name in IN_GITHUB]
     if repository := repository_at(Path(top)):
@@ -134,4 +134,4 @@ def _reached_indirectly(top: str, git: Git) -> list[str]:
         if path.name not in TEMPLATES:
             # Both as it is named and as it resolves, since a change may replace a link on the way.
             reached += [os.path.normpath(path), os.path.realpath(path)]
-    return [path.removeprefix(f"{top}/").casefold() for path in reached if path.startswith(f"{top}/")]
+    return {path.removeprefix(f"{top}/").casefold() for path in reached if path.startswith(f"{top}/")}
