@@ -40,7 +40,8 @@ def granted(project, mounts=(), tools=()):
 
 def git_inside(project, rewritten=None):
     scan = Scan([], rewritten or {}, [""], {})
-    return git_settings.for_run(workspace_at(project.dir).areas, [scan], git_of(project))
+    workspace, git = workspace_at(project.dir), git_of(project)
+    return git_settings.for_run(workspace.areas, [scan], git_settings.settings_of(workspace.main.repository, git), git)
 
 
 @pytest.mark.parametrize("path", ["/var/lib", "/home/someone-else", "/run/user/4321", "/etc/app", "/run/secrets/app"])

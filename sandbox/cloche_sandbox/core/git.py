@@ -54,6 +54,11 @@ class Git:
     def also_distrusting(self, workspaces: Iterable[str]) -> "Git":
         return Git(self.environ, [*self._workspaces, *workspaces])
 
+    def check_version(self) -> None:
+        """Does now the check that `run` does first, whose answer is kept."""
+        if program := shutil.which("git", path=self._search_path(None)):
+            version(program)
+
     def run(
         self,
         repository: Repository | None,

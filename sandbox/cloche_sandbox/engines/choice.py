@@ -1,5 +1,6 @@
 """Chooses the engine. This is the only module that imports one."""
 
+import importlib
 from collections.abc import Callable, Mapping
 
 from cloche_sandbox.engines.base import Engine, Spec
@@ -16,6 +17,11 @@ def open_engine(environ: Mapping[str, str]) -> Engine:
     from cloche_sandbox.engines.docker.engine import DockerEngine
 
     return DockerEngine(environ)
+
+
+def load_library() -> None:
+    """Imports what `open_engine` needs, after which that only waits for the engine."""
+    importlib.import_module("cloche_sandbox.engines.docker.engine")
 
 
 def spec_from_old_format(request: object, image_name: str) -> Spec:

@@ -67,14 +67,13 @@ class GitInside(NamedTuple):
     variables: dict[str, str]  # for steps
 
 
-def for_run(areas: Sequence[Area], scans: Sequence[Scan], git: Git) -> GitInside:
+def for_run(areas: Sequence[Area], scans: Sequence[Scan], main_settings: Sequence[Setting], git: Git) -> GitInside:
     """Works out the config that all repositories share in the sandbox, and what each needs beyond it.
 
-    The first area's repository decides which of the user's conditional includes count for the shared config.
+    `main_settings` are those of the first area, whose repository decides which conditional includes count.
     """
     main_area, *_ = areas
     builder = _Builder(areas, git.environ)
-    main_settings = _read(main_area.repository, git)
     shared = builder.wanted([setting for setting in main_settings if setting.is_users])
 
     repositories = _repositories(areas, scans)
@@ -84,7 +83,7 @@ def for_run(areas: Sequence[Area], scans: Sequence[Scan], git: Git) -> GitInside
     for repository in repositories:
         if repository.top not in area_tops and not _may_differ(repository, main_settings):
             continue
-        settings = main_settings if repository == main_area.repository else _read(repository, git)
+        settings = main_settings if repository == main_area.repository else settings_of(repository, git)
         if overrides := builder.overrides(settings, shared):
             include = builder.add_file("config", _as_config(overrides))
             rewritten |= _configs_including(include, repository, cleaned)
@@ -187,7 +186,7 @@ class _Builder:
         return self.add_file("list", text)
 
 
-def _read(repository: Repository | None, git: Git) -> list[Setting]:
+def settings_of(repository: Repository | None, git: Git) -> list[Setting]:
     """Reads the settings in git's order, in which the last of a key counts. There are none if git cannot read them."""
     try:
         printed = git.run(repository, "config", "-z", "--list", "--show-scope", "--show-origin", timeout=QUICK_SECONDS)

@@ -5,8 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from cloche_policy.modes import Ruling
 from cloche_runner.shared.plan import Plan
 from cloche_sandbox.channel.messages import Ended, Printed, Started, Stream
 from cloche_sandbox.core.clock import timestamp
@@ -19,6 +19,9 @@ from cloche_sandbox.records.audit import AuditEntry
 from cloche_sandbox.records.results import child_data
 from cloche_sandbox.records.steps import Step, StepTree, parent_key
 from cloche_sandbox.records.writer import RecordWriter
+
+if TYPE_CHECKING:
+    from cloche_policy.modes import Ruling
 
 _STREAMS: tuple[Stream, ...] = ("stderr", "stdout")
 
@@ -105,7 +108,7 @@ class Reporter:
             with suppress(OSError):  # the record's disk is full, which is the reason
                 self.step_ended(Ended(key, "failed", f"Step '{step.id}' failed: {reason}", self._elapsed(key)))
 
-    def tool_blocked(self, key: str, tool: str, ruling: Ruling) -> None:
+    def tool_blocked(self, key: str, tool: str, ruling: "Ruling") -> None:
         self._tools_blocked[key] += 1
         mask = self._masker.text
         source = self._source(key, self.tree.running_step(key))

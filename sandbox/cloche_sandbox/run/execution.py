@@ -1,17 +1,16 @@
 """Runs a job in a sandbox, and leaves a complete record and nothing else, however that ends."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import NamedTuple
 
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes import held
 from cloche_sandbox.changes.freezing.baseline import Watch
 from cloche_sandbox.channel.session import Handlers, Session
 from cloche_sandbox.core import log
 from cloche_sandbox.engines.base import Engine, EngineError, Feature, Unsupported
-from cloche_sandbox.engines.choice import OpenEngine
 from cloche_sandbox.gateway.gateway import Gateway
 from cloche_sandbox.gateway.network import Network
 from cloche_sandbox.records import history
@@ -32,25 +31,31 @@ class _Executed(NamedTuple):
     layout: Layout
 
 
-def execute(run: ActiveRun, state: RunState, open_engine: OpenEngine) -> Ending:
+def execute(run: ActiveRun, state: RunState, opened: Future[Engine]) -> Ending:
     """Runs the steps, keeps their changes, and does with them what the policy says. Raises if no step could start."""
     environ = run.caller.environ
     run.record.live.mkdir(0o700, exist_ok=True)
     with ExitStack() as stack:
         run.reporter.writer = stack.enter_context(RecordWriter(run.record))
         with _forgotten_unless_a_step_starts(run, state):
-            engine = stack.enter_context(closing(open_engine(environ)))
+            engine = opened.result()
             with closing(Network(run.policy, environ, run.reporter)) as network:
                 for warning in network.warnings():
                     run.reporter.notice(warning)
                 _tidy_store(run, engine)
                 ending, layout = _mounted_or_copied(run, state, engine, network)
         state = _clear_up(run, ending.state, engine)
+    return ending._replace(state=_concluded(run, state, layout, network))
+
+
+def _concluded(run: ActiveRun, state: RunState, layout: Layout, network: Network) -> RunState:
+    """Does with the changes what the policy says, and adds the closing notes."""
+    from cloche_sandbox.changes import held  # which was loaded while the runner started
+
     state = held.follow_policy(run.record, state, run.policy.workspace.changes, run.caller)
     state = closing_notes.with_hidden_files(state, run, layout)
     state = state.noting(*closing_notes.on_missing_programs(run.reporter.missing_programs.names, run.caller))
-    state = state.noting(*network.closing_notes(has_failed=state.status is not RunStatus.SUCCESS))
-    return ending._replace(state=state)
+    return state.noting(*network.closing_notes(has_failed=state.status is not RunStatus.SUCCESS))
 
 
 @contextmanager

@@ -28,7 +28,6 @@ from cloche_sandbox.records.state import RunState, RunStatus
 from cloche_sandbox.records.store import Record, Store
 from cloche_sandbox.records.writer import make_appendable
 from cloche_sandbox.run.active import ActiveRun, Ending
-from cloche_sandbox.run.dry_run import dry_run
 from cloche_sandbox.run.job import Job, git_for, make_job
 from cloche_sandbox.run.request import Request
 from cloche_sandbox.run.run_secrets import redaction_for
@@ -74,12 +73,17 @@ def run_job(
         def run_steps() -> Ending:
             nonlocal record
             if job.request.dry_run:
-                return Ending(dry_run(job, state, reporter))
-            from cloche_sandbox.run.execution import execute
+                from cloche_sandbox.run.dry_run import dry_run
 
-            record = resumed or stack.enter_context(Store(caller.environ).create(run_id))
+                return Ending(dry_run(job, state, reporter))
+            from cloche_sandbox.run import head_start
+
             git = git_for(job.workspace, caller.environ)
-            return execute(ActiveRun(job, policy, caller, controls, record, reporter, git), state, engine)
+            with head_start.opening(engine, caller.environ, git) as opened:
+                from cloche_sandbox.run.execution import execute
+
+                record = resumed or stack.enter_context(Store(caller.environ).create(run_id))
+                return execute(ActiveRun(job, policy, caller, controls, record, reporter, git), state, opened)
 
         ending = _between_pointer_lines(run_steps, job, state, caller, controls, reporter)
         steps = reporter.tree.steps()

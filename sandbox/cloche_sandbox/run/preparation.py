@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from cloche_policy.model import Policy, size_in_bytes
@@ -34,8 +35,10 @@ def prepare(run: ActiveRun, engine: Engine, traits: Traits, watch: Watch) -> Pre
     began = time.time_ns()
     watch.start_noting(areas)
     own = own_folders(run.caller.environ)
-    scans = scan_areas(areas, run.policy.workspace, own, contents.programs.values(), run.git)
-    git_inside = git_settings.for_run(areas, scans, run.git)
+    with ThreadPoolExecutor() as meanwhile:
+        settings = meanwhile.submit(git_settings.settings_of, run.job.workspace.main.repository, run.git)
+        scans = scan_areas(areas, run.policy.workspace, own, contents.programs.values(), run.git)
+    git_inside = git_settings.for_run(areas, scans, settings.result(), run.git)
     git_settings.rewrite(areas, scans, git_inside.rewritten)
     log.debug("%d areas are scanned, and %d paths hidden", len(areas), sum(len(scan.hidden) for scan in scans))
 

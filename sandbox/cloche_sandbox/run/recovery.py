@@ -8,7 +8,6 @@ import os
 from cloche_policy.folders import cache_folder
 from cloche_runner.shared import file_tree
 from cloche_runner.shared.errors import ClocheError
-from cloche_sandbox.changes import held
 from cloche_sandbox.changes.freezing import baseline
 from cloche_sandbox.channel.session import Abandoned, Session
 from cloche_sandbox.channel.wire import RunnerGone
@@ -107,6 +106,7 @@ def _collect_again(
     git: Git,
 ) -> RunState:
     """Mounts the layers in a new sandbox, in which no step runs."""
+    from cloche_sandbox.changes import held
     from cloche_sandbox.run.collection import Collector  # every run sweeps first, and few find anything
 
     layout, setup = remembered
