@@ -23,7 +23,8 @@ BUILT_IN: Mapping[str, Mapping[str, object]] = {
 RUN_TIMEOUT_VARIABLE = "AMPLIHACK_RECIPE_RUNNER_TIMEOUT_SECS"
 
 _BUILT_IN_IMAGES = ("auto", "host", "standard")
-_NEARLY = 0.85  # as difflib measures it
+_NEARLY = 0.9  # as difflib measures it
+_MISSPELT_MAPS = {"ENV_SET_": "ENV__SET__NAME", "CREDENTIALS_": "CREDENTIALS__NAME__KEY"}
 _CREDENTIALS = "credentials."  # how the dotted key of each credential begins
 
 
@@ -150,9 +151,12 @@ def _refuse_if_misspelt(name: str) -> None:
     """A variable that nearly names a key was meant to, and may be all that hides a file or sets a limit."""
     import difflib
 
+    written = name.removeprefix(VARIABLE_PREFIX).upper()
     keys = [row.key for row in PolicyInForce(Policy(), {}).rows()]
     spellings = [key.upper().replace(".", VARIABLE_DELIMITER) for key in keys]
-    if close := difflib.get_close_matches(name.removeprefix(VARIABLE_PREFIX).upper(), spellings, 1, _NEARLY):
+    close = difflib.get_close_matches(written, spellings, 1, _NEARLY)
+    close += [meant for start, meant in _MISSPELT_MAPS.items() if written.startswith(start)]
+    if close:
         raise ClocheError(f"${name} names no key of the policy; did you mean {VARIABLE_PREFIX}{close[0]}?")
 
 

@@ -247,6 +247,8 @@ def test_text_keeps_its_spelling_with_or_without_the_cache(load):
         ("CLOCHE_LIMITS_MEMORY", "CLOCHE_LIMITS__MEMORY"),
         ("CLOCHE_LIMIT__MEMORY", "CLOCHE_LIMITS__MEMORY"),
         ("CLOCHE_WORKSPACE_HIDE", "CLOCHE_WORKSPACE__HIDE"),
+        ("CLOCHE_ENV_SET__API_TOKEN", "CLOCHE_ENV__SET__NAME"),
+        ("CLOCHE_CREDENTIALS_GITHUB_HOSTS", "CLOCHE_CREDENTIALS__NAME__KEY"),
     ],
 )
 def test_a_variable_that_nearly_names_a_key_is_refused(load, name, meant):
@@ -255,7 +257,7 @@ def test_a_variable_that_nearly_names_a_key_is_refused(load, name, meant):
 
 
 def test_other_variables_of_that_prefix_are_left_alone(load):
-    names = ["AGENT_STEP", "VALUE_0", "STEP", "SCRIPT", "IMAGE_TAG", "VERSION_PIN"]
+    names = ["AGENT_STEP", "VALUE_0", "STEP", "SCRIPT", "IMAGE_TAG", "VERSION_PIN", "WORKSPACE_ID"]
     assert load(**{f"CLOCHE_{name}": "1" for name in names}).policy == load().policy
 
 

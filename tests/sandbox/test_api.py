@@ -104,3 +104,20 @@ def test_a_caller_is_checked(tmp_path):
         api.list_runs(caller=api.Caller({"HOME": tmp_path}, tmp_path))
     with pytest.raises(api.ClocheError, match=f"does not exist: {tmp_path}/gone"):
         api.list_recipes(caller=api.Caller(home, str(tmp_path / "gone")))
+
+
+def test_runs_are_listed_from_a_directory_that_is_gone(project):
+    script = "import os; os.mkdir('d'); os.chdir('d'); os.rmdir('../d'); from cloche_cli.main import main; main()"
+    assert "No runs yet" in project.finish(project.popen([sys.executable, "-c", script, "runs", "list"])).ok().stdout
+
+
+def test_a_run_in_a_thread_may_outlive_the_main_one(project):
+    script = f"""
+import threading
+from cloche_sandbox import api
+def run():
+    threading.main_thread().join()
+    print(api.run({str(project.recipe("true"))!r})["success"])
+threading.Thread(target=run).start()
+"""
+    assert project.finish(project.popen([sys.executable, "-c", script])).ok().stdout == "True\n"

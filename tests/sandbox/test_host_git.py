@@ -115,3 +115,12 @@ def test_a_command_that_clears_up_takes_no_program_from_the_checkout_that_it_is_
     env = {"PATH": f"{project.base}/other/bin:{project.env['PATH']}"}
     project.cloche("runs", "list", cwd=project.base / "other/src", env=env).ok()
     assert not (project.base / "ran").exists() and not list(project.state.glob("applying/*"))
+
+
+def test_a_killed_runs_commits_wait_while_the_only_git_cannot_be_trusted(project):
+    project.git_init()
+    kill(project, "touch new; git add new; git commit -qm second")
+    project.sh('mkdir -p ../prefix/bin; ln -s "$(command -v git)" ../prefix/bin/git')
+    listed = project.cloche("runs", "list", cwd=project.base / "prefix", env={"PATH": f"{project.base}/prefix/bin"})
+    assert "is not cleared up yet" in listed.ok().stderr
+    assert [commit["subject"] for commit in project.cloche("runs", "diff", "-f", "json").json["commits"]] == ["second"]

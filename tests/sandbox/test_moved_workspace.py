@@ -103,3 +103,13 @@ def test_a_run_is_taken_up_only_in_its_own_workspace(project, command, in_its_pl
         assert "Move it back" in refused(project, command, run, cwd=folder)
     project.sh("rm -rf project; mv second project", cwd=project.base)
     project.cloche("runs", "resume").ok()
+
+
+def test_apply_and_undo_in_a_new_place_do_not_let_a_run_resume_in_a_copy(project):
+    run = project.run("touch new", "test -f go").json["run_id"]
+    project.sh("touch project/go; mv project second; cp -a second project", cwd=project.base)
+    for command in ("apply", "undo"):
+        project.cloche("runs", command, run, cwd=project.base / "second").ok()
+    assert "Move it back" in refused(project, "resume", run, cwd=project.base / "second")
+    project.sh("rm -r project; mv second project", cwd=project.base)
+    project.cloche("runs", "resume", run).ok()

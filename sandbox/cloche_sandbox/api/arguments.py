@@ -19,7 +19,8 @@ def caller_or_here(given: Caller | None) -> Caller:
     """The caller that a program gave, once it is checked, or else this process."""
     if given is None:
         return Caller.here()
-    if not os.path.isabs(given.cwd):
+    is_removed = given.cwd == Path()  # as `Caller.here` gives a current directory that is gone
+    if not is_removed and not os.path.isabs(given.cwd):
         raise ClocheError(f"The caller's cwd must be an absolute path, and {given.cwd} is not.")
     for name, value in given.environ.items():
         if not isinstance(value, str):

@@ -54,10 +54,17 @@ class Git:
     def also_distrusting(self, workspaces: Iterable[str]) -> "Git":
         return Git(self.environ, [*self._workspaces, *workspaces])
 
-    def check_version(self) -> None:
-        """Does now the check that `run` does first, whose answer is kept."""
-        if program := shutil.which("git", path=self._search_path(None)):
-            version(program)
+    def program(self) -> str | None:
+        """Finds git, without running it."""
+        return shutil.which("git", path=self._search_path(None))
+
+    def is_usable(self) -> bool:
+        """Tells whether there is a git, and it is new enough."""
+        program = self.program()
+        try:
+            return bool(program and version(program))
+        except ClocheError:
+            return False
 
     def run(
         self,

@@ -1,9 +1,10 @@
 """Asks the engine and git about themselves while the rest of a run's modules load."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 
+from cloche_sandbox.core.background import in_background
 from cloche_sandbox.core.git import Git
 from cloche_sandbox.engines.base import Engine
 from cloche_sandbox.engines.choice import OpenEngine, load_library
@@ -13,10 +14,8 @@ from cloche_sandbox.engines.choice import OpenEngine, load_library
 def opening(open_engine: OpenEngine, environ: Mapping[str, str], git: Git) -> Iterator[Future[Engine]]:
     """Gives the engine to come, and closes it in the end."""
     load_library()
-    workers = ThreadPoolExecutor()
-    engine = workers.submit(open_engine, environ)
-    workers.submit(git.check_version)  # if this fails, so does the first use of git, which reports it
-    workers.shutdown(wait=False)
+    engine = in_background(lambda: open_engine(environ))
+    in_background(git.is_usable)  # the version is kept for git's first use
     try:
         yield engine
     finally:

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from cloche_policy.model import Policy, size_in_bytes
 from cloche_runner.shared.errors import ClocheError
 from cloche_sandbox.changes.freezing.baseline import Watch
 from cloche_sandbox.core import log
+from cloche_sandbox.core.background import in_background
 from cloche_sandbox.engines import layers
 from cloche_sandbox.engines.base import Engine, SandboxLimits, Spec, Traits
 from cloche_sandbox.guest import account, git_settings, portable_python
@@ -35,9 +35,8 @@ def prepare(run: ActiveRun, engine: Engine, traits: Traits, watch: Watch) -> Pre
     began = time.time_ns()
     watch.start_noting(areas)
     own = own_folders(run.caller.environ)
-    with ThreadPoolExecutor() as meanwhile:
-        settings = meanwhile.submit(git_settings.settings_of, run.job.workspace.main.repository, run.git)
-        scans = scan_areas(areas, run.policy.workspace, own, contents.programs.values(), run.git)
+    settings = in_background(lambda: git_settings.settings_of(run.job.workspace.main.repository, run.git))
+    scans = scan_areas(areas, run.policy.workspace, own, contents.programs.values(), run.git)
     git_inside = git_settings.for_run(areas, scans, settings.result(), run.git)
     git_settings.rewrite(areas, scans, git_inside.rewritten)
     log.debug("%d areas are scanned, and %d paths hidden", len(areas), sum(len(scan.hidden) for scan in scans))

@@ -3,6 +3,7 @@
 For a run whose command was killed, the next command does this.
 """
 
+import errno
 import os
 
 from cloche_policy.folders import cache_folder
@@ -112,7 +113,11 @@ def _collect_again(
     layout, setup = remembered
     layout.require_workspaces()  # its OSError keeps the layers for a later try
     spec = _with_todays_runner(layout.spec, caller)
-    git = git.also_distrusting(area.source for area in layout.areas if area.source)
+    sources = [area.source for area in layout.areas if area.source]
+    git = git.also_distrusting(sources)
+    # Without git, the run's commits would be lost with the layers.
+    if Git(caller.environ, sources).program() and not git.is_usable():
+        raise OSError(errno.ENOENT, "No git that is new enough can be trusted in this directory")
     with engine.start(spec) as sandbox:
         session = Session(sandbox, Stop(), Waker())
         session.open(spec, setup)

@@ -65,7 +65,8 @@ def restore(record: Record, policy: Policy, caller: Caller, secret_context: Mapp
     if not state.changes_are("held", "none"):
         reason = state.about_changes() if state.changes else "is still to be cleared up"
         raise ClocheError(f"Run {record.short_id} cannot be taken up again: it {reason}.")
-    moved.require_in_place(record, caller)
+    frozen = change_set.load(record.folder)
+    moved.require_in_place(record, caller, frozen)
     given_again = _given_again(state, secret_context, caller.environ)
     _require_secrets(state, policy, given_again, caller.environ)
     # A gap is only ever filled from a variable that steps had then, and have now.
@@ -80,7 +81,6 @@ def restore(record: Record, policy: Policy, caller: Caller, secret_context: Mapp
     # The context is the saved one, whatever these variables say now.
     environ = {name: value for name, value in caller.environ.items() if not name.startswith(_CONTEXT_VARIABLES)}
     job = make_job(request, policy, caller._replace(environ=environ))
-    frozen = change_set.load(record.folder)
     _require_same(job, frozen, state)
 
     filler = Filler(secrets_of_steps(job, policy, caller.environ)._replace(variables=passed).by_name(), state.salt)

@@ -49,13 +49,13 @@ def places(record: Record, caller: Caller, named: str | None = None) -> list[str
     return [place for place in found if place]
 
 
-def require_in_place(record: Record, caller: Caller) -> None:
+def require_in_place(record: Record, caller: Caller, as_run: ChangeSet) -> None:
     """Raises ClocheError unless each workspace is the same directory at the same path, which steps may have kept."""
-    for workspace in last_seen(record.read()):
-        if _locate(workspace, caller.cwd) != workspace.place:
+    for workspace, first_place in zip(last_seen(record.read()), as_run.workspaces(), strict=True):
+        if _locate(workspace, caller.cwd) != first_place:
             raise ClocheError(
                 f"Run {record.short_id} cannot be taken up again, since its workspace has been moved or removed from "
-                f"{workspace.place}. Move it back, or apply the changes and start a new run."
+                f"{first_place}. Move it back, or apply the changes and start a new run."
             )
 
 
