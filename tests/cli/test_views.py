@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cloche_cli.commands import completion, following, resume, runs
+from cloche_cli.commands import completion, following, logs, resume
 from cloche_cli.display import briefing, live, output, progress, result_table
 from cloche_cli.display.lines import MAX_LINE, Lines
 from cloche_sandbox.api import events, recipes
@@ -53,7 +53,7 @@ def test_no_field_forges_a_row_of_the_result(capsys):
 def test_each_line_of_a_log_stays_with_the_step_that_printed_it():
     pieces = [(FORGING, b"one\nFORGED\nhalf"), ("other", b"rest\n")]
     text = "".join(
-        runs._log_text([SimpleNamespace(step_path=p, stream="stdout", data=d) for p, d in pieces], with_names=True)
+        logs._log_text([SimpleNamespace(step_path=p, stream="stdout", data=d) for p, d in pieces], with_names=True)
     )
     assert_inert(text)
     assert text.endswith("| half\nother | rest\n")

@@ -105,7 +105,8 @@ def test_a_shell_has_the_steps_files_and_environment(anyone):
         ["setsid", "--ctty", "--wait", CLOCHE, "runs", "shell"], stdin=theirs, stdout=theirs, env={"TERM": "xterm"}
     )
     screen = bytearray()
-    job = b"(echo $WORD$((1+1)); exec sleep 600)\n"  # one process, so Ctrl-C cannot come before it has started
+    # The job itself prints, so Ctrl-C cannot come while bash is still starting it.
+    job = b"echo $WORD$((1+1)) > /tmp/word; tail -f /tmp/word\n"
     for awaited, keys in ((b"cloche:", job), (b"hi2", b"\x03"), (b"^C", b"exit 4\n")):
         wait_for(lambda: screen.extend(os.read(ours, 4096)) or awaited in screen)  # noqa: B023
         os.write(ours, keys)
