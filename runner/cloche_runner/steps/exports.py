@@ -21,6 +21,7 @@ MAX_BUDGET = 1_500_000
 ENTRY_OVERHEAD = 16
 _RESERVED_BYTES = 2 * 131_072  # of the kernel's limit, for a step's arguments and its own variables
 _PREFIX = "RECIPE_VAR_"
+_ENCODED_PREFIX = _PREFIX.encode()
 _ESSENTIAL_KEYS = (b"task_description", b"repo_path", b"existing_branch")
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -83,14 +84,17 @@ class Exports:
 
     def within_budget(self, variables: Variables) -> Variables:
         """Returns the essential variables, and as many of the others as fit, from the smallest up."""
-        costs = {name: cost_of({name: value}) for name, value in variables.items()}
+        ranked = sorted(
+            (not _is_essential(name), len(name) + len(value) + ENTRY_OVERHEAD, name)
+            for name, value in variables.items()
+        )
         chosen = {}
         room = self.budget
-        for name in sorted(variables, key=lambda name: (not _is_essential(name), costs[name], name)):
-            room -= costs[name]
-            if room >= 0 or _is_essential(name):
+        for is_optional, cost, name in ranked:
+            room -= cost
+            if room >= 0 or not is_optional:
                 chosen[name] = variables[name]
-            elif not name.startswith(_PREFIX.encode()):
+            elif not name.startswith(_ENCODED_PREFIX):
                 self._warn_skipped(name.decode(), "aggregate_env_budget")
         return chosen
 
@@ -131,5 +135,5 @@ def _encoded(variables: dict[str, str]) -> Variables:
 
 
 def _is_essential(name: bytes) -> bool:
-    key = name.removeprefix(_PREFIX.encode()).lower()
+    key = name.removeprefix(_ENCODED_PREFIX).lower()
     return key in _ESSENTIAL_KEYS or key.startswith(b"should_")
